@@ -33,7 +33,7 @@ class Shared:
     tally: Tally
     changed_at: Callable[[], float]  # when the change now being published came in
     responses: Responses = field(default_factory=Responses)
-    large_writes: Turnstile = field(default_factory=lambda: Turnstile(16))
+    large_writes: Turnstile = field(default_factory=lambda: Turnstile(32 << 20))  # bytes
     first_reads: Turnstile = field(default_factory=lambda: Turnstile(64))
 
 
@@ -72,24 +72,29 @@ class Connection:
         loop = asyncio.get_running_loop()
         stream, tally = self.stream, self._shared.tally
         while True:
-            while stream.owing and (response := stream.respond(now := time.monotonic())):
+            # Asked even when nothing is owed, since only that clears a deadline that has passed.
+            if response := stream.respond(now := time.monotonic()):
+                size = len(response.body)
                 tally.responses += 1
-                tally.response_bytes += len(response.body)
+                tally.response_bytes += size
                 self._allowance += 1
                 if self._behind_since:
                     tally.pushed(now - self._behind_since)
                     self._behind_since = 0.0
-                if len(response.body) < _LARGE_RESPONSE:
+                if size < _LARGE_RESPONSE:
                     await context.write(response.encode())
                 else:
-                    async with self._shared.large_writes.turn():
+                    async with self._shared.large_writes.turn(size):
                         await context.write(response.encode())
+                if stream.owing:
+                    continue
             response = None
             if self._finishing:
                 return
             self._wake = loop.create_future()
             deadline = stream.deadline
-            timer = loop.call_at(deadline, self._wake_writer) if deadline else None
+            # Not `call_at`: the loop's clock need not be ours.
+            timer = deadline and loop.call_later(deadline - time.monotonic(), self._wake_writer)
             try:
                 await self._wake
             finally:
