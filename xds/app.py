@@ -65,15 +65,14 @@ class App:
             self._graph, limits, amendments, asyncio.get_running_loop().call_later
         )
         self._reconciler = reconciler = Reconciler(self._graph, cache)
-        discovery = Discovery(
-            Shared(cache, limits, tally, lambda: reconciler.changed_at), self._ready
-        )
+        shared = Shared(cache, limits, tally, lambda: reconciler.changed_at)
+        discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)
         cache.on_proxy.append(feedback.demand.count_proxy)
         self._certificates = certificates = Certificates(config.tls, tally) if config.tls else None
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
         self.transport = Transport(rpcs, certificates, limits, tally)
-        board = Board(self._graph)
+        board = Board(self._graph, shared.large_writes.crowded)
         reconciler.on_apply.append(board.roster.applied)
         self._admin = Admin(
             Running(

@@ -82,6 +82,27 @@ async def test_a_change_of_tier_is_one_line_with_its_reason(bench):
     assert "in zone-a from widened to preferred: same zone" in line
 
 
+@pytest.mark.parametrize(("busy", "waits"), [(0, 1), (3, 4), (1000, 20)])
+async def test_reports_wait_for_a_large_push_but_not_for_ever(monkeypatch, busy, waits):
+    def pushing():
+        asked.append(len(board.reports))
+        return len(asked) <= busy
+
+    monkeypatch.setattr("xds.admin.board._DELAY", 0.001)
+    graph, asked = Graph(), []
+    board = Board(graph, pushing)
+    task = asyncio.create_task(board.run())
+    await asyncio.sleep(0)
+    batch = changes(*pods("web", 1, 1, 1))
+    graph.apply(batch)
+    board.roster.applied(batch)
+    async with asyncio.timeout(30):
+        while not board.reports:
+            await asyncio.sleep(0.001)
+    task.cancel()
+    assert asked.count(0) == waits
+
+
 async def test_a_failover_is_one_line_for_all_zones_and_routes(bench):
     routes = [route(name, "web", backups=["dr", "sorry"]) for name in ("one", "two")]
     spare = [*pods("dr", 1, 1, 1, net=2), *pods("sorry", 1, 1, 1, net=3)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from xds.admin.pacing import paced
 from xds.admin.roster import Key, Roster
@@ -16,10 +17,12 @@ from xds.translate.demand import zones_with_nodes
 log = logging.getLogger(__name__)
 
 _DELAY = 0.1  # seconds after a change: its push goes first, and changes close together merge
+_MOST_DELAYS = 20  # while a large push is still going out
 
 
 class Board:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, pushing: Callable[[], bool] = lambda: False) -> None:
+        self._pushing = pushing
         self._wake = asyncio.Event()
         self.roster = Roster(graph, self._wake.set)
         self.names = ZoneNames()
@@ -33,7 +36,10 @@ class Board:
         await self.catch_up()
         while True:
             await self._wake.wait()
-            await asyncio.sleep(_DELAY)
+            for _ in range(_MOST_DELAYS):
+                await asyncio.sleep(_DELAY)
+                if not self._pushing():
+                    break
             self._wake.clear()
             await self.catch_up()
 
