@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiohttp
 import grpc
+import uvloop
 from aiohttp import web
 
 OPTIONS = [
@@ -75,7 +76,7 @@ def main() -> None:
         parser.add_argument(flag, required=True)
     args = parser.parse_args()
     api = json.loads(Path(args.kubeconfig).read_text())["clusters"][0]["cluster"]["server"]
-    asyncio.run(serve(api, args.listen, args.admin))
+    uvloop.run(serve(api, args.listen, args.admin))  # as zonewise does
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ import yaml
 from aiohttp import web
 from kubernetes.aio.config import incluster_config
 
-from e2e.api import ROOT
+from e2e.api import ROOT, eventually
 from e2e.follower import Follower
 from e2e.front import Front
 from e2e.manifests import as_yaml, create, gateway, path, route, service, written_service
-from e2e.zonewise import ACCOUNT, run
+from e2e.zonewise import ACCOUNT, ClusterServer, run
+from tests.support.client import Client, priorities
 from xds.kube.core import Service
 from xds.sources.kubernetes import credentials
 
@@ -20,6 +21,8 @@ RBAC = "rbac.authorization.k8s.io"
 
 PLUGIN = """
 import datetime, json, pathlib, sys
+with open(sys.argv[1] + ".runs", "a") as runs:
+    runs.write(".")
 token, seconds = pathlib.Path(sys.argv[1]).read_text(), int(sys.argv[2])
 expiry = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=seconds)
 status = {"token": token, "expirationTimestamp": expiry.strftime("%Y-%m-%dT%H:%M:%SZ")}
@@ -82,6 +85,24 @@ async def test_a_plugin_is_run_again_before_its_token_expires(plane, tmp_path):
         token_file.write_text(new := plane.token(*ACCOUNT))
         await follower.until(lambda: front.seen[-1].token == new, "the new token")
     assert len(front.requests("services", watch=True)) == 1
+
+
+def test_a_stream_outlives_the_forks_that_run_a_plugin(plane, namespace, tmp_path):
+    token_file, runs = tmp_path / "token", tmp_path / "token.runs"
+    token_file.write_text(plane.token(*ACCOUNT))
+    kubeconfig = plane.write_kubeconfig("forking", plugin(token_file, 5))
+    name = f"{namespace}/web:80"
+    with (
+        ClusterServer(tmp_path, plane, kubeconfig=kubeconfig) as server,
+        Client(server.address, zone="zone-a") as client,
+    ):
+        assert client.priorities(name) == []
+        before = len(runs.read_text())
+        eventually(lambda: len(runs.read_text()) >= before + 2, "two more runs of the plugin")
+        create(plane.api, *written_service("web", namespace))
+        while not (tiers := priorities(client.receive().resources[name])):
+            pass
+    assert tiers == [["192.0.2.10:80"], ["192.0.2.20:80"]]
 
 
 @pytest.mark.usefixtures("free_lease")

@@ -28,6 +28,7 @@ def install_crds(api):
 class ClusterServer(Server):
     """`zonewise serve --kubernetes` under the role that we ship."""
 
-    def __init__(self, directory, plane, *flags):
+    def __init__(self, directory, plane, *flags, kubeconfig=None):
         super().__init__(directory)
-        self._flags = ["--kubernetes", f"--kubeconfig={plane.kubeconfig_for(*ACCOUNT)}", *flags]
+        kubeconfig = kubeconfig or plane.kubeconfig_for(*ACCOUNT)
+        self._flags = ["--kubernetes", f"--kubeconfig={kubeconfig}", *flags]

@@ -1,9 +1,9 @@
 """`zonewise serve`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
+import uvloop
 
 from xds.admin.logs import LogFormat, LogLevel, configure_logs
 from xds.app import Config, serve
@@ -69,7 +69,8 @@ def command(
             )
     configure_logs(log_format, log_level)
     try:
-        asyncio.run(serve(config, _sources(inputs)))
+        # gRPC turns the loop once for each read and write, and uvloop turns it cheaply.
+        uvloop.run(serve(config, _sources(inputs)))
     except (PortError, TlsError) as error:
         fail(str(error))
     except ExceptionGroup as errors:

@@ -1,10 +1,12 @@
 """Requests from their bytes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from weakref import WeakValueDictionary
 
 from google.protobuf.message import DecodeError
 from msgspec import Struct
+from xxhash import xxh3_128_digest
 
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.protocol import discovery_pb2 as wire
@@ -13,6 +15,7 @@ NOTHING: frozenset[str] = frozenset()
 
 _BEFORE_NAMES = (1 << 3 | 2, 2 << 3 | 2)  # the tags of version and node
 _REJECTION_LENGTH = 2000
+_SHORT = 128  # bytes
 
 
 class Request(Struct, gc=False):
@@ -34,7 +37,7 @@ class _NameList(Struct, frozen=True):
 
     names: frozenset[str]
     size: int
-    digest: int  # the interpreter's own keyed hash of 64 bits
+    digest: bytes  # need not resist forgery: a stream is only compared with itself
 
 
 # Sets of names by their hash. Each Envoy lists the same names in an order of its own.
@@ -57,7 +60,7 @@ class WorldReader:
             start = _start_of_names(data)
             for known in self._lists.values():
                 end = start + known.size
-                if end <= len(data) and hash(data[start:end]) == known.digest:
+                if end <= len(data) and _digest(data, start, end) == known.digest:
                     message = wire.DiscoveryRequest.FromString(data[:start] + data[end:])
                     if not message.resource_names:
                         return _world_request(message, known.names)
@@ -76,7 +79,7 @@ class WorldReader:
         rest = message.SerializeToString()
         end = start + len(data) - len(rest)
         if data[:start] + data[end:] == rest:  # so what lies between is the names, and only they
-            self._lists[message.type_url] = _NameList(names, end - start, hash(data[start:end]))
+            self._lists[message.type_url] = _NameList(names, end - start, _digest(data, start, end))
         return _world_request(message, names)
 
 
@@ -85,21 +88,29 @@ class DeltaReader:
         self._limits = limits
 
     def read(self, data: bytes) -> Request:
-        try:
-            message = wire.DeltaDiscoveryRequest.FromString(data)
-        except DecodeError as error:
-            raise Malformed(f"not a DeltaDiscoveryRequest: {error}") from None
-        request = Request(message.type_url, message.response_nonce, message.node)
-        if message.HasField("error_detail"):
-            request.rejection = _rejection(message.error_detail)
-        if message.resource_names_subscribe:
-            request.subscribe = _checked_list(message.resource_names_subscribe, self._limits)
-        if message.resource_names_unsubscribe:
-            request.unsubscribe = _checked_list(message.resource_names_unsubscribe, self._limits)
-        if versions := message.initial_resource_versions:
-            check_count(len(versions), self._limits)
-            request.initial_versions = versions[:]
-        return request
+        """The result may be shared: every proxy acknowledges a push with the same few bytes."""
+        return (_short_delta_request if len(data) < _SHORT else _delta_request)(data, self._limits)
+
+
+def _delta_request(data: bytes, limits: Limits) -> Request:
+    try:
+        message = wire.DeltaDiscoveryRequest.FromString(data)
+    except DecodeError as error:
+        raise Malformed(f"not a DeltaDiscoveryRequest: {error}") from None
+    request = Request(message.type_url, message.response_nonce, message.node)
+    if message.HasField("error_detail"):
+        request.rejection = _rejection(message.error_detail)
+    if message.resource_names_subscribe:
+        request.subscribe = _checked_list(message.resource_names_subscribe, limits)
+    if message.resource_names_unsubscribe:
+        request.unsubscribe = _checked_list(message.resource_names_unsubscribe, limits)
+    if versions := message.initial_resource_versions:
+        check_count(len(versions), limits)
+        request.initial_versions = versions[:]
+    return request
+
+
+_short_delta_request = lru_cache(maxsize=256)(_delta_request)
 
 
 def check_count(count: int, limits: Limits) -> None:
@@ -123,6 +134,10 @@ def _world_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Req
 
 def _rejection(status: wire.Status) -> str:
     return status.message[:_REJECTION_LENGTH].decode(errors="replace")
+
+
+def _digest(data: bytes, start: int, end: int) -> bytes:
+    return xxh3_128_digest(memoryview(data)[start:end])
 
 
 def _start_of_names(data: bytes) -> int:

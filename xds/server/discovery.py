@@ -57,23 +57,13 @@ class Discovery:
         limits = self._shared.limits
         reader = DeltaReader(limits) if delta else WorldReader(limits, self._name_lists)
 
-        async def read() -> Request | None:
-            data = await context.read()
-            if not isinstance(data, bytes):
-                return None
-            request = reader.read(data)
-            if only and request.type_url in ("", only):
-                request.type_url = only
-            elif only or not request.type_url:
-                raise Malformed(f"type_url {request.type_url[:200]!r} is not served on this stream")
-            return request
-
         # An empty answer from a server that is still starting would wipe a working proxy.
         await self._ready.wait()
         async with self._shared.first_reads.turn():
-            request = await read()
-        if request is None:
-            return
+            data = await context.read()
+            if not isinstance(data, bytes):
+                return
+            request = _typed(reader.read(data), only)
         proxy = authorize(identity, request.node, limits)
         connection = Connection(self._shared, proxy, delta, context.peer())
         self.connections[connection] = None
@@ -81,16 +71,28 @@ class Discovery:
         writer = asyncio.create_task(connection.write(context))
         writer.add_done_callback(partial(_end_on_failure, asyncio.current_task()))
         try:
-            while request:
+            while True:
                 connection.receive(request)
-                del request  # a first request is large, and the next may be long in coming
-                request = await read()
+                del data, request  # a first request is large, and the next may be long in coming
+                data = await context.read()
+                if not isinstance(data, bytes):
+                    break
+                request = _typed(reader.read(data), only)
             connection.finish()
             await asyncio.wait([writer])
         finally:
             writer.cancel()
             del self.connections[connection]
             connection.close()
+
+
+def _typed(request: Request, only: ResourceType | None) -> Request:
+    """`only` is the one type of a stream that is not aggregated."""
+    if request.type_url and (only is None or request.type_url == only):
+        return request
+    if only and not request.type_url:
+        return replace(request, type_url=only)
+    raise Malformed(f"type_url {request.type_url[:200]!r} is not served on this stream")
 
 
 def _end_on_failure(handler: asyncio.Task[object] | None, writer: asyncio.Task[None]) -> None:
