@@ -22,6 +22,33 @@ def test_nonce_version_and_names_are_kept_per_type(plane, delta):
     assert wire.stream.in_sync
 
 
+def test_proxies_of_any_age_are_sent_one_copy_of_a_change(plane, delta):
+    wires = []
+    for number in range(3):
+        wires.append(plane.connect(delta, zone="a"))
+        wires[-1].subscribe(EDS, WEB)
+        plane.apply(web_at(f"127.0.9.{number}"))
+        for wire in wires:
+            wire.reply(EDS)
+    plane.apply(web_at("127.0.9.9"))
+    first, *others = (wire.stream.respond(plane.now).encode() for wire in wires)
+    assert all(other is first for other in others)
+
+
+def test_no_nonce_comes_twice_to_a_proxy_whatever_it_is_sent_again(plane, delta):
+    nonces = []
+    for _ in range(2):  # it reconnects
+        wire = plane.connect(delta, zone="a")
+        wire.subscribe(EDS, WEB)
+        nonces.append(wire.reply(EDS).nonce)
+        for address in ("127.0.9.1", "127.0.9.2", "127.0.9.1", "127.0.9.2"):
+            plane.apply(web_at(address))
+            nonces.append(wire.reply(EDS).nonce)
+        wire.send(EDS, () if delta else [WEB], nonce=nonces[-3])
+        assert not wire.stream.in_sync  # the same content, but not the last word
+    assert len(set(nonces)) == 10
+
+
 def test_a_first_request_is_answered_whatever_it_brings_from_an_earlier_server(plane, delta):
     earlier = plane.connect(delta, zone="a")
     earlier.subscribe(EDS, WEB)

@@ -1,6 +1,7 @@
 """Responses as bytes, encoded once for all the streams that are owed the same."""
 
 from collections.abc import Collection, Hashable, Iterable
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -16,20 +17,24 @@ _CACHE_ENTRIES = 256
 
 
 class Body(Struct, frozen=True, gc=False):
-    """A response but for its nonce, which is the stream's own."""
+    """A response but for its nonce."""
 
     data: bytes
     version: str
     empty: bool
 
 
-class Response(Struct, frozen=True, gc=False):
-    """Shares its body with other streams' responses until the moment that it is written."""
+class Response(Struct, frozen=True, dict=True):
+    """Shares its body with other responses until the moment that it is first written."""
 
     body: bytes
     nonce: str
 
     def encode(self) -> bytes:
+        return self._encoded
+
+    @cached_property
+    def _encoded(self) -> bytes:
         nonce = self.nonce.encode()
         return self.body + b"\x2a%c%b" % (len(nonce), nonce)  # field 5 in both variants
 
@@ -37,7 +42,9 @@ class Response(Struct, frozen=True, gc=False):
 class Responses:
     def __init__(self) -> None:
         self.resumption = Resumption()
+        self.serial = 0  # of the newest nonce
         self._bodies: dict[Hashable, Body] = {}
+        self._numbered: dict[bytes, tuple[int, Response]] = {}
         self._bytes = 0
         self._unions: dict[tuple[frozenset[str], frozenset[str]], frozenset[str]] = {}
 
@@ -55,10 +62,22 @@ class Responses:
         if body is None:
             if self._bytes > _CACHE_BYTES or len(self._bodies) > _CACHE_ENTRIES:
                 self._bodies.clear()
+                self._numbered.clear()
                 self._bytes = 0
             body = self._bodies[key] = _encode(kind, delta, selection, owed, kept)
-            self._bytes += len(body.data)
+            self._bytes += 2 * len(body.data)  # once more with its nonce
         return body
+
+    def numbered(self, body: Body, after: int) -> tuple[int, Response]:
+        """The body with a serial over `after` as its nonce.
+
+        A nonce need only be new to its stream, so all that are owed one body get the same bytes.
+        """
+        found = self._numbered.get(body.data)
+        if found is None or found[0] <= after:
+            self.serial += 1
+            found = self._numbered[body.data] = self.serial, Response(body.data, str(self.serial))
+        return found
 
     def union(self, owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
         """One shared set for all the streams that fell behind by the same changes."""

@@ -42,7 +42,7 @@ class Stream:
         self._expects_routes = expects_routes
         self._ordering: Ordering | None = None
         self._foreign: dict[str, bool] = {}  # types that we do not serve: whether answered yet
-        self._sent = 0
+        self._serial = responses.serial  # so no nonce of the proxy's last stream comes again
 
     @property
     def in_sync(self) -> bool:
@@ -176,12 +176,12 @@ class Stream:
         ):
             return None
 
-        self._sent += 1
-        subscription.nonce, subscription.version = str(self._sent), body.version
+        self._serial, response = self._responses.numbered(body, self._serial)
+        subscription.nonce, subscription.version = response.nonce, body.version
         subscription.must_answer = subscription.acknowledged = subscription.rejected = False
         if kind is not ASSIGNMENT or (ordering and ordering.warming):
             self._note_sent(subscription, names)
-        return Response(body.data, subscription.nonce)
+        return response
 
     def _note_sent(self, subscription: Subscription, names: frozenset[str]) -> None:
         kind, resources = subscription.kind, subscription.selection.resources
