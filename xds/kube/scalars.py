@@ -139,10 +139,10 @@ def _constrained(text: str, wanted: inspect.StrType) -> str:
         raise Mismatch(f"is shorter than {wanted.min_length} characters" if text else "is empty")
     if wanted.max_length is not None and len(text) > wanted.max_length:
         raise Mismatch(f"is longer than {wanted.max_length} characters")
-    if wanted.pattern == DURATION_PATTERN and not re.fullmatch(wanted.pattern, text):
-        raise Mismatch(f"{quoted(text)} is not a duration, such as 30s, 1500ms or 1h30m")
     # Python's $ also matches before a final newline, which the API server's does not.
     if wanted.pattern and not re.fullmatch(wanted.pattern, text):
+        if wanted.pattern == DURATION_PATTERN:
+            raise Mismatch(f"{quoted(text)} is not a duration, such as 30s, 1500ms or 1h30m")
         raise Mismatch(f"{quoted(text)} does not match {wanted.pattern}")
     return text
 

@@ -1,6 +1,7 @@
 """Sorts one backend's endpoints into groups, nearest to the proxy first."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from xds.model.backend import Backend, Endpoint
 from xds.model.location import Level, Location
@@ -114,10 +115,14 @@ def _by_level(backend: Backend, proxy: Location) -> dict[Level | None, list[Endp
         where = endpoint.location
         members = known.get(where)
         if members is None:
-            nearest = next((level for level in levels if shares(level, proxy, where)), None)
-            members = known[where] = by_level[nearest]
+            members = known[where] = by_level[_nearest(levels, proxy, where)]
         members.append(endpoint)
     return by_level
+
+
+@lru_cache(maxsize=1 << 14)
+def _nearest(levels: tuple[Level, ...], proxy: Location, where: Location) -> Level | None:
+    return next((level for level in levels if shares(level, proxy, where)), None)
 
 
 def _thinness(endpoints: Sequence[Endpoint], policy: Policy) -> tuple[str, str] | None:

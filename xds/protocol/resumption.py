@@ -27,14 +27,15 @@ class Resumption:
         self._entries: dict[Hashable, dict[bytes, str]] = {}  # by revision, each with its name
 
     def compare(self, selection: Selection, claimed: Sequence[bytes]) -> Difference:
-        resources, current, held = selection.resources, self._current(selection), set(claimed)
+        resources, current = selection.resources, self._current(selection)
+        differing = set(claimed)
+        differing.symmetric_difference_update(current)
         try:
-            others = {
-                e.name: e.version for e in map(wire.Version.FromString, held.difference(current))
-            }
+            entries = map(wire.Version.FromString, differing.difference(current))
+            others = {entry.name: entry.version for entry in entries}
         except DecodeError as error:
             raise Malformed(f"initial_resource_versions: {error}") from None
-        unmatched = (current[entry] for entry in current.keys() - held)
+        unmatched = (current[entry] for entry in differing if entry in current)
         # An entry can be current and yet be encoded in another way than ours.
         outdated = frozenset(n for n in unmatched if others.get(n) != resources[n].version)
         return Difference(outdated, frozenset(name for name in others if name not in resources))

@@ -1,5 +1,6 @@
 """Tiers as a ClusterLoadAssignment. This is the hot path, so it joins bytes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from math import gcd
@@ -16,7 +17,7 @@ def assignment(name: str, tiers: Sequence[Tier], overprovisioning_factor: int) -
     fields = [text(1, name)]
     for priority, tier in enumerate(tiers):
         fields += _localities(tier, priority)
-    fields.append(nested(4, nested(3, integer(1, overprovisioning_factor))))  # policy
+    fields.append(_policy(overprovisioning_factor))
     body = b"".join(fields)
     return Resource(name, version_of(body), body)
 
@@ -44,19 +45,26 @@ def _localities(tier: Tier, priority: int) -> list[bytes]:
     for part, weight in zip(tier.parts, endpoint_weights(tier), strict=True):
         backend = str(part.backend)
         label = _socket_match(backend) if part.backup else b""
-        for endpoint in part.endpoints:
-            where = endpoint.location
-            # The same in every mode, because a change of locality closes connections.
-            sub_zone = f"{backend}/{where.sub_zone}" if where.sub_zone else backend
-            key = (where.region, where.zone, sub_zone)
-            members.setdefault(key, [label]).append(
-                _endpoint(endpoint.address, endpoint.port, weight)
+        placed: defaultdict[tuple[str, str, str], list[bytes]] = defaultdict(list)
+        for e in part.endpoints:
+            where = e.location
+            placed[where.region, where.zone, where.sub_zone].append(
+                _endpoint(e.address, e.port, weight)
             )
-            totals[key] = totals.get(key, 0) + weight
+        for (region, zone, sub_zone), encoded in placed.items():
+            # The same in every mode, because a change of locality closes connections.
+            key = (region, zone, f"{backend}/{sub_zone}" if sub_zone else backend)
+            members.setdefault(key, [label]).extend(encoded)
+            totals[key] = totals.get(key, 0) + weight * len(encoded)
     return [
         nested(2, b"".join([_locality(*key), *members[key], _rank(totals[key], priority)]))
         for key in sorted(members)
     ]
+
+
+@lru_cache(maxsize=64)
+def _policy(overprovisioning_factor: int) -> bytes:
+    return nested(4, nested(3, integer(1, overprovisioning_factor)))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -132,4 +132,6 @@ class Feed:
 
 
 def _forbidden(audience: Audience, names: frozenset[str]) -> frozenset[str]:
+    if audience.namespaces is None:
+        return frozenset()
     return frozenset(name for name in names if catalog.forbidden(audience, name))
