@@ -22,6 +22,7 @@ _LIFETIME = (300, 600)  # of one request, spread so that the watches do not all 
 _SILENCE = 150  # a bookmark comes about once a minute
 _SHORTEST = 1  # a watch that ends sooner has failed, and is not opened again at once
 _GONE_AFTER = 10  # a server that is starting may deny a kind that it has
+_BURST_READS, _BURST_PAUSE = 5, 0.002
 
 
 class Receiver(Protocol):
@@ -140,6 +141,7 @@ class Watch:
             pending: list[bytes] = []  # the start of a line that has not ended yet
             while data := await response.content.readany():
                 self._client.last_heard = time.monotonic()
+                data = await _with_rest_of_burst(data, response.content)
                 lines, ended, rest = data.rpartition(b"\n")
                 if ended:
                     self._take(b"".join((*pending, lines)))
@@ -194,6 +196,19 @@ class Watch:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await over.wait()
+
+
+async def _with_rest_of_burst(data: bytes, content: aiohttp.StreamReader) -> bytes:
+    """Whole events and then the start of another: more is on its way, and one push can carry it.
+
+    A lone event never waits.
+    """
+    for _ in range(_BURST_READS):
+        if data.endswith(b"\n") or b"\n" not in data:
+            break
+        await asyncio.sleep(_BURST_PAUSE)
+        data += content.read_nowait()
+    return data
 
 
 def _keep_alive(response: aiohttp.ClientResponse) -> None:
