@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
+from e2e.api import eventually
 from e2e.cluster import ZONES
 from e2e.manifests import create, path
 from tests.support.traffic import Traffic, wait_for_answer
+from xds.kube.core import SERVICE_NAME_LABEL
 
 
 class Scene:
@@ -41,8 +43,10 @@ class Scene:
         self._cluster.api.delete(path(kind, self.name))
 
     def start(self, *pods, app=None):
-        nodes = {self._full(pod): pod[:2] for pod in pods}
-        self._cluster.start_pods(app or self.name, nodes)
+        """Returns once their Service lists them, which can be a second after they are ready."""
+        app, nodes = app or self.name, {self._full(pod): pod[:2] for pod in pods}
+        self._cluster.start_pods(app, nodes)
+        eventually(lambda: self._listed(app) >= nodes.keys(), "the controller to list the pods")
 
     def set_ready(self, ready, *pods):
         self._cluster.set_ready(ready, *map(self._full, pods))
@@ -90,6 +94,12 @@ class Scene:
         start = time.monotonic()
         yield
         self._excused[node] = (start, time.monotonic())
+
+    def _listed(self, app):
+        query = f"?labelSelector={SERVICE_NAME_LABEL}={app}"
+        slices = self._cluster.api.get(path("EndpointSlice") + query)["items"]
+        endpoints = (e for each in slices for e in each["endpoints"] or ())
+        return {e["targetRef"]["name"] for e in endpoints if e["conditions"].get("ready")}
 
     def _full(self, pod):
         return f"{self.name}-{pod}"

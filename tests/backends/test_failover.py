@@ -105,7 +105,8 @@ def test_a_pod_that_never_answers_a_connect_costs_a_timeout_and_no_request(stage
         web = route("web", "web", backups=["dr"])
         assert stage.serve(web, *service_of("web", [silent]), *service_of("dr", [backup])).ok
         assert at_once(stage.url) == {"dr": 40}
-        assert stage.stats()["upstream_cx_connect_timeout"] >= 3
+        # One timeout fails every request that waits for a connection, so it can be enough to eject.
+        assert stage.stats()["upstream_cx_connect_timeout"] >= 1
         assert stage.stats()["ejections_enforced_total"] >= 1
 
 
