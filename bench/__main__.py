@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import plan
 from bench.chart import draw
-from bench.play import Failed, build, play
+from bench.play import COMMANDS, Failed, build, take_turns
 from bench.results import Results
 from bench.tables import fill, tables
 
@@ -53,15 +53,19 @@ def _measure(runs: list[plan.Run], results: Results, path: Path) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     build()
-    for count, run in enumerate(runs, 1):
-        print(f"{count}/{len(runs)} {run.key}", end=" ", file=sys.stderr, flush=True)
+    groups = plan.together(runs)
+    for count, group in enumerate(groups, 1):
+        sizes = ", ".join(dict.fromkeys(run.key.size for run in group))
+        title = f"{count}/{len(groups)} {sizes} ({group[0].key.variant})"
+        print(title, end=" ", file=sys.stderr, flush=True)
         start = time.monotonic()
         try:
-            outcome = play(run)
+            outcomes = take_turns([(run, COMMANDS[run.key.server]) for run in group])
         except Failed as failure:
             sys.exit(f"failed: {failure}")
-        print(f"{time.monotonic() - start:.0f} s {outcome.cannot_hold}", file=sys.stderr)
-        results.add(run.key, run.scenes, outcome)
+        print(f"{time.monotonic() - start:.0f} s", file=sys.stderr)
+        for run, outcome in zip(group, outcomes, strict=True):
+            results.add(run.key, run.scenes, outcome)
         results.write(path)
 
 

@@ -1,6 +1,6 @@
 """Which servers play which scenes, at which sizes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bench.results import Key
@@ -29,6 +29,15 @@ class Run(NamedTuple):
     flags: dict[str, int]
 
 
+def together(runs: Iterable[Run]) -> list[list[Run]]:
+    """Groups the runs whose figures are divided by each other, so that they can take turns."""
+    groups: dict[tuple[str, str], list[Run]] = {}
+    for run in runs:
+        size = "base" if run.key.size in ("few-services", "many-services") else run.key.size
+        groups.setdefault((size, run.key.variant), []).append(run)
+    return list(groups.values())
+
+
 def runs() -> Iterator[Run]:
     for size, flags in SIZES.items():
         if size in ("stall", "soak"):
@@ -47,9 +56,7 @@ def runs() -> Iterator[Run]:
 
 def _scenes(key: Key) -> tuple[str, ...]:
     if key.server == "floor":
-        # A delta ACK names nothing, so the number of Services does not matter to it.
-        wanted = key.size == "base" or (key.variant == "delta" and "many" not in key.size)
-        return ("change",) if wanted else ()
+        return ("change",)
     if (key.size, key.server) == ("many-services", "common"):
         return ()  # its first sync alone would take minutes, so it is compared with fewer proxies
     if key.size != "base":

@@ -78,8 +78,10 @@ def base_rows() -> Iterator[Row]:
 
 def size_rows() -> Iterator[Row]:
     for size, title in _OTHER_SIZES.items():
-        yield from _change_rows(title, size)
-        yield Row(title, size, "delta", "change", "peak_rss")
+        for row in _change_rows(title, size):
+            yield row
+            if row.measure == "seconds":
+                yield row._replace(measure="peak_rss", targets={"tuned": 0.5})
 
 
 def generator_rows() -> Iterator[Row]:

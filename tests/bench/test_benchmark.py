@@ -7,8 +7,9 @@ import xml.etree.ElementTree as xml
 import pytest
 
 from bench import plan
+from bench import play as playing
 from bench.chart import draw
-from bench.play import COMMANDS, Failed, build, play
+from bench.play import COMMANDS, Failed, build, play, take_turns
 from bench.results import Key, Outcome, Results
 from bench.tables import tables
 from tests.support.envoy import require_envoy
@@ -56,6 +57,27 @@ def test_every_server_brings_every_proxy_to_the_expected_assignments(built, serv
 def test_the_floor_pushes_once_to_each_proxy(built):
     [sample] = small("floor", "delta", "change").scenes["change"]
     assert sample["responses"] == PROXIES
+
+
+def test_servers_take_turns_scene_by_scene(built, monkeypatch):
+    def noted(player):
+        turns.append(f"{player._key.server} {player.next_scene}")
+        take_turn(player)
+
+    turns, take_turn = [], playing._Player.take_turn
+    monkeypatch.setattr(playing._Player, "take_turn", noted)
+    wanted = [("common", ("zone",), 1), ("tuned", ("change", "zone"), 2), ("floor", ("change",), 3)]
+    outcomes = take_turns(
+        [
+            (plan.Run(Key("base", "delta", name), scenes, SMALL | {"samples": n}), COMMANDS[name])
+            for name, scenes, n in wanted
+        ]
+    )
+    assert turns[6:] == [
+        *["tuned change", "floor change"] * 2,
+        *["floor change", "common zone", "tuned zone", "tuned zone"],
+    ]
+    assert [len(outcome.scenes.get("change", ())) for outcome in outcomes] == [0, 2, 3]
 
 
 def test_storms_stalls_and_churn_end_in_sync(built):

@@ -2,6 +2,9 @@
 // the server sends, and prints what it cost as JSON.
 //
 //	load [flags] -- SERVER COMMAND...
+//
+// Before each repetition it prints the scene's name, and waits for a line or the end of its input.
+// So several can take turns on one machine.
 package main
 
 import (
@@ -43,9 +46,9 @@ func parseOptions() (o options) {
 	flag.IntVar(&o.wave, "wave", 0, "proxies that first connect at once (default all)")
 	flag.StringVar(&o.variant, "variant", "delta", "sotw or delta")
 	names := flag.String("scenes", "change", "any of change,rollout,storm,zone,reconnect,stall,soak")
-	flag.IntVar(&o.samples, "samples", 9, "repetitions of a scene")
-	flag.IntVar(&o.minSamples, "min-samples", 3, "repetitions of a scene that is out of time")
-	flag.DurationVar(&o.sceneTime, "scene-time", 4*time.Second, "no repetition starts after this")
+	flag.IntVar(&o.samples, "samples", 31, "repetitions of a scene")
+	flag.IntVar(&o.minSamples, "min-samples", 5, "repetitions of a scene that is out of time")
+	flag.DurationVar(&o.sceneTime, "scene-time", 20*time.Second, "for all turns of a scene")
 	flag.IntVar(&o.starts, "starts", 1, "times that the server is started")
 	flag.IntVar(&o.stallRounds, "stall-rounds", 14, "changes of every Service during a stall")
 	flag.IntVar(&o.soakChanges, "soak-changes", 100_000, "changes in a soak")
@@ -92,6 +95,7 @@ func play(o options, command []string) (result, error) {
 
 	var starts []sample
 	for range o.starts {
+		awaitTurn("start")
 		if r.server != nil {
 			r.server.stop()
 		}
@@ -114,10 +118,12 @@ func play(o options, command []string) (result, error) {
 		address: r.server.listen, variant: v, unchecked: o.unchecked, ledger: r.ledger,
 		names: newNameList(c, v), extensions: extensions(), fail: fail,
 	}
+	awaitTurn("connect")
 	keep("connect", r.firstSync())
-	for _, name := range o.scenes {
+	for _, r.scene = range o.scenes {
 		if r.restoreZone(); r.ok() {
-			keep(name, scenes[name](r)...)
+			awaitTurn(r.scene)
+			keep(r.scene, scenes[r.scene](r)...)
 		}
 	}
 	return out, context.Cause(ctx)

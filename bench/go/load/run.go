@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"os"
@@ -20,8 +21,11 @@ type run struct {
 	ledger   *ledger
 	fleet    *fleet
 	server   *server
-	turn     int
+	scene    string
+	edited   int
 	zoneDown bool
+
+	encodings float64 // as last scraped
 }
 
 func (r *run) ok() bool { return r.ctx.Err() == nil }
@@ -42,8 +46,8 @@ func (r *run) nextEdit() edit {
 	if r.largeService > 0 {
 		return r.cluster.replacePod(0)
 	}
-	r.turn++
-	return r.cluster.replacePod(r.turn % r.services)
+	r.edited++
+	return r.cluster.replacePod(r.edited % r.services)
 }
 
 func (r *run) inTime(step func()) {
@@ -56,7 +60,6 @@ func (r *run) settle() { r.inTime(func() { r.server.settle(r.ctx) }) }
 
 // measure counts from the time that act returns until the last ACK, and CPU until all is at rest.
 func (r *run) measure(act func() time.Time) sample {
-	encodings, counted := r.server.encodings()
 	responses, resources := r.fleet.responses.Load(), r.fleet.resources.Load()
 	broken := r.fleet.brokenStreams.Load()
 	serverCPU, ownCPU := r.server.cpu(), cpuOf(os.Getpid())
@@ -76,17 +79,30 @@ func (r *run) measure(act func() time.Time) sample {
 		"rss":            r.server.memory("VmRSS"),
 		"peak_rss":       r.server.memory("VmHWM"),
 	}
-	if after, _ := r.server.encodings(); counted {
-		s["encodings"] = after - encodings
+	// Asked only afterwards, since a scrape just before would warm one server's caches.
+	if total, counted := r.server.encodings(); counted {
+		s["encodings"], r.encodings = total-r.encodings, total
 	}
 	return s
 }
 
 // repeat takes the number of samples asked for, or fewer once the scene's time is used.
 func (r *run) repeat(once func() sample) (samples []sample) {
-	start := time.Now()
-	for r.ok() && len(samples) < r.samples && (len(samples) < r.minSamples || time.Since(start) < r.sceneTime) {
+	var used time.Duration
+	for {
+		start := time.Now()
 		samples = append(samples, once())
+		used += time.Since(start)
+		if !r.ok() || len(samples) >= r.samples || len(samples) >= r.minSamples && used >= r.sceneTime {
+			return samples
+		}
+		awaitTurn(r.scene)
 	}
-	return samples
+}
+
+var turns = bufio.NewScanner(os.Stdin)
+
+func awaitTurn(scene string) {
+	fmt.Println(scene)
+	turns.Scan()
 }
