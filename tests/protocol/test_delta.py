@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.client import CDS, EDS, RDS, encode_request, priorities
 from tests.support.objects import endpoint_slice, route, service
-from xds.model.limits import Malformed
+from xds.model.limits import Limits, Malformed
+from xds.protocol.requests import DeltaReader
 from xds.render.wire import nested, text
 
 WEB, API = "shop/web:80", "shop/api:80"
@@ -16,6 +17,14 @@ def test_subscribing_and_unsubscribing_apply_whatever_the_nonce(plane):
     assert list(wire.reply(EDS).resources) == [API]
     plane.apply(endpoint_slice("web", []))
     assert wire.replies() == []
+
+
+def test_streams_share_an_acknowledgement_and_none_can_change_it():
+    data = encode_request(True, EDS, nonce="7")
+    one, other = (DeltaReader(Limits()).read(data) for _ in range(2))
+    assert one is other
+    with pytest.raises(AttributeError, match="immutable"):
+        one.type_url = CDS
 
 
 def test_subscribing_again_sends_the_resource_again(plane):

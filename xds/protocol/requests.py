@@ -18,7 +18,7 @@ _REJECTION_LENGTH = 2000
 _SHORT = 128  # bytes
 
 
-class Request(Struct, gc=False):
+class Request(Struct, frozen=True, gc=False):
     type_url: str
     nonce: str = ""
     node: bytes = b""
@@ -97,17 +97,16 @@ def _delta_request(data: bytes, limits: Limits) -> Request:
         message = wire.DeltaDiscoveryRequest.FromString(data)
     except DecodeError as error:
         raise Malformed(f"not a DeltaDiscoveryRequest: {error}") from None
-    request = Request(message.type_url, message.response_nonce, message.node)
-    if message.HasField("error_detail"):
-        request.rejection = _rejection(message.error_detail)
-    if message.resource_names_subscribe:
-        request.subscribe = _checked_list(message.resource_names_subscribe, limits)
-    if message.resource_names_unsubscribe:
-        request.unsubscribe = _checked_list(message.resource_names_unsubscribe, limits)
-    if versions := message.initial_resource_versions:
-        check_count(len(versions), limits)
-        request.initial_versions = versions[:]
-    return request
+    check_count(len(message.initial_resource_versions), limits)
+    return Request(
+        message.type_url,
+        message.response_nonce,
+        message.node,
+        _rejection(message),
+        subscribe=_checked_list(message.resource_names_subscribe, limits),
+        unsubscribe=_checked_list(message.resource_names_unsubscribe, limits),
+        initial_versions=message.initial_resource_versions[:],
+    )
 
 
 _short_delta_request = lru_cache(maxsize=256)(_delta_request)
@@ -127,13 +126,14 @@ def _checked_list(names: Sequence[str], limits: Limits) -> Sequence[str]:
 
 
 def _world_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Request:
-    rejection = _rejection(message.error_detail) if message.HasField("error_detail") else None
     nonce, version = message.response_nonce, message.version_info
-    return Request(message.type_url, nonce, message.node, rejection, version, names)
+    return Request(message.type_url, nonce, message.node, _rejection(message), version, names)
 
 
-def _rejection(status: wire.Status) -> str:
-    return status.message[:_REJECTION_LENGTH].decode(errors="replace")
+def _rejection(message: wire.DiscoveryRequest | wire.DeltaDiscoveryRequest) -> str | None:
+    if not message.HasField("error_detail"):
+        return None
+    return message.error_detail.message[:_REJECTION_LENGTH].decode(errors="replace")
 
 
 def _digest(data: bytes, start: int, end: int) -> bytes:
