@@ -65,6 +65,8 @@ def _measure(runs: list[plan.Run], results: Results, path: Path) -> None:
             sys.exit(f"failed: {failure}")
         print(f"{time.monotonic() - start:.0f} s", file=sys.stderr)
         for run, outcome in zip(group, outcomes, strict=True):
+            if outcome.cannot_hold:
+                print(f"  {run.key} cannot hold this size: {outcome.cannot_hold}", file=sys.stderr)
             results.add(run.key, run.scenes, outcome)
         results.write(path)
 

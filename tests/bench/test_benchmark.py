@@ -8,6 +8,7 @@ import pytest
 
 from bench import plan
 from bench import play as playing
+from bench.__main__ import _measure
 from bench.chart import draw
 from bench.play import COMMANDS, Failed, build, play, take_turns
 from bench.results import Key, Outcome, Results
@@ -98,8 +99,12 @@ def test_a_server_with_other_priorities_is_caught(built):
         small("zonewise", "delta", "change", command=command)
 
 
-def test_a_server_over_the_memory_limit_cannot_hold_the_size(built):
-    outcome = small("tuned", "delta", "rollout", memory_limit=1)
+def test_a_server_over_the_memory_limit_cannot_hold_the_size(built, tmp_path, capsys):
+    key, results = Key("base", "delta", "tuned"), Results()
+    run = plan.Run(key, ("rollout",), SMALL | {"memory-limit": 1})
+    _measure([run], results, tmp_path / "results.json")
+    outcome = results.outcome(key)
+    assert f"{key} cannot hold this size: {outcome.cannot_hold}" in capsys.readouterr().err
     assert "memory" in outcome.cannot_hold
     assert "rollout" not in outcome.scenes
 
