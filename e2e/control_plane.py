@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import trustme
 import urllib3
 
 from e2e.api import TOOLS, Api, ApiError, eventually
+from xds.demo.process import free_ports
 
 CONTROLLERS = (
     "endpointslice-controller",
@@ -29,11 +29,6 @@ AUDIT_POLICY = {
 }
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class ControlPlane:
     """A context manager, for a process that runs under e2e/isolate. Logs go to `directory`."""
 
@@ -43,13 +38,13 @@ class ControlPlane:
         if not (TOOLS / "installed").exists():
             raise RuntimeError("run e2e/install-tools first")
         self.directory = Path(directory)
-        self.port = free_port()
+        self.port, etcd_port, self._etcd_peer_port = free_ports(3)
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca_file = self.directory / "ca.crt"
         self.certificate = self.directory / "apiserver.pem"  # with its key
         self._controllers = (*CONTROLLERS, *extra_controllers)
         self._apiserver_flags = apiserver_flags
-        self._etcd = f"http://127.0.0.1:{free_port()}"
+        self._etcd = f"http://127.0.0.1:{etcd_port}"
         self._processes = {}
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self._write_credentials()})
         self.api = Api(self.kubeconfig)
@@ -144,7 +139,7 @@ class ControlPlane:
         eventually(lambda: self._answers(account), "the controllers", timeout=180)
 
     def _start_etcd(self):
-        peers = f"http://127.0.0.1:{free_port()}"
+        peers = f"http://127.0.0.1:{self._etcd_peer_port}"
         self._start(
             "etcd",
             "--data-dir=etcd",

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 import xml.etree.ElementTree as xml
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +55,11 @@ def test_every_server_brings_every_proxy_to_the_expected_assignments(built, serv
     assert not any(sample["broken_streams"] for sample in scenes.values())
     if server == "zonewise":
         assert scenes["change"]["encodings"] == ZONES
+
+
+def test_the_generator_passes_its_own_tests(built):
+    command = ["go", "test", "-count=1", "-tags=vtprotobuf", "./load"]
+    assert subprocess.call(command, cwd=Path(plan.__file__).parent / "go") == 0
 
 
 def test_the_floor_pushes_once_to_each_proxy(built):

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from typer.testing import CliRunner
 from tests.support.envoy import require_envoy
 from tests.support.server import ZONEWISE, eventually
 from xds.cli import application, demo
-from xds.demo.process import fetch
+from xds.demo.process import fetch, free_ports
 from xds.demo.scenes import Scene
 
 
@@ -76,3 +77,9 @@ def test_a_failed_request_fails_the_demo(monkeypatch):
     result = CliRunner().invoke(application("demo"), ["demo"])
     assert result.exit_code == 1
     assert "the first failed request got 503" in result.stderr
+
+
+def test_a_free_port_is_given_once_and_can_be_listened_on():
+    ports = [port for _ in range(250) for port in free_ports(2)]
+    assert len(set(ports)) == 500
+    socket.create_server(("127.0.0.1", ports[-1])).close()

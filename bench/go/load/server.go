@@ -28,9 +28,12 @@ type server struct {
 	exited        chan struct{}
 }
 
+// freeAddress leaves its port in TIME_WAIT, so for a minute only a listener that names it gets it.
 func freeAddress() string {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
+	defer must(net.Dial("tcp", l.Addr().String())).Close()
+	must(l.Accept()).Close()
 	return l.Addr().String()
 }
 
