@@ -34,10 +34,6 @@ def build() -> None:
     subprocess.run(command, cwd=_HERE / "go", check=True)
 
 
-def play(run: Run, server: list[str] | None = None) -> Outcome:
-    return take_turns([(run, server or COMMANDS[run.key.server])])[0]
-
-
 def take_turns(runs: Sequence[tuple[Run, list[str]]]) -> list[Outcome]:
     """Plays one repetition of each run in turn, while the other servers idle.
 

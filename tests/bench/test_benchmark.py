@@ -12,7 +12,7 @@ from bench import plan
 from bench import play as playing
 from bench.__main__ import _measure
 from bench.chart import draw
-from bench.play import COMMANDS, Failed, build, play, take_turns
+from bench.play import COMMANDS, Failed, build, take_turns
 from bench.results import Key, Outcome, Results
 from bench.tables import tables
 from tests.support.envoy import require_envoy
@@ -28,6 +28,11 @@ def built():
     if not shutil.which("go"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the benchmark needs Go")
     build()
+
+
+def play(run, command=None):
+    [outcome] = take_turns([(run, command or COMMANDS[run.key.server])])
+    return outcome
 
 
 def small(server, variant, *scenes, command=None, **flags):
