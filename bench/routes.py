@@ -18,7 +18,7 @@ _SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 _METHOD = "DeltaAggregatedResources"
 _ROUTES = ResourceType.ROUTES.encode()
 _UNLIMITED = [("grpc.max_receive_message_length", -1)]
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 
 
 class Tap:
@@ -44,7 +44,7 @@ class Tap:
 
     async def acknowledged(self, path: str) -> tuple[float, float]:
         """When the server sent routes with this path, and when Envoy answered."""
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             while True:
                 sent, answered, response = await self.exchanges.get()
                 if path.encode() in response:
@@ -104,7 +104,7 @@ async def _change(server: Server, tap: Tap, route: int, serial: int) -> Sample:
 
 async def _cpu_at_rest(server: Server) -> float:
     clock = ~server.process.pid << 3 | 2  # as clock_getcpuclockid makes it
-    async with asyncio.timeout(_PATIENCE_SECONDS):
+    async with asyncio.timeout(_TIMEOUT_SECONDS):
         while True:
             before = time.clock_gettime(clock)
             await asyncio.sleep(0.2)

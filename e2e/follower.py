@@ -1,13 +1,13 @@
-"""A KubernetesSource and its graph in the test's own event loop."""
+"""A Controller and its graph in the test's own event loop."""
 
 import asyncio
 import contextlib
 import time
 
+from xds.controller.controller import Controller
+from xds.graph.graph import Graph
 from xds.model.settings import Settings
-from xds.reconcile.graph import Graph
 from xds.sources.kubernetes.scope import Cluster, Scope
-from xds.sources.kubernetes.source import KubernetesSource
 
 
 class Follower:
@@ -16,7 +16,7 @@ class Follower:
     def __init__(self, kubeconfig, selectors=(), namespaces=(), lease=None, wait=True):
         scope = Scope.parse(selectors, namespaces)
         self.graph = Graph(Settings(live_cluster=True, service_filter=scope.service_filter))
-        self.source = KubernetesSource(Cluster(kubeconfig, scope, lease), self.graph)
+        self.source = Controller(Cluster(kubeconfig, scope, lease), self.graph)
         self.changes = []
         self.synced = False
         self._wait = wait

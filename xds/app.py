@@ -10,17 +10,17 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec import Struct
 
-from xds.admin.board import Board
+from xds.admin.monitor import BackendMonitor
 from xds.admin.problems import Problems
 from xds.admin.running import Running
 from xds.admin.server import Admin
+from xds.graph.graph import Graph
 from xds.model.address import Address
 from xds.model.limits import Limits
 from xds.model.settings import Settings
-from xds.model.tally import Tally
-from xds.reconcile.graph import Graph
 from xds.reconcile.reconciler import Reconciler
 from xds.server.connection import Shared
+from xds.server.counters import Counters
 from xds.server.discovery import Discovery
 from xds.server.feedback import Feedback
 from xds.server.health import health_rpcs
@@ -50,39 +50,41 @@ class App:
     def __init__(self, config: Config, sources: Sequence[Source]) -> None:
         self._config = config
         self._ready = asyncio.Event()
-        tally, limits = Tally(), config.limits
+        counters, limits = Counters(), config.limits
 
         self._graph = Graph(config.settings)
         if config.cluster:
-            from xds.sources.kubernetes.source import KubernetesSource
+            from xds.controller.controller import Controller
 
-            sources = [*sources, KubernetesSource(config.cluster, self._graph)]
+            sources = [*sources, Controller(config.cluster, self._graph)]
         self._sources = sources
         self._unsynced = len(sources)
-        self._hook = Hook(config.hook, tally, self._publish) if config.hook else None
+        self._hook = Hook(config.hook, counters, self._publish) if config.hook else None
         amendments = self._hook.amendments if self._hook else None
         cache = SnapshotCache(
             self._graph, limits, amendments, asyncio.get_running_loop().call_later
         )
         self._reconciler = reconciler = Reconciler(self._graph, cache)
-        shared = Shared(cache, limits, tally, lambda: reconciler.changed_at)
+        shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)
         cache.on_proxy.append(feedback.demand.count_proxy)
-        self._certificates = certificates = Certificates(config.tls, tally) if config.tls else None
+        self._certificates = certificates = (
+            Certificates(config.tls, counters) if config.tls else None
+        )
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
-        self.transport = Transport(rpcs, certificates, limits, tally)
-        board = Board(self._graph, shared.large_writes.crowded)
-        reconciler.on_apply.append(board.roster.applied)
+        self.transport = Transport(rpcs, certificates, limits, counters)
+        monitor = BackendMonitor(self._graph, shared.large_writes.crowded)
+        reconciler.on_apply.append(monitor.watchlist.applied)
         self._admin = Admin(
             Running(
                 ready=self._ready,
                 graph=self._graph,
                 connections=discovery.connections,
                 sources=sources,
-                tally=tally,
+                counters=counters,
                 demand=feedback.demand,
-                board=board,
+                monitor=monitor,
                 problems=Problems(self._graph, sources),
             )
         )

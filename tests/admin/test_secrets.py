@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from tests.admin.scenes import NODES, pods, read
-from tests.gateway.builders import https, pem_secret, tls_secret
 from tests.support.certificates import EDGE, Files, authority, credentials
 from tests.support.client import LDS, SDS, Client
+from tests.support.gateways import https, pem_secret, tls_secret
 from tests.support.objects import gateway, route
 from tests.support.server import Server, eventually
 from xds.model.resource import ResourceType

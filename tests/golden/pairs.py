@@ -7,12 +7,12 @@ import yaml
 from envoy_data_plane.envoy.config.listener.v3 import Listener
 from envoy_data_plane.envoy.config.route.v3 import RouteConfiguration
 
-from tests.gateway.builders import graph, problems, status, tls_secret, verdicts
+from tests.support.gateways import graph, problems, status, tls_secret, verdicts
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
-from xds.snapshots import gateways
+from xds.resources import gateways
 from xds.translate.gateway.attachment import routes_naming
-from xds.translate.gateway.sites import gateway_sites
+from xds.translate.gateway.filter_chains import filter_chains
 from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
 
 HERE = Path(__file__).parent
@@ -41,8 +41,8 @@ def translate(case):
             for each in upstreams
         },
         "routes": [
-            RouteConfiguration.parse(gateways.routes(view, proxy, site.name).body).to_dict()
-            for site in gateway_sites(view, edge)
+            RouteConfiguration.parse(gateways.routes(view, proxy, chain.name).body).to_dict()
+            for chain in filter_chains(view, edge)
         ],
         "listeners": [
             Listener.parse(gateways.listener(view, proxy, name).body).to_dict()

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.support.objects import changes, policy, service
+from xds.graph.graph import Graph
 from xds.model.location import Level
 from xds.model.policy import Mode
 from xds.model.ref import Ref
 from xds.model.settings import Settings
-from xds.reconcile.graph import Graph
 from xds.translate.policy import effective_policy
 
 TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.client import EDS, encode_request, proxy_node
 from tests.support.objects import endpoint, endpoint_slice, service
 from tests.support.wire import Plane
-from xds.model.limits import Limits, Refusal
+from xds.model.limits import Limits, StreamError
 from xds.protocol import discovery_pb2
 from xds.protocol.hook import WrongAnswer, hook_result
 from xds.protocol.node import read_proxy
@@ -36,7 +36,7 @@ WORLD = encode_request(False, EDS, NAMES, node=NODE, nonce="1", version="v", err
 def test_the_shortcut_for_known_names_agrees_with_a_full_parse(data):
     reader = WorldReader(Limits(), NameLists())
     reader.read(WORLD)
-    with suppress(Refusal):
+    with suppress(StreamError):
         request = reader.read(data)
         whole = discovery_pb2.DiscoveryRequest.FromString(data)
         assert (request.names, request.nonce) == (set(whole.resource_names), whole.response_nonce)
@@ -44,13 +44,13 @@ def test_the_shortcut_for_known_names_agrees_with_a_full_parse(data):
 
 @given(damaged(encode_request(True, EDS, NAMES, node=NODE, known={"a": "b"}, error="no")))
 def test_a_damaged_delta_request_is_read_or_refused(data):
-    with suppress(Refusal):
+    with suppress(StreamError):
         assert all(isinstance(name, str) for name in DeltaReader(Limits()).read(data).subscribe)
 
 
 @given(damaged(bytes(NODE)))
 def test_a_damaged_node_is_read_or_refused(data):
-    with suppress(Refusal):
+    with suppress(StreamError):
         assert abs(read_proxy(data, Limits()).audience.binding.port_offset) < 65535
 
 

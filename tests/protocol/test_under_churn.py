@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import trustme
 
-from tests.gateway.builders import PORT, backend, backup, http, http_route, https, rule, tls_secret
-from tests.gateway.test_https import connect, get
+from tests.resources.test_https import connect, get
 from tests.support.envoy import Envoy
+from tests.support.gateways import PORT, backend, backup, http, http_route, https, rule, tls_secret
 from tests.support.objects import backend_ref, gateway, manifest, policy
 from tests.support.pods import Pods
 from tests.support.server import Server, eventually

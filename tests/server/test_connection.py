@@ -6,11 +6,11 @@ import time
 from tests.support.client import CDS, LDS, RDS, decode_reply, encode_request, proxy_node
 from tests.support.objects import route, service
 from tests.support.wire import Plane, route_names
-from xds.model.tally import Tally
 from xds.protocol import ordering
 from xds.protocol.node import read_proxy
 from xds.protocol.requests import DeltaReader
 from xds.server.connection import Connection, Shared
+from xds.server.counters import Counters
 
 
 class Written(list):
@@ -22,7 +22,7 @@ async def test_a_deadline_that_passes_with_nothing_owed_is_cleared(shop, monkeyp
     """Or the writer would wake for it again and again, on a whole core."""
     monkeypatch.setattr(ordering, "HOLD_SECONDS", 0.05)
     plane, written = Plane(*shop, service("api")), Written()
-    shared = Shared(plane.cache, plane.limits, Tally(), time.monotonic)
+    shared = Shared(plane.cache, plane.limits, Counters(), time.monotonic)
     proxy = read_proxy(bytes(proxy_node(zone="a")), plane.limits)
     connection = Connection(shared, proxy, True, "")
     writer = asyncio.create_task(connection.write(written))

@@ -17,7 +17,7 @@ from tests.support.envoy import Envoy
 from tests.support.objects import endpoint, endpoint_slice, gateway, route, service
 from tests.support.pods import Pods
 from tests.support.server import Server, eventually
-from tests.support.traffic import tally, wait_for_answer
+from tests.support.traffic import count_answers, wait_for_answer
 from tests.support.wire import Plane
 from xds.demo.process import free_ports
 from xds.protocol.hook import WrongAnswer, check_assignment
@@ -166,4 +166,4 @@ def test_the_example_hook_reorders_one_zones_priorities_in_a_real_envoy(tmp_path
         for zone, answering in (("a", "c"), ("b", "b")):
             envoy = stack.enter_context(Envoy(server.address, gateway="shop/edge", zone=zone))
             wait_for_answer(envoy.url(10080))
-            assert tally(envoy.url(10080), 30) == {answering: 30}
+            assert count_answers(envoy.url(10080), 30) == {answering: 30}

@@ -2,10 +2,10 @@
 
 from textwrap import dedent
 
+from xds.graph.graph import Graph
+from xds.graph.view import Change
 from xds.model.problem import Severity
 from xds.model.settings import Settings
-from xds.model.view import Change
-from xds.reconcile.graph import Graph
 from xds.sources.files.content import read_content
 
 

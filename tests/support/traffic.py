@@ -11,7 +11,7 @@ from contextlib import closing
 
 from xds.demo.traffic import Caller, Traffic, by_pod
 
-__all__ = ["Traffic", "by_pod", "send", "tally", "wait_for_answer"]
+__all__ = ["Traffic", "by_pod", "count_answers", "send", "wait_for_answer"]
 
 
 def send(url, **options):
@@ -20,7 +20,7 @@ def send(url, **options):
         return caller.send()
 
 
-def tally(url, count=50, **options):
+def count_answers(url, count=50, **options):
     """Who answers so many requests, sent one after another."""
     with closing(Caller(url, **options)) as caller:
         return by_pod([caller.send() for _ in range(count)])

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from tests.support.client import CDS, EDS, LDS, RDS, decode_reply, encode_request, proxy_node
 from tests.support.objects import changes
+from xds.graph.graph import Graph
 from xds.model.limits import Limits
 from xds.protocol.node import read_proxy
 from xds.protocol.requests import DeltaReader, NameLists, WorldReader
 from xds.protocol.responses import Responses
 from xds.protocol.stream import Stream
-from xds.reconcile.graph import Graph
 from xds.reconcile.reconciler import Reconciler
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.snapshot import NodeSnapshot

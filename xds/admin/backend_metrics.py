@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from xds.admin.board import Board
 from xds.admin.exposition import Families, Series, counter, gauge
-from xds.admin.standing import Report, standbys
+from xds.admin.monitor import BackendMonitor
+from xds.admin.tier_status import Report, standbys
 from xds.admin.zones import ZoneNames
+from xds.load.demand import LiveDemand
+from xds.load.store import Count
 from xds.model.backend import BackendName
-from xds.model.traffic import Count, Flow
-from xds.reconcile.demand import LiveDemand
+from xds.model.traffic import Flow
 
 _FLOW = ("backend", "source_zone", "destination_zone")
 
 
-def backend_metrics(board: Board) -> Families:
-    reports = board.monitored()
+def backend_metrics(monitor: BackendMonitor) -> Families:
+    reports = monitor.monitored()
     yield gauge(
         "backend_tier",
         "1 for the tier that proxies in the zone are told to use.",
@@ -38,13 +39,13 @@ def backend_metrics(board: Board) -> Families:
 
 
 def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
-    counts = list(demand.ledger.counts.items())
+    counts = list(demand.store.counts.items())
     requests = _summed(counts, names, lambda count: count.requests)
     yield counter("requests", "Requests that this replica's proxies reported.", requests, *_FLOW)
     errors = _summed(counts, names, lambda count: count.errors)
     yield counter("request_errors", "Those that failed or were answered 5xx.", errors, *_FLOW)
-    yield gauge("proxies_reporting", "Proxies that send load reports.", len(demand.ledger))
-    ignored = demand.ledger.implausible
+    yield gauge("proxies_reporting", "Proxies that send load reports.", len(demand.store))
+    ignored = demand.store.implausible
     yield counter("load_reports_ignored", "Reports of an implausible rate.", ignored)
     yield gauge("peers", "Other replicas whose demand is known.", demand.peer_count)
 
@@ -53,8 +54,8 @@ def _tiers(reports: list[Report]) -> Series:
     for report in reports:
         owner = report.upstream.owner
         backend, route = str(report.upstream.primary), f"{owner.kind}/{owner.path}" if owner else ""
-        for zone, standing in report.zones:
-            yield (backend, route, zone, standing.tier.value), 1
+        for zone, tier_status in report.zones:
+            yield (backend, route, zone, tier_status.tier.value), 1
 
 
 def _ready(reports: list[Report]) -> Series:

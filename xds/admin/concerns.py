@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from xds.admin.pacing import paced
-from xds.admin.standing import Report, Serving, Supply, standbys
+from xds.admin.tier_status import Report, Serving, Supply, standbys
 from xds.admin.zones import ZoneNames
 from xds.model.backend import BackendName
 from xds.model.traffic import Flow
@@ -43,7 +43,7 @@ class Traffic(Struct, frozen=True):
     def of(self, report: Report) -> Iterator[tuple[Supply, Rates]]:
         """Reports name a backend and no route, so a backup that is also a primary is left out
         until it serves here."""
-        serving = {name for _, standing in report.zones for name in standing.backups}
+        serving = {name for _, tier_status in report.zones for name in tier_status.backups}
         for supply in report.supplies:
             ours = not supply.backup or supply.name in self.standbys or str(supply.name) in serving
             if ours and supply.name in self.rates:
@@ -63,10 +63,10 @@ async def measured(
 def concerns(report: Report, traffic: Traffic) -> list[Concern]:
     """The worst first."""
     found: defaultdict[tuple[Kind, str], list[str]] = defaultdict(list)
-    for zone, standing in report.zones:
-        if standing.tier is not Serving.PREFERRED:
-            serves = f"{', '.join(standing.backups)} serves: " if standing.backups else ""
-            found[Kind(standing.tier), serves + standing.reason].append(zone)
+    for zone, tier_status in report.zones:
+        if tier_status.tier is not Serving.PREFERRED:
+            serves = f"{', '.join(tier_status.backups)} serves: " if tier_status.backups else ""
+            found[Kind(tier_status.tier), serves + tier_status.reason].append(zone)
     for supply, rates in traffic.of(report) if traffic.rates else ():
         for zone, reason in overloads(supply, rates):
             found[Kind.OVERLOADED, reason].append(zone)

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from xds.admin.concerns import Traffic, concerns, overloads
 from xds.admin.overview import Row, row
-from xds.admin.standing import Report, Serving, by_zone
+from xds.admin.tier_status import Report, Serving, by_zone
 from xds.admin.zones import ZoneNames
+from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.tier import Part, Tier
-from xds.model.view import View
 from xds.translate.pools import pool_of
 
 
@@ -60,8 +60,8 @@ def detail(
 ) -> Detail:
     pool = view.derive(pool_of, report.upstream, report.gateway)
     zones = [
-        _Zone(zone, standing.tier, standing.reason, list(_groups(tiers, names)))
-        for zone, tiers, standing in by_zone(view, pool, proxies, names)
+        _Zone(zone, tier_status.tier, tier_status.reason, list(_groups(tiers, names)))
+        for zone, tiers, tier_status in by_zone(view, pool, proxies, names)
     ]
     measured = [
         _Link(source, str(supply.name), zone, rate)

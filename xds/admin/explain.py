@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from xds.admin.pacing import paced
 from xds.admin.replies import failure
 from xds.admin.running import Running
-from xds.model.explanation import Explanation, Question
-from xds.snapshots.explanations import Inquiry, answer, inquire, inquire_for
-from xds.snapshots.subjects import Unknown
+from xds.explain.explanation_model import Explanation, Question
+from xds.explain.explanations import Inquiry, answer, inquire, inquire_for
+from xds.explain.subjects import Unknown
 
 
 async def explanation(running: Running, query: Mapping[str, str]) -> Explanation:

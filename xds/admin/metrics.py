@@ -8,39 +8,39 @@ from prometheus_client.metrics_core import HistogramMetricFamily
 
 from xds.admin.exposition import Families, counter, gauge
 from xds.admin.proxies import sync_states, without_zone
+from xds.graph.graph import Graph
 from xds.model.problem import Problem, Severity
 from xds.model.resource import ResourceType
-from xds.model.tally import DELAY_BUCKETS, Tally
-from xds.reconcile.graph import Graph
 from xds.server.connection import Connection
+from xds.server.counters import DELAY_BUCKETS, Counters
 from xds.sources.source import Source
 
 # Function names are not an interface, so the rest are counted together.
 _NAMED_COMPUTATIONS = ("encode_assignment",)
 
 
-def stream_metrics(tally: Tally, connections: Collection[Connection]) -> Families:
+def stream_metrics(counters: Counters, connections: Collection[Connection]) -> Families:
     states = sync_states(connections)
     yield gauge("proxies", "Open xDS streams.", states, "state")
     unlocated = without_zone(connections)
     yield gauge("proxies_without_zone", "Those that get no zone preference.", unlocated)
-    yield counter("responses", "xDS responses written.", tally.responses)
-    yield counter("response_bytes", "Bytes of those responses.", tally.response_bytes)
+    yield counter("responses", "xDS responses written.", counters.responses)
+    yield counter("response_bytes", "Bytes of those responses.", counters.response_bytes)
     delays = HistogramMetricFamily(
         "zonewise_push_delay_seconds",
         "From reading a change to writing it on a stream.",
         buckets=list(
-            zip([*map(str, DELAY_BUCKETS), "+Inf"], accumulate(tally.push_delays), strict=True)
+            zip([*map(str, DELAY_BUCKETS), "+Inf"], accumulate(counters.push_delays), strict=True)
         ),
-        sum_value=tally.push_delay_sum,
+        sum_value=counters.push_delay_sum,
     )
     yield [delays]
     # Each type starts at 0, or `increase` would miss its first rejection.
-    rejections = {kind.label: tally.rejections[kind.label] for kind in ResourceType}
+    rejections = {kind.label: counters.rejections[kind.label] for kind in ResourceType}
     yield counter("rejections", "Responses that a proxy rejected.", rejections, "type")
-    yield counter("refusals", "Calls and names that we refused.", tally.refusals, "reason")
-    yield counter("hook_calls", "Calls of the endpoint hook.", tally.hook_calls, "outcome")
-    reloads = {"ok": 0, "failed": 0, **tally.certificate_reloads}
+    yield counter("refusals", "Calls and names that we refused.", counters.refusals, "reason")
+    yield counter("hook_calls", "Calls of the endpoint hook.", counters.hook_calls, "outcome")
+    reloads = {"ok": 0, "failed": 0, **counters.certificate_reloads}
     yield counter("certificate_reloads", "Changes of the --tls files.", reloads, "outcome")
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from xds.admin.concerns import Concern, Kind, Rates, Traffic, concerns
 from xds.admin.pacing import paced
 from xds.admin.proxies import SyncState, sync_states, without_zone
-from xds.admin.standing import Report
+from xds.admin.tier_status import Report
 from xds.model.problem import Problem, Severity
 from xds.server.connection import Connection
 from xds.sources.source import Source

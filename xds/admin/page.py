@@ -9,7 +9,7 @@ from xds.admin.detail import detail
 from xds.admin.overview import backends, overview
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
-from xds.admin.standing import Report
+from xds.admin.tier_status import Report
 from xds.model.ref import Ref
 
 _FILES = {
@@ -43,19 +43,19 @@ class Page:
 
     async def backend(self, request: web.Request) -> web.Response:
         _, traffic = await self._survey()
-        board = self._running.board
+        monitor = self._running.monitor
         namespace, slash, name = request.query.get("gateway", "").partition("/")
         key = (request.query.get("name", ""), Ref("Gateway", namespace, name) if slash else None)
-        if key not in board.reports:
+        if key not in monitor.reports:
             raise failure(web.HTTPNotFound, "This backend does not exist now.")
-        report, proxies = board.reports[key], board.roster.locations(key)
-        return json_reply(detail(self._running.graph, report, proxies, board.names, traffic))
+        report, proxies = monitor.reports[key], monitor.watchlist.locations(key)
+        return json_reply(detail(self._running.graph, report, proxies, monitor.names, traffic))
 
     async def _survey(self) -> tuple[list[Report], Traffic]:
-        board = self._running.board
-        await board.catch_up(everything=True)
-        reports = board.distinct()
-        return reports, await measured(self._running.demand.rates(), reports, board.names)
+        monitor = self._running.monitor
+        await monitor.catch_up(everything=True)
+        reports = monitor.distinct()
+        return reports, await measured(self._running.demand.rates(), reports, monitor.names)
 
 
 async def _file(request: web.Request) -> web.Response:

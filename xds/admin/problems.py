@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Hashable, Sequence
 
-from xds.model.cell import Cells, Held
+from xds.graph.cell import Cells, Held
 from xds.model.problem import Problem
 from xds.sources.source import Source
 from xds.translate.problems import all_problems

@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from xds.graph.view import View
 from xds.kube.core import REGION_LABEL, Node
 from xds.model.location import Location
-from xds.model.view import View
 from xds.protocol.subscription import Subscription
 from xds.server.connection import Connection
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct, json
 
-from xds.admin.board import Board
+from xds.admin.monitor import BackendMonitor
 from xds.admin.pacing import paced
-from xds.admin.roster import PATIENCE, Key
-from xds.admin.standing import Report, Serving, roles, standing, tiers_shown
+from xds.admin.tier_status import Report, Serving, roles, tier_status, tiers_shown
+from xds.admin.watchlist import FOLLOW_SECONDS, Key
+from xds.graph.view import View
 from xds.model.backend import Backend, Pool
 from xds.model.location import Location
 from xds.model.resource import version_of
-from xds.model.view import View
 from xds.translate.locations import locate
 from xds.translate.pools import pool_of
 
@@ -39,15 +39,15 @@ class _Backend(Struct, omit_defaults=True):
 class Listing:
     body: bytes = b""
     version: str = ""
-    revision: int = -1  # of the board
+    revision: int = -1  # of the monitor
     entries: dict[Key, tuple[Report, bytes]] = field(default_factory=dict)
 
 
 class Routes:
     """Encodes only the backends that have changed since the last request."""
 
-    def __init__(self, view: View, board: Board) -> None:
-        self._view, self._board = view, board
+    def __init__(self, view: View, monitor: BackendMonitor) -> None:
+        self._view, self._monitor = view, monitor
         self._listings: dict[Location | None, Listing] = {}  # the most recently used last
         self._forget: asyncio.TimerHandle | None = None
         self._lock = asyncio.Lock()
@@ -55,17 +55,17 @@ class Routes:
     async def listing(self, stated: Location | None) -> Listing:
         """What a proxy at a location uses now. For None, every ready endpoint."""
         async with self._lock:
-            await self._board.catch_up(everything=True)
+            await self._monitor.catch_up(everything=True)
             proxy = stated and self._view.derive(locate, stated)
             listing = self._listings.get(proxy, Listing())
-            if listing.revision != self._board.revision:
+            if listing.revision != self._monitor.revision:
                 listing = await self._revised(listing, proxy)
             self._keep(proxy, listing)
             return listing
 
     async def _revised(self, old: Listing, proxy: Location | None) -> Listing:
-        new = Listing(revision=self._board.revision)
-        reports = dict(self._board.reports)
+        new = Listing(revision=self._monitor.revision)
+        reports = dict(self._monitor.reports)
         async for key in paced(sorted(reports, key=lambda key: (key[0], str(key[1])))):
             entry, report = old.entries.get(key), reports[key]
             if entry is None or entry[0] is not report:
@@ -84,7 +84,7 @@ class Routes:
             del self._listings[next(iter(self._listings))]
         if self._forget:
             self._forget.cancel()
-        self._forget = asyncio.get_running_loop().call_later(PATIENCE, self._listings.clear)
+        self._forget = asyncio.get_running_loop().call_later(FOLLOW_SECONDS, self._listings.clear)
 
     def _entry(self, report: Report, proxy: Location | None) -> _Backend:
         pool = self._view.derive(pool_of, report.upstream, report.gateway)
@@ -118,5 +118,5 @@ def _in_use(view: View, pool: Pool, proxy: Location) -> _Backend:
         for part in parts
         for e in part.endpoints
     ]
-    found = standing(pool, tiers, proxy)
+    found = tier_status(pool, tiers, proxy)
     return _Backend(str(pool.primary.name), endpoints, tier=found.tier, reason=found.reason)

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from xds.admin.board import Board
+from xds.admin.monitor import BackendMonitor
 from xds.admin.problems import Problems
-from xds.model.tally import Tally
-from xds.reconcile.demand import LiveDemand
-from xds.reconcile.graph import Graph
+from xds.graph.graph import Graph
+from xds.load.demand import LiveDemand
 from xds.server.connection import Connection
+from xds.server.counters import Counters
 from xds.sources.source import Source
 
 
@@ -19,7 +19,7 @@ class Running:
     graph: Graph
     connections: Collection[Connection]
     sources: Sequence[Source]
-    tally: Tally
+    counters: Counters
     demand: LiveDemand
-    board: Board
+    monitor: BackendMonitor
     problems: Problems

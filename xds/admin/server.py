@@ -40,7 +40,7 @@ _HEADERS = {
 class Admin:
     def __init__(self, running: Running) -> None:
         self._running = running
-        self._routes = Routes(running.graph, running.board)
+        self._routes = Routes(running.graph, running.monitor)
         self._process = ProcessCollector(registry=None)
         page = Page(running)
         views: dict[str, Handler] = {
@@ -78,7 +78,7 @@ class Admin:
         """Follows the backends and the problems, from when the sources have synced."""
         await self._running.ready.wait()
         self._running.problems.start()
-        await self._running.board.run()
+        await self._running.monitor.run()
 
     async def stop(self) -> None:
         await self._runner.cleanup()
@@ -104,12 +104,12 @@ class Admin:
     async def _metrics(self, request: web.Request) -> web.Response:
         running = self._running
         families = chain(
-            stream_metrics(running.tally, running.connections),
+            stream_metrics(running.counters, running.connections),
             cache_metrics(running.graph),
             source_metrics(running.sources, running.problems.current()),
             ([metric] for metric in self._process.collect()),
-            backend_metrics(running.board),
-            traffic_metrics(running.demand, running.board.names),
+            backend_metrics(running.monitor),
+            traffic_metrics(running.demand, running.monitor.names),
         )
         body = await exposed(families, request.query.getall("name[]", ()))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})

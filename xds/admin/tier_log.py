@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, to_builtins
 
-from xds.admin.standing import Report, Serving, Standing
+from xds.admin.tier_status import Report, Serving, TierStatus
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def moves_between(before: Report, after: Report) -> tuple[Move, ...]:
     if before.zones == after.zones:
         return ()
     was = dict(before.zones)
-    moved: defaultdict[tuple[Serving, Standing], list[str]] = defaultdict(list)
+    moved: defaultdict[tuple[Serving, TierStatus], list[str]] = defaultdict(list)
     for zone, now in after.zones:
         if zone in was and _place(was[zone]) != _place(now):
             moved[was[zone].tier, now].append(zone)
@@ -62,12 +62,12 @@ def log_moves(moved: Iterable[tuple[Report, tuple[Move, ...]]]) -> None:
         )
 
 
-def _deciders(standing: Standing, report: Report) -> str:
+def _deciders(tier_status: TierStatus, report: Report) -> str:
     """Without the route, which the line names anyway, so that like routes share a line."""
-    origins = dict.fromkeys(standing.decided_by.split("; "))
+    origins = dict.fromkeys(tier_status.decided_by.split("; "))
     return "; ".join(origin for origin in origins if origin != str(report.upstream.owner))
 
 
-def _place(standing: Standing) -> object:
+def _place(tier_status: TierStatus) -> object:
     """Not the reason, whose counts change with every pod."""
-    return standing.tier, standing.backups, standing.leaves_region
+    return tier_status.tier, tier_status.backups, tier_status.leaves_region

@@ -9,8 +9,8 @@ from xds.cli.options import Inputs, load, with_inputs
 from xds.cli.printing import text
 from xds.cli.reading import NOTHING_READ, count_objects
 from xds.model.problem import Problem, Severity
+from xds.translate.lint import lint
 from xds.translate.problems import all_problems
-from xds.translate.slips import slips
 from xds.translate.topology import demand_for_unknown_zones
 
 
@@ -22,7 +22,7 @@ def command(
     """List every problem in the objects. Exits 1 if there is an error."""
     loaded = load(inputs)
     graph = loaded.graph
-    checks = (all_problems, slips, demand_for_unknown_zones)
+    checks = (all_problems, lint, demand_for_unknown_zones)
     found = [problem for check in checks for problem in graph.derive(check)]
     problems = [*loaded.problems, *loaded.located(found)]
     objects = count_objects(graph)

@@ -15,10 +15,10 @@ from xds.cli.explain_table import print_explanation
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import print_json, text, warn
 from xds.cli.reading import read
-from xds.model.explanation import Explanation, Question
+from xds.explain.explanation_model import Explanation, Question
+from xds.explain.explanations import explain
+from xds.explain.subjects import Unknown
 from xds.model.resource import ResourceType
-from xds.snapshots.explanations import explain
-from xds.snapshots.subjects import Unknown
 
 _TIMEOUT = 60  # seconds
 
@@ -29,7 +29,7 @@ class Output(StrEnum):
     XDS = "xds"
 
 
-class _Refusal(msgspec.Struct):
+class _ErrorReply(msgspec.Struct):
     error: str
 
 
@@ -107,10 +107,10 @@ def _ask(server: str, question: Question, proxy: str, with_bytes: bool) -> Expla
         try:
             with urlopen(url, timeout=_TIMEOUT) as response:
                 return msgspec.json.decode(response.read(), type=Explanation)
-        except HTTPError as refusal:
-            if refusal.headers.get_content_type() != "application/json":
-                fail(f"{base} answered {refusal.code}; is it a ready zonewise's admin address?")
-            fail(text(msgspec.json.decode(refusal.read(), type=_Refusal).error).plain)
+        except HTTPError as reply:
+            if reply.headers.get_content_type() != "application/json":
+                fail(f"{base} answered {reply.code}; is it a ready zonewise's admin address?")
+            fail(text(msgspec.json.decode(reply.read(), type=_ErrorReply).error).plain)
     except (HTTPException, msgspec.DecodeError):
         fail(f"{base} is not the admin address of a zonewise server")
     except (OSError, ValueError) as error:

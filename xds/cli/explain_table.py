@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from xds.cli.printing import console, print_table, table, text
+from xds.explain.explanation_model import DemandUsed, Explained, Explanation, Group, ZoneShare
 from xds.model.backend import Endpoint
-from xds.model.explanation import DemandUsed, Explained, Explanation, Group, ZoneShare
 
 _MOST_ADDRESSES = 6  # of a group in one zone
 

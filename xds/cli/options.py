@@ -11,11 +11,11 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from xds.graph.graph import Graph
+from xds.graph.view import Change
 from xds.model.policy import Mode
 from xds.model.problem import Problem
 from xds.model.settings import Settings
-from xds.model.view import Change
-from xds.reconcile.graph import Graph
 from xds.sources.files import Catalog
 from xds.sources.kubernetes.errors import ClusterError
 from xds.sources.kubernetes.scope import Scope

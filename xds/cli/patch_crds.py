@@ -20,7 +20,7 @@ def command(
     ] = False,
 ) -> None:
     """Add `failover` to the backendRefs of the cluster's HTTPRoute and GRPCRoute CRDs."""
-    from xds.sources.kubernetes.failover import patch_crds
+    from xds.controller.crd_patch import patch_crds
 
     try:
         outcomes = asyncio.run(patch_crds(kubeconfig, dry_run))

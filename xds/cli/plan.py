@@ -11,10 +11,10 @@ from typer import Argument, BadParameter, Option
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import console, print_json, print_table, table, text, warn
 from xds.cli.reading import read
-from xds.model.plan import BackendPlan, Plan, Scenario
+from xds.explain.plan_model import BackendPlan, Plan, Scenario
+from xds.explain.plans import plan
+from xds.explain.subjects import Unknown
 from xds.model.policy import Mode
-from xds.snapshots.plans import plan
-from xds.snapshots.subjects import Unknown
 
 _LARGEST = 1e12
 

@@ -2,9 +2,9 @@
 
 from xds.cli.options import Inputs, fail, load
 from xds.cli.printing import report
+from xds.graph.graph import Graph
+from xds.graph.view import View
 from xds.kube.kinds import KINDS
-from xds.model.view import View
-from xds.reconcile.graph import Graph
 
 NOTHING_READ = "found no object of a kind that zonewise reads"
 

@@ -14,7 +14,7 @@ THIN = (1, 5, 6)
 
 _GLANCE_SECONDS = 0.4
 _MEASURE_SECONDS = 2
-_PATIENCE_SECONDS = 40
+_TIMEOUT_SECONDS = 40
 
 
 class Place(StrEnum):
@@ -42,7 +42,7 @@ class Scene:
 
 def play(stage: Stage, scene: Scene) -> Outcome:
     failed_before = len(stage.failures)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     scene.act(stage)
     while time.monotonic() < deadline:
         outcome = _measure(stage, _GLANCE_SECONDS, failed_before)

@@ -120,7 +120,7 @@ class HealthCheck(OurFields, frozen=True, kw_only=True):
     passive: Annotated[PassiveCheck, doc("Ejection by the fate of requests.")] = PassiveCheck()
 
 
-class Retry(OurFields, frozen=True, kw_only=True):
+class RetrySpec(OurFields, frozen=True, kw_only=True):
     attempts: Annotated[
         Annotated[int, Meta(ge=0, le=MAX_RETRIES)] | None,
         doc("Retries after the first try. 0 turns them off. 7 by default."),
@@ -178,7 +178,7 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
         doc("A priority spills once its healthy share times this is under 100. 140 by default."),
     ] = None
     health_check: Annotated[HealthCheck, doc("When a proxy drops an endpoint.")] = HealthCheck()
-    retry: Annotated[Retry, doc("Retries of requests that reached no backend.")] = Retry()
+    retry: Annotated[RetrySpec, doc("Retries of requests that reached no backend.")] = RetrySpec()
     connect_timeout: Annotated[
         Duration | None, doc("TLS included. By default 500ms for pods without TLS, else 2s.")
     ] = None

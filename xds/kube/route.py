@@ -138,7 +138,7 @@ class Timeouts(SpecFields, frozen=True, kw_only=True):
     backend_request: Duration | None = None
 
 
-class Retry(SpecFields, frozen=True, kw_only=True):
+class HttpRouteRetry(SpecFields, frozen=True, kw_only=True):
     codes: Annotated[tuple[Annotated[int, Meta(ge=400, le=599)], ...], Meta(max_length=200)] = ()
     attempts: _Int32 | None = None
     backoff: Duration | None = None
@@ -154,7 +154,7 @@ class RuleSpec(SpecFields, frozen=True, kw_only=True):
 class HttpRule(RuleSpec, frozen=True, kw_only=True):
     matches: Annotated[tuple[HttpMatch, ...], _UP_TO_64] = ()
     timeouts: Timeouts = Timeouts()
-    retry: Retry | None = None
+    retry: HttpRouteRetry | None = None
 
 
 class GrpcRule(RuleSpec, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from unicodedata import normalize
 
-_LONGEST = 100  # comparing is quadratic, and nothing longer is a slip of the keyboard
+_LONGEST = 100  # comparing is quadratic, and nothing longer is a typo
 
 
 def nearest(word: str, names: Iterable[str], likeness: float = 0.6) -> str | None:

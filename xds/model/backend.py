@@ -1,10 +1,16 @@
 """Backends, their endpoints, and the order in which they stand in for each other."""
 
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xds.model.location import Location
 from xds.model.policy import Policy
 from xds.model.ref import Ref
+
+T = TypeVar("T")
 
 
 class BackendName(Struct, frozen=True, cache_hash=True):
@@ -53,3 +59,24 @@ class Pool(Struct, frozen=True):
     @property
     def backends(self) -> tuple[Backend, ...]:
         return (self.primary, *(backup for tier in self.backups for backup in tier))
+
+
+def variant(pool: Pool, change: Callable[[BackendName, Endpoint], Endpoint]) -> Pool:
+    """The pool as it would be if its endpoints were otherwise."""
+
+    def changed(backend: Backend) -> Backend:
+        endpoints = tuple([change(backend.name, endpoint) for endpoint in backend.endpoints])
+        return replace(backend, endpoints=endpoints)
+
+    backups = tuple(tuple(map(changed, tier)) for tier in pool.backups)
+    return replace(pool, primary=changed(pool.primary), backups=backups)
+
+
+def locality_sub_zone(backend: str, sub_zone: str) -> str:
+    """What an assignment puts in a locality's `sub_zone`, so that load reports name the backend."""
+    return f"{backend}/{sub_zone}" if sub_zone else backend
+
+
+def backend_in(label: str, backends: Mapping[str, T]) -> T | None:
+    """Reads `locality_sub_zone` back. A sub-zone is a label's value, and so has no slash."""
+    return backends.get(label) or backends.get(label.rpartition("/")[0])

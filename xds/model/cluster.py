@@ -56,7 +56,7 @@ class Tuning(Struct, frozen=True, cache_hash=True):
     probe: Probe | None = None
 
 
-class Retry(Struct, frozen=True):
+class RetryPolicy(Struct, frozen=True):
     attempts: int = 7
     backoff: float = 0.005
     per_try_timeout: float | None = None
@@ -73,7 +73,7 @@ class HashKey(Struct, frozen=True):
 class Handling(Struct, frozen=True, cache_hash=True):
     """The settings that Envoy has on the route."""
 
-    retry: Retry = Retry()
+    retry: RetryPolicy = RetryPolicy()
     hash_key: HashKey | None = None
 
 

@@ -13,7 +13,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     cache_entries: int = 2_000_000
 
 
-class Refusal(Exception):
+class StreamError(Exception):
     """Ends a client's stream, with a message for whoever reads that client's log."""
 
     def __init__(self, reason: str, message: str) -> None:
@@ -21,14 +21,14 @@ class Refusal(Exception):
         self.reason = reason  # one of a fixed few, so it can label a metric
 
 
-class OverLimit(Refusal):
+class OverLimit(StreamError):
     pass
 
 
-class Malformed(Refusal):
+class Malformed(StreamError):
     def __init__(self, message: str) -> None:
         super().__init__("malformed", message)
 
 
-class Forbidden(Refusal):
+class Forbidden(StreamError):
     pass

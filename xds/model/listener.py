@@ -11,7 +11,7 @@ class Tls(Struct, frozen=True):
     client_optional: bool = False
 
 
-class Site(Struct, frozen=True, cache_hash=True):
+class FilterChain(Struct, frozen=True, cache_hash=True):
     """The Gateway listeners behind one filter chain and one route configuration.
 
     That is all the HTTP listeners of a port, or one HTTPS listener.

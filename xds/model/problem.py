@@ -18,6 +18,13 @@ class Problem(Struct, frozen=True):
     field: str = ""  # such as spec.rules[0].backendRefs[1].port
     origin: str = ""  # such as routes.yaml:12
     severity: Severity = Severity.ERROR
+    # For status: the type of the condition that it bears on, and the reason to give there.
+    condition: str = ""
+    reason: str = ""
+
+    def about(self, subject: Ref) -> "Problem":
+        """As `check` and the page list it."""
+        return Problem(self.cause, subject, self.field, self.origin, self.severity)
 
     def __str__(self) -> str:
         parts = (self.origin, self.subject, self.field, self.cause)

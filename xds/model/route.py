@@ -100,18 +100,18 @@ class Filters(Struct, frozen=True, cache_hash=True):
         )
 
 
-class Retry(Struct, frozen=True):
+class RuleRetry(Struct, frozen=True):
     codes: tuple[int, ...]
     attempts: int
     backoff: float | None
 
 
-class Patience(Struct, frozen=True, cache_hash=True):
+class RequestPolicy(Struct, frozen=True, cache_hash=True):
     """How long and how often a request is tried. Seconds; 0 is for ever and None the default."""
 
     request: float | None = None
     attempt: float | None = None
-    retry: Retry | None = None
+    retry: RuleRetry | None = None
 
 
 class Share(Struct, frozen=True):
@@ -126,5 +126,5 @@ class Rule(Struct, frozen=True):
     name: str
     matches: tuple[Match, ...]
     shares: tuple[Share, ...]  # at least one, and none of weight 0
-    patience: Patience = Patience()
+    patience: RequestPolicy = RequestPolicy()
     failure_status: int = 500

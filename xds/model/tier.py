@@ -15,6 +15,7 @@ class Part(Struct, frozen=True):
     origin: str  # the object or flag that decided it
     backup: bool = False
     widened: bool = False  # reaches farther than its policy prefers
+    own_reason: str = ""  # of a backup: `reason` without the words on why it stands in
 
 
 Row = list[Part]  # a tier in the making

@@ -1,6 +1,5 @@
 """Requests as proxies report them."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -28,15 +27,6 @@ class Flow(Struct, frozen=True, cache_hash=True):
     source: Location  # a region and a zone, empty where unknown
     destination: Location
     balanced: bool  # it comes by Balanced routes
-
-
-@dataclass(slots=True)
-class Count:
-    """Only grows."""
-
-    requests: int = 0
-    errors: int = 0
-    updated_at: float = 0.0
 
 
 class Summary(Struct, frozen=True):

@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from xds.model.backend import BackendName, Endpoint, Pool
+from xds.model.backend import BackendName, Endpoint, Pool, variant
 from xds.model.ramp import Ramp
 from xds.model.tier import Part, Row
-from xds.priority.variants import variant
 
 Progress = dict[tuple[BackendName, str], float]
 
@@ -74,9 +73,10 @@ def _merge(pool: Pool, blend: list[tuple[float, Row]], progress: Progress) -> Ro
         if (name, zone) in progress:
             policy = policies[name]
             reason = f"coming back: {progress[name, zone]:.0%} of rampUp {policy.ramp_up:g}s"
-            part = replace(part, reason=reason, origin=policy.origin("ramp_up"))
+            part = replace(part, reason=reason, own_reason=reason, origin=policy.origin("ramp_up"))
         else:
             origin = policies[next(iter(progress))[0]].origin("ramp_up")
-            part = replace(part, reason=f"serves while {awaited} comes back", origin=origin)
+            reason = f"serves while {awaited} comes back"
+            part = replace(part, reason=reason, own_reason=reason, origin=origin)
         merged.append(replace(part, endpoints=tuple(endpoints), share=share * len(endpoints)))
     return merged

@@ -5,15 +5,14 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from xds.model.backend import Backend, BackendName, Pool
+from xds.model.backend import Backend, BackendName, Pool, variant
 from xds.model.demand import Demand
 from xds.model.location import Location
 from xds.model.ramp import Ramp
-from xds.model.tier import Row, Tier
+from xds.model.tier import Part, Row, Tier
 from xds.priority.balanced import balanced_rows
 from xds.priority.groups import groups, reachable, readiness
 from xds.priority.ramp import ramped
-from xds.priority.variants import variant
 
 Demands = Mapping[BackendName, Demand]
 
@@ -32,10 +31,8 @@ def prioritize(
 
     rows = stack(pool)
     if not rows:
-        rows = [
-            [replace(part, reason=f"{part.reason}; terminating, as none is ready") for part in row]
-            for row in stack(_last_resort(pool))
-        ]
+        why = "terminating, as none is ready"
+        rows = [[_also(part, why) for part in row] for row in stack(_last_resort(pool))]
     elif ramps and (first := ramped(pool, ramps, rows[0], stack)):
         rows = list(_without_repeats([first, *rows]))
     return tuple([Tier(tuple(row)) for row in rows])
@@ -65,8 +62,7 @@ def _rows(pool: Pool, proxy: Location, demands: Demands) -> list[Row]:
         )
         origin = policy.origin("below_ready_percent")
         called_up = [
-            [replace(part, reason=f"{part.reason}; {why}", origin=origin) for part in row]
-            for row in backups.pop(0)
+            [replace(_also(part, why), origin=origin) for part in row] for row in backups.pop(0)
         ]
         primary = [
             _by_size(own) + _by_size(extra)
@@ -91,12 +87,18 @@ def _backup_rows(
                     reason=f"{why}; {part.reason}",
                     origin=named_by if named_by == part.origin else f"{named_by}; {part.origin}",
                     backup=True,
+                    own_reason=part.reason,
                 )
                 for weight, row in present
                 for part in row
             ]
         )
     return rows
+
+
+def _also(part: Part, why: str) -> Part:
+    own = part.own_reason and f"{part.own_reason}; {why}"
+    return replace(part, reason=f"{part.reason}; {why}", own_reason=own)
 
 
 def _by_size(row: Row) -> Row:

@@ -1,1 +1,1 @@
-"""Which objects changed, and so which resources are stale."""
+"""Turns changes into paced rounds of pushes."""

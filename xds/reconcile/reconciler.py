@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 
+from xds.graph.graph import Graph
+from xds.graph.view import Change
 from xds.kube.core import EndpointSlice
-from xds.model.view import Change
-from xds.reconcile.graph import Graph
 from xds.reconcile.pacer import Pacer
 from xds.snapshots.cache import SnapshotCache
 

@@ -11,7 +11,15 @@ from envoy_data_plane.envoy.type.matcher.v3 import RegexMatchAndSubstitute
 from envoy_data_plane.google.protobuf import Any
 
 from xds.model.cluster import Handling
-from xds.model.route import Cors, FieldMatch, HeaderEdits, PathEdit, Patience, Redirect, Rewrite
+from xds.model.route import (
+    Cors,
+    FieldMatch,
+    HeaderEdits,
+    PathEdit,
+    Redirect,
+    RequestPolicy,
+    Rewrite,
+)
 from xds.render.match import fraction, regex, string_match, wildcard
 from xds.render.retry import hash_policy, retry_policy
 
@@ -88,14 +96,14 @@ def mirroring(cluster: str, share: float) -> bytes:
 
 
 @lru_cache(maxsize=_CACHED)
-def persistence(handling: Handling, patience: Patience) -> bytes:
+def persistence(handling: Handling, request_policy: RequestPolicy) -> bytes:
     """Fields of a RouteAction: its timeouts, its retries, and the hash."""
     action = rds.RouteAction(hash_policy=hash_policy(handling))
     policy = retry_policy(handling.retry)
-    if patience.retry or handling.retry.attempts or handling.retry.per_try_timeout:
+    if request_policy.retry or handling.retry.attempts or handling.retry.per_try_timeout:
         action.retry_policy = policy
-    timeout = patience.request
-    if retry := patience.retry:
+    timeout = request_policy.request
+    if retry := request_policy.retry:
         conditions = [*policy.retry_on.split(","), "reset"]
         conditions += ["retriable-status-codes"] if retry.codes else []
         policy.retry_on = ",".join(dict.fromkeys(conditions))
@@ -103,11 +111,11 @@ def persistence(handling: Handling, patience: Patience) -> bytes:
         policy.num_retries = retry.attempts
         if retry.backoff:
             policy.retry_back_off = rds.RetryPolicyRetryBackOff(base_interval=_span(retry.backoff))
-        if patience.attempt is not None:
-            policy.per_try_timeout, timeout = _span(patience.attempt), timeout or 0
-    elif patience.attempt is not None:
+        if request_policy.attempt is not None:
+            policy.per_try_timeout, timeout = _span(request_policy.attempt), timeout or 0
+    elif request_policy.attempt is not None:
         # With one request to a backend the shorter limit holds, over the whole response.
-        timeout = min(filter(None, (timeout, patience.attempt)), default=0)
+        timeout = min(filter(None, (timeout, request_policy.attempt)), default=0)
     if timeout is not None:
         action.timeout = _span(timeout)
     return bytes(action)

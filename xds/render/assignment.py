@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import gcd
 
+from xds.model.backend import locality_sub_zone
 from xds.model.resource import Resource, version_of
 from xds.model.tier import Tier
 from xds.render.wire import integer, nested, text
@@ -53,7 +54,7 @@ def _localities(tier: Tier, priority: int) -> list[bytes]:
             )
         for (region, zone, sub_zone), encoded in placed.items():
             # The same in every mode, because a change of locality closes connections.
-            key = (region, zone, f"{backend}/{sub_zone}" if sub_zone else backend)
+            key = (region, zone, locality_sub_zone(backend, sub_zone))
             members.setdefault(key, [label]).extend(encoded)
             totals[key] = totals.get(key, 0) + weight * len(encoded)
     return [

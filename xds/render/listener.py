@@ -15,7 +15,7 @@ from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager i
 from envoy_data_plane.envoy.extensions.transport_sockets.tls import v3 as tls
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.listener import KeyPair, Site, Tls
+from xds.model.listener import FilterChain, KeyPair, Tls
 from xds.model.proxy import Binding
 from xds.model.resource import Resource, version_of
 from xds.render.action import CORS_FILTER
@@ -24,21 +24,25 @@ from xds.render.callouts import idle_filters
 
 
 def listener(
-    name: str, sites: Sequence[Site], binding: Binding, extra: bytes, clusters: frozenset[str]
+    name: str,
+    chains: Sequence[FilterChain],
+    binding: Binding,
+    extra: bytes,
+    clusters: frozenset[str],
 ) -> Resource:
-    """The sites share a port. `extra` holds further fields for each connection manager."""
+    """The chains share a port. `extra` holds further fields for each connection manager."""
     address = core.SocketAddress(
         address=binding.address or "0.0.0.0",
-        port_value=sites[0].port + binding.port_offset,
+        port_value=chains[0].port + binding.port_offset,
         ipv4_compat=binding.address == "::",
     )
     message = lds.Listener(
         name=name,
         address=core.Address(socket_address=address),
         per_connection_buffer_limit_bytes=32 << 10,
-        filter_chains=[_filter_chain(site, extra) for site in sites],
+        filter_chains=[_filter_chain(chain, extra) for chain in chains],
     )
-    if sites[0].tls:
+    if chains[0].tls:
         inspector = lds.ListenerFilter(
             name="envoy.filters.listener.tls_inspector", typed_config=Any.pack(TlsInspector())
         )
@@ -64,29 +68,29 @@ def secret(name: str, content: KeyPair | bytes) -> Resource:
     return Resource(name, version_of(name.encode() + public), bytes(message))
 
 
-def _filter_chain(site: Site, extra: bytes) -> lds.FilterChain:
-    manager = Any.pack(_connection_manager(site))
+def _filter_chain(chain: FilterChain, extra: bytes) -> lds.FilterChain:
+    manager = Any.pack(_connection_manager(chain))
     manager.value += extra
     network_filter = lds.Filter(
         name="envoy.filters.network.http_connection_manager", typed_config=manager
     )
-    chain = lds.FilterChain(name=site.name, filters=[network_filter])
-    if site.tls:
-        server_names = [hostname for _, hostname in site.listeners if hostname != "*"]
-        chain.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
-        chain.transport_socket = core.TransportSocket(
-            name="envoy.transport_sockets.tls", typed_config=Any.pack(_tls_context(site.tls))
+    message = lds.FilterChain(name=chain.name, filters=[network_filter])
+    if chain.tls:
+        server_names = [hostname for _, hostname in chain.listeners if hostname != "*"]
+        message.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
+        message.transport_socket = core.TransportSocket(
+            name="envoy.transport_sockets.tls", typed_config=Any.pack(_tls_context(chain.tls))
         )
-        chain.transport_socket_connect_timeout = timedelta(seconds=15)
-    return chain
+        message.transport_socket_connect_timeout = timedelta(seconds=15)
+    return message
 
 
-def _connection_manager(site: Site) -> hcm.HttpConnectionManager:
+def _connection_manager(chain: FilterChain) -> hcm.HttpConnectionManager:
     slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
     underscores = core.HttpProtocolOptionsHeadersWithUnderscoresAction
     return hcm.HttpConnectionManager(
-        stat_prefix=f"{'https' if site.tls else 'http'}_{site.port}",
-        rds=hcm.Rds(route_config_name=site.name, config_source=ads_source()),
+        stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
+        rds=hcm.Rds(route_config_name=chain.name, config_source=ads_source()),
         http_filters=[
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
             *idle_filters(),

@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.retry.priority.previous_priorities.v3 imp
 )
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import Handling, Retry
+from xds.model.cluster import Handling, RetryPolicy
 
 # No backend can have processed a request that failed in one of these ways.
 _UNSEEN = ("connect-failure", "refused-stream", "reset-before-request")
@@ -25,7 +25,7 @@ _HOSTS = "envoy.retry_host_predicates.previous_hosts"
 _HOST_PICKS = 5
 
 
-def retry_policy(retry: Retry) -> rds.RetryPolicy:
+def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
     per_try = None if retry.per_try_timeout is None else timedelta(seconds=retry.per_try_timeout)
     return rds.RetryPolicy(
         retry_on=_retry_on(retry),
@@ -40,7 +40,7 @@ def retry_policy(retry: Retry) -> rds.RetryPolicy:
     )
 
 
-def call_retry_policy(retry: Retry, timeout: float) -> core.RetryPolicy:
+def call_retry_policy(retry: RetryPolicy, timeout: float) -> core.RetryPolicy:
     """The same for the calls that Envoy itself makes, which have a message type of their own."""
     # Envoy also times each try out at the longest backoff, which unset is ten times the base.
     longest = max(retry.backoff, retry.per_try_timeout or timeout)
@@ -73,7 +73,7 @@ def hash_policy(handling: Handling) -> list[rds.RouteActionHashPolicy]:
     return [*policies, rds.RouteActionHashPolicy(connection_properties=address)]
 
 
-def _retry_on(retry: Retry) -> str:
+def _retry_on(retry: RetryPolicy) -> str:
     return ",".join([*_UNSEEN, *(_CONDITIONS[name] for name in retry.also_on)])
 
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from xds.model.limits import Limits, OverLimit
 from xds.model.proxy import Proxy
 from xds.model.resource import Resource, ResourceType
-from xds.model.tally import Tally
 from xds.protocol.requests import Request
 from xds.protocol.responses import Responses
 from xds.protocol.stream import Rejection, Stream
+from xds.server.counters import Counters
 from xds.server.gate import Context
-from xds.server.turnstile import Turnstile
+from xds.server.semaphore import WeightedSemaphore
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.snapshot import NodeSnapshot
 
@@ -30,11 +30,13 @@ class Shared:
 
     cache: SnapshotCache
     limits: Limits
-    tally: Tally
+    counters: Counters
     changed_at: Callable[[], float]  # when the change now being published came in
     responses: Responses = field(default_factory=Responses)
-    large_writes: Turnstile = field(default_factory=lambda: Turnstile(32 << 20))  # bytes
-    first_reads: Turnstile = field(default_factory=lambda: Turnstile(64))
+    large_writes: WeightedSemaphore = field(
+        default_factory=lambda: WeightedSemaphore(32 << 20)
+    )  # bytes
+    first_reads: WeightedSemaphore = field(default_factory=lambda: WeightedSemaphore(64))
 
 
 class Connection:
@@ -70,16 +72,16 @@ class Connection:
 
     async def write(self, context: Context) -> None:
         loop = asyncio.get_running_loop()
-        stream, tally = self.stream, self._shared.tally
+        stream, counters = self.stream, self._shared.counters
         while True:
             # Asked even when nothing is owed, since only that clears a deadline that has passed.
             if response := stream.respond(now := time.monotonic()):
                 size = len(response.body)
-                tally.responses += 1
-                tally.response_bytes += size
+                counters.responses += 1
+                counters.response_bytes += size
                 self._allowance += 1
                 if self._behind_since:
-                    tally.pushed(now - self._behind_since)
+                    counters.pushed(now - self._behind_since)
                     self._behind_since = 0.0
                 if size < _LARGE_RESPONSE:
                     await context.write(response.encode())
@@ -124,7 +126,7 @@ class Connection:
             raise OverLimit("rate", f"over {rate} requests a second on one stream")
 
     def _rejected(self, rejection: Rejection) -> None:
-        self._shared.tally.rejections[rejection.kind.label] += 1
+        self._shared.counters.rejections[rejection.kind.label] += 1
         repeated = self.last_rejection and self.last_rejection[1] == rejection
         self.last_rejection = (time.time(), rejection)
         if not repeated:
@@ -132,7 +134,7 @@ class Connection:
             log.warning("proxy %r rejected %s %s: %r", self.proxy.id, kind, version, message)
 
     def _forbidden(self, names: frozenset[str]) -> None:
-        self._shared.tally.refusals["namespace"] += len(names)
+        self._shared.counters.refusals["namespace"] += len(names)
         log.warning(
             "refused proxy %r %d names outside its certificate's namespaces, such as %r",
             self.proxy.id,

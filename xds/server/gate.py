@@ -10,8 +10,8 @@ from cryptography import x509
 from msgspec import Struct
 
 from xds.model.identity import DOMAIN, Identity
-from xds.model.limits import Forbidden, Limits, OverLimit, Refusal
-from xds.model.tally import Tally
+from xds.model.limits import Forbidden, Limits, OverLimit, StreamError
+from xds.server.counters import Counters
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class Rpc(Struct, frozen=True):
     """A method on raw bytes. Its handler reads and writes through the context.
 
     A unary method is the same on the wire as a stream with one message each way.
-    The handler may raise a Refusal, which is logged, counted and told to the client.
+    The handler may raise a StreamError, which is logged, counted and told to the client.
     """
 
     path: str  # /package.Service/Method
@@ -47,11 +47,13 @@ def anyone(identity: Identity) -> bool:
 class Gate(grpc.GenericRpcHandler):
     """The server's only handler, so there is no way to register a method around it."""
 
-    def __init__(self, rpcs: Mapping[str, Rpc], tls: bool, limits: Limits, tally: Tally) -> None:
+    def __init__(
+        self, rpcs: Mapping[str, Rpc], tls: bool, limits: Limits, counters: Counters
+    ) -> None:
         self._rpcs = rpcs
         self._tls = tls
         self._limits = limits
-        self._tally = tally
+        self._counters = counters
         self._open = dict.fromkeys(rpcs, 0)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
@@ -62,10 +64,10 @@ class Gate(grpc.GenericRpcHandler):
         async def behaviour(_: object, context: Context) -> None:
             try:
                 await self._admit(rpc, context)
-            except Refusal as refusal:
-                self._tally.refusals[refusal.reason] += 1
-                log.warning("refused %s on %s: %s", context.peer(), rpc.path, refusal)
-                await context.abort(_status(refusal), str(refusal))
+            except StreamError as error:
+                self._counters.refusals[error.reason] += 1
+                log.warning("refused %s on %s: %s", context.peer(), rpc.path, error)
+                await context.abort(_status(error), str(error))
 
         return grpc.stream_stream_rpc_method_handler(behaviour)
 
@@ -86,10 +88,10 @@ class Gate(grpc.GenericRpcHandler):
             self._open[rpc.path] -= 1
 
 
-def _status(refusal: Refusal) -> grpc.StatusCode:
-    if isinstance(refusal, Forbidden):
+def _status(error: StreamError) -> grpc.StatusCode:
+    if isinstance(error, Forbidden):
         return grpc.StatusCode.PERMISSION_DENIED
-    if isinstance(refusal, OverLimit):
+    if isinstance(error, OverLimit):
         return grpc.StatusCode.RESOURCE_EXHAUSTED
     return grpc.StatusCode.INVALID_ARGUMENT
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential_jitter
 
 from xds.model.resource import Resource
-from xds.model.tally import Tally
 from xds.protocol.hook import WrongAnswer, hook_request, hook_result
+from xds.server.counters import Counters
 from xds.server.tls import TlsError, client_credentials
 from xds.snapshots.amendments import Amendment, Amendments
 
@@ -35,10 +35,10 @@ class HookConfig(Struct, frozen=True, kw_only=True):
 
 
 class Hook:
-    def __init__(self, config: HookConfig, tally: Tally, publish: Callable[[], None]) -> None:
+    def __init__(self, config: HookConfig, counters: Counters, publish: Callable[[], None]) -> None:
         self.amendments = Amendments(config.node_fields, self._ask)
         self._config = config
-        self._tally = tally
+        self._counters = counters
         self._publish = publish
         self._places = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._asking: weakref.WeakKeyDictionary[Amendment, asyncio.Task[None]]
@@ -104,7 +104,7 @@ class Hook:
         except WrongAnswer as error:
             self._failed("invalid", own, str(error))
             return own
-        self._tally.hook_calls["ok"] += 1
+        self._counters.hook_calls["ok"] += 1
         return result
 
     def _resolve(self, wanted: weakref.ref[Amendment], result: Resource | None = None) -> None:
@@ -114,7 +114,7 @@ class Hook:
             self._publish()
 
     def _failed(self, outcome: str, own: Resource, cause: str) -> None:
-        self._tally.hook_calls[outcome] += 1
+        self._counters.hook_calls[outcome] += 1
         if cause != self._complaint:
             self._complaint = cause
             log.warning("the hook failed for %r, which is served unchanged: %s", own.name, cause)

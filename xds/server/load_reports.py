@@ -3,10 +3,10 @@
 import asyncio
 import time
 
+from xds.load.demand import LiveDemand
 from xds.model.identity import Identity
 from xds.model.limits import Limits
 from xds.protocol.load_reports import ask_for_reports, read_report
-from xds.reconcile.demand import LiveDemand
 from xds.server.discovery import authorize
 from xds.server.gate import Context, Rpc, proxies
 
@@ -44,4 +44,4 @@ class LoadReports:
                 del data, readings, _
                 await asyncio.sleep(_LEAST_PAUSE)
         finally:
-            self._demand.ledger.forget(reporter)
+            self._demand.store.forget(reporter)

@@ -8,10 +8,10 @@ import time
 import grpc
 import msgspec
 
+from xds.load.demand import LiveDemand
 from xds.model.address import Address
 from xds.model.identity import PEER_NAME, Identity
 from xds.model.traffic import Summary
-from xds.reconcile.demand import LiveDemand
 from xds.server.gate import Context, Rpc, peers
 from xds.server.tls import Certificates
 

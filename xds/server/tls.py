@@ -10,7 +10,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
-from xds.model.tally import Tally
+from xds.server.counters import Counters
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,9 @@ class TlsFiles(Struct, frozen=True):
 
 
 class Certificates:
-    def __init__(self, files: TlsFiles, tally: Tally) -> None:
+    def __init__(self, files: TlsFiles, counters: Counters) -> None:
         self._files = files
-        self._tally = tally
+        self._counters = counters
         self._stamp = self._read_stamp()
         self._cert, self._key, self._ca = _load(files)
 
@@ -67,10 +67,10 @@ class Certificates:
             self._cert, self._key, self._ca = _load(self._files)
         except TlsError as error:
             # Also the state between the writes of a certificate and of its key.
-            self._tally.certificate_reloads["failed"] += 1
+            self._counters.certificate_reloads["failed"] += 1
             log.warning("keeping the last good certificates: %s", error)
         else:
-            self._tally.certificate_reloads["ok"] += 1
+            self._counters.certificate_reloads["ok"] += 1
             log.info("reloaded the certificates")
 
     def _read_stamp(self) -> list[tuple[int, int, int]] | None:

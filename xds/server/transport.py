@@ -6,18 +6,22 @@ import grpc
 
 from xds.model.address import Address, PortError
 from xds.model.limits import Limits
-from xds.model.tally import Tally
+from xds.server.counters import Counters
 from xds.server.gate import Gate, Rpc
 from xds.server.tls import Certificates
 
 
 class Transport:
     def __init__(
-        self, rpcs: Iterable[Rpc], certificates: Certificates | None, limits: Limits, tally: Tally
+        self,
+        rpcs: Iterable[Rpc],
+        certificates: Certificates | None,
+        limits: Limits,
+        counters: Counters,
     ) -> None:
         self.rpcs = {rpc.path: rpc for rpc in rpcs}
         self._certificates = certificates
-        gate = Gate(self.rpcs, certificates is not None, limits, tally)
+        gate = Gate(self.rpcs, certificates is not None, limits, counters)
         self._server = grpc.aio.server(handlers=[gate], options=_options(limits))
 
     async def start(self, address: Address) -> Address:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from weakref import WeakSet, WeakValueDictionary
 
-from xds.model.cell import Holder
+from xds.graph.cell import Holder
 from xds.model.location import Location
 from xds.model.proxy import Proxy
 from xds.model.resource import Resource

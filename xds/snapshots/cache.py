@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from xds.model.cell import Cells
+from xds.graph.cell import Cells
 from xds.model.limits import Limits, OverLimit
 from xds.model.location import Location
 from xds.model.proxy import Audience

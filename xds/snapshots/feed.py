@@ -5,10 +5,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from xds.model.cell import Cells, Held
+from xds.graph.cell import Cells, Held
 from xds.model.proxy import Audience
 from xds.model.resource import Resource, ResourceType
-from xds.snapshots import catalog
+from xds.resources import catalog
 from xds.snapshots.amendments import Amendment, Amendments
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from xds.model.proxy import Audience, Proxy
 from xds.model.resource import Resource, ResourceType
+from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
-from xds.snapshots.catalog import audience_for
 from xds.snapshots.feed import Feed, FeedKey
 from xds.translate.locations import locate
 

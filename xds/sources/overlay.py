@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from xds.model.view import Change
+from xds.graph.view import Change
 from xds.sources.source import Emit
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from xds.graph.view import Change
 from xds.model.problem import Problem
-from xds.model.view import Change
 
 Emit = Callable[[Sequence[Change]], None]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from xds.graph.view import View
 from xds.kube.backend import Backend, EnvoyGatewayBackend
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
@@ -11,7 +12,6 @@ from xds.kube.policy import LocalityPolicy
 from xds.model.backend import BackendName
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.backend_tls import Verdict, inline_tls, tls_targets, tls_verdict
 from xds.translate.backends import Unresolved
 from xds.translate.callouts import callout_faults, callout_targets
@@ -38,7 +38,7 @@ def backend_problems(view: View) -> list[Problem]:
         found += _of_verdict(tls.ref, "spec.validation", tls_verdict(view, tls))
         found += _missing_targets(view, tls.ref, tls_targets(tls))
     for callout in view.all(CalloutPolicy):
-        found += [fault.problem(callout.ref) for fault in callout_faults(view, callout)]
+        found += [fault.about(callout.ref) for fault in callout_faults(view, callout)]
         found += _missing_targets(view, callout.ref, callout_targets(callout))
     return list(dict.fromkeys(found))
 
@@ -48,8 +48,8 @@ def _of_backend(view: View, backend: Backend | EnvoyGatewayBackend) -> Iterator[
     if foreign and view.settings.live_cluster and not view.settings.enable_backends:
         return  # it is another controller's, until a route of ours names it
     listed = view.derive(listing, BackendName(backend.ref, 0))
-    for refusal in listed.refusals if listed else ():
-        yield Problem(refusal.cause, backend.ref, refusal.field)
+    for problem in listed.refusals if listed else ():
+        yield problem.about(backend.ref)
     if isinstance(backend, EnvoyGatewayBackend) and (tls := inline_tls(view, backend)):
         yield from _of_verdict(backend.ref, "spec.tls", tls[1])
 

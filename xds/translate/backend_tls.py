@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from xds.graph.view import Index, View
 from xds.kube.backend import EnvoyGatewayBackend, target_ref
 from xds.kube.backend_tls import BackendTLSPolicy, LocalRef, Validation
 from xds.kube.core import Service
 from xds.model.backend import BackendName
 from xds.model.cluster import Tls, Trust
 from xds.model.ref import Ref
-from xds.model.view import Index, View
 from xds.translate.addresses import is_host_name
 from xds.translate.backends import describe
 from xds.translate.gateway.certificates import ca_bundle

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from xds.graph.view import View
 from xds.kube.backend import ENVOY_GATEWAY_GROUP, Backend, EnvoyGatewayBackend, target_ref
 from xds.kube.core import Service
 from xds.kube.policy import GROUP
 from xds.model.backend import BackendName
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.endpoints import find_port, port_called
 from xds.translate.listed import backend_object, listing
 

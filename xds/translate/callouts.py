@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from xds.graph.view import Index, View
 from xds.kube import callout as kube
 from xds.kube.callout import CalloutPolicy
 from xds.kube.duration import seconds
@@ -19,14 +20,14 @@ from xds.model.callout import (
     Purpose,
     Tracing,
 )
+from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.upstream import Backup, Upstream
-from xds.model.view import Index, View
 from xds.translate.backend_tls import Verdict
 from xds.translate.clusters import authority_of, forwarding
 from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.backend_refs import Resolver
-from xds.translate.gateway.faults import ACCEPTED, RESOLVED_REFS, Fault
+from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, field_problem
 from xds.translate.services import backup_tiers, tiers_of
 
 _PREFIX = "callout"
@@ -84,20 +85,20 @@ def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | Non
     return None
 
 
-def callout_faults(view: View, policy: CalloutPolicy) -> Iterator[Fault]:
+def callout_faults(view: View, policy: CalloutPolicy) -> Iterator[Problem]:
     if not _sections(policy):
         # What is left of a misspelt field once the API server has pruned it.
-        yield Fault("spec", f"sets none of {', '.join(Purpose)}", ACCEPTED, "Invalid")
+        yield field_problem("spec", f"sets none of {', '.join(Purpose)}", ACCEPTED, "Invalid")
     for purpose in _sections(policy):
         yield from _resolve(view, policy, purpose)[1]
         for target in callout_targets(policy):
             winner = view.derive(_winners, target).get(purpose)
             if winner is None:
                 message = f"applies to Gateways only, not to {target}"
-                yield Fault(f"spec.{purpose}", message, ACCEPTED, "Invalid")
+                yield field_problem(f"spec.{purpose}", message, ACCEPTED, "Invalid")
             elif winner.key != policy.key:
                 message = f"{winner.ref} is older or first by name, and sets it for {target}"
-                yield Fault(f"spec.{purpose}", message, ACCEPTED, "Conflicted")
+                yield field_problem(f"spec.{purpose}", message, ACCEPTED, "Conflicted")
 
 
 def callout_verdict(view: View, policy: CalloutPolicy) -> Verdict:
@@ -140,7 +141,7 @@ def _upstream(view: View, target: Ref, purpose: Purpose, policy: CalloutPolicy) 
     return structs.replace(_resolve(view, policy, purpose)[0], name=_name(target, purpose))
 
 
-def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Fault]]:
+def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Problem]]:
     """With no valid reference it has no endpoint, so that every call to it fails."""
     section = _sections(policy)[purpose]
     grpc = not (isinstance(section, kube.Authorization) and section.http is not None)

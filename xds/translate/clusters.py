@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from xds.graph.view import View
 from xds.model.backend import BackendName
 from xds.model.cluster import (
     Balancer,
@@ -19,10 +20,9 @@ from xds.model.cluster import (
 )
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
-from xds.model.view import View
 from xds.translate.backend_tls import tls_of
 from xds.translate.backends import describe
-from xds.translate.gateway.sites import client_certificate
+from xds.translate.gateway.filter_chains import client_certificate
 from xds.translate.services import tiers_of
 from xds.translate.tuning import hash_key_of, retry_of, shares_with_backups, tuning_of
 

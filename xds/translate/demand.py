@@ -1,10 +1,10 @@
 """The demand on a Balanced backend: the best that is known of it."""
 
+from xds.graph.view import View
 from xds.kube.core import Node
 from xds.model.backend import Backend
 from xds.model.demand import Basis, Census, Demand
 from xds.model.location import Location
-from xds.model.view import View
 from xds.translate.locations import locate
 
 

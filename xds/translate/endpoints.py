@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import TypeVar
 
+from xds.graph.view import Index, View
 from xds.kube.core import (
     SERVICE_NAME_LABEL,
     EndpointSlice,
@@ -15,7 +16,6 @@ from xds.kube.core import (
 from xds.model.backend import BackendName, Endpoint
 from xds.model.location import Location
 from xds.model.ref import Ref
-from xds.model.view import Index, View
 from xds.translate.locations import locate
 
 _SLICES_BY_SERVICE = Index(

@@ -1,8 +1,8 @@
 """Whether an object may refer to one in another namespace."""
 
+from xds.graph.view import Index, View
 from xds.kube.grant import ReferenceGrant
 from xds.model.ref import Ref
-from xds.model.view import Index, View
 
 _GRANTS_BY_NAMESPACE = Index(ReferenceGrant, lambda grant: [grant.metadata.namespace])
 

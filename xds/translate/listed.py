@@ -2,27 +2,27 @@
 
 from msgspec import Struct
 
+from xds.graph.view import View
 from xds.kube.backend import ENVOY_GATEWAY_BACKEND, Backend, BackendEndpoint, EnvoyGatewayBackend
 from xds.kube.core import Service
 from xds.model.backend import BackendName, Endpoint
 from xds.model.location import Location
+from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.addresses import canonical_ip, is_host_name, is_local, is_socket_path
 from xds.translate.locations import locate
 
 
-class Refusal(Struct, frozen=True):
-    reason: str  # for a route's ResolvedRefs
-    field: str
-    cause: str
-
-
 class Listing(Struct, frozen=True):
-    """One refusal leaves it with no endpoint at all."""
+    """One problem leaves it with no endpoint at all."""
 
     endpoints: tuple[Endpoint, ...] = ()
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[Problem, ...] = ()
+
+
+def address_problem(reason: str, field: str, cause: str) -> Problem:
+    """`reason` is for the ResolvedRefs of the routes that use the backend."""
+    return Problem(cause, field=field, reason=reason)
 
 
 def backend_object(view: View, ref: Ref) -> Backend | EnvoyGatewayBackend | None:
@@ -34,7 +34,7 @@ def backend_object(view: View, ref: Ref) -> Backend | EnvoyGatewayBackend | None
 def listing(view: View, name: BackendName) -> Listing | None:
     """None for a Service of pods, and for what does not exist."""
     entries: dict[str, Endpoint | str] = {}  # by field: the endpoint, or what is wrong with it
-    refusals: list[Refusal] = []
+    refusals: list[Problem] = []
     if name.ref.kind == "Service":
         service = view.get(Service, name.ref.namespace, name.ref.name)
         if service is None or service.spec.type != "ExternalName" or isinstance(name.port, str):
@@ -51,14 +51,14 @@ def listing(view: View, name: BackendName) -> Listing | None:
     settings = view.settings
     if settings.live_cluster and not settings.enable_backends:
         cause = "Backends and ExternalName Services are off in a cluster; see --enable-backends"
-        return Listing(refusals=(Refusal("RefNotPermitted", "", cause),))
+        return Listing(refusals=(address_problem("RefNotPermitted", "", cause),))
     endpoints: dict[tuple[str, int], Endpoint] = {}
     for field, endpoint in entries.items():
         if isinstance(endpoint, str):
-            refusals.append(Refusal("BackendNotFound", field, endpoint))
+            refusals.append(address_problem("BackendNotFound", field, endpoint))
         elif settings.live_cluster and not settings.allow_local_backends and is_local(endpoint):
             cause = f"{endpoint} is local to the proxy, which needs --allow-local-backends"
-            refusals.append(Refusal("RefNotPermitted", field, cause))
+            refusals.append(address_problem("RefNotPermitted", field, cause))
         else:
             endpoints.setdefault((endpoint.address, endpoint.port), endpoint)
     if refusals:
@@ -90,10 +90,10 @@ def _host(host: str, port: int, where: Location) -> Endpoint | str:
     return f"{host!r} is not a host name"
 
 
-def _unsupported(backend: EnvoyGatewayBackend) -> list[Refusal]:
+def _unsupported(backend: EnvoyGatewayBackend) -> list[Problem]:
     found = []
     if backend.spec.type != "Endpoints":
         found.append(("spec.type", f"{backend.spec.type!r} is not supported, only Endpoints"))
     if backend.spec.tls and backend.spec.tls.client_certificate_ref:
         found.append(("spec.tls.clientCertificateRef", "client certificates are not supported"))
-    return [Refusal("UnsupportedProtocol", field, cause) for field, cause in found]
+    return [address_problem("UnsupportedProtocol", field, cause) for field, cause in found]

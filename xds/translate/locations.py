@@ -1,8 +1,8 @@
 """Fills the gaps in a location from the labels of Nodes."""
 
+from xds.graph.view import Index, View
 from xds.kube.core import REGION_LABEL, ZONE_LABEL, Node
 from xds.model.location import Location
-from xds.model.view import Index, View
 
 _NODES_BY_ZONE = Index(Node, lambda node: [node.metadata.labels.get(ZONE_LABEL, "")])
 

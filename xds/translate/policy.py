@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from xds.graph.view import Index, View
 from xds.kube.core import Service
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy, LocalityPolicySpec
 from xds.model.location import Level
 from xds.model.policy import Mode, Policy
 from xds.model.ref import Ref
-from xds.model.view import Index, View
 from xds.translate.targets import locality_targets
 
 _POLICIES_BY_TARGET = Index(LocalityPolicy, locality_targets)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from xds.graph.view import View
 from xds.model.backend import Backend, BackendName, Endpoint, Pool
 from xds.model.cluster import Member
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
-from xds.model.view import View
 from xds.translate.backends import describe
 from xds.translate.endpoints import service_endpoints
 from xds.translate.listed import listing

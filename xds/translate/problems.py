@@ -6,13 +6,13 @@ pod coming or going recomputes nothing here.
 
 from collections.abc import Iterator
 
+from xds.graph.view import Index, View
 from xds.kube.core import EndpointSlice, Service
 from xds.kube.meta import Object
 from xds.kube.policy import GROUP
 from xds.kube.route import FAILOVER_ANNOTATION, GRPCRoute, HTTPRoute
 from xds.kube.spelling import nearest, quoted
 from xds.model.problem import Problem, Severity
-from xds.model.view import Index, View
 from xds.translate.backend_problems import backend_problems
 from xds.translate.endpoints import canonical_address
 from xds.translate.gateway.problems import gateway_problems

@@ -2,12 +2,12 @@
 
 import re
 
+from xds.graph.view import View
 from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service, ServicePort, SlicePort
 from xds.kube.policy import GROUP, BackupRef
 from xds.model.backend import BackendName
 from xds.model.ref import Ref
 from xds.model.upstream import Backup, Upstream
-from xds.model.view import View
 from xds.translate.backends import Unresolved, describe, resolve_backend
 from xds.translate.endpoints import find_port, port_called, slices_of
 from xds.translate.grants import permitted

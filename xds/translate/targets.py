@@ -1,12 +1,12 @@
 """What policies attach to."""
 
+from xds.graph.view import View
 from xds.kube.backend import target_ref
 from xds.kube.core import Service
 from xds.kube.gateway import Gateway
 from xds.kube.kinds import KINDS
 from xds.kube.policy import LocalityPolicy, TargetRef
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.endpoints import slices_of
 from xds.translate.gateway.attachment import get_route
 from xds.translate.listed import backend_object

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from xds.graph.view import View
 from xds.kube.core import REGION_LABEL, ZONE_LABEL, EndpointSlice, Node
 from xds.kube.policy import LocalityPolicy
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem, Severity
-from xds.model.view import View
 
 _OLD_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 _MOST_LISTED = 5

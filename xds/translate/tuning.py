@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from xds.graph.view import View
 from xds.kube.duration import seconds
 from xds.kube.policy import ActiveCheck, LoadBalancer, LocalityPolicySpec
 from xds.model.backend import BackendName
-from xds.model.cluster import Balancer, CheckType, Ejection, HashKey, Probe, Retry, Tuning
+from xds.model.cluster import Balancer, CheckType, Ejection, HashKey, Probe, RetryPolicy, Tuning
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.backends import describe
 from xds.translate.policy import policies_on
 
@@ -40,9 +40,9 @@ def tuning_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | N
     )
 
 
-def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> Retry:
-    said, default = [spec.retry for spec in specs_on(view, route, name.ref, gateway)], Retry()
-    return Retry(
+def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> RetryPolicy:
+    said, default = [spec.retry for spec in specs_on(view, route, name.ref, gateway)], RetryPolicy()
+    return RetryPolicy(
         attempts=_first((x.attempts for x in said), default.attempts),
         backoff=_time((x.backoff for x in said), default.backoff),
         per_try_timeout=_time((x.per_try_timeout for x in said), None),

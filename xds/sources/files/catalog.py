@@ -7,10 +7,10 @@ from os import PathLike, fspath, sep
 
 from msgspec.structs import replace
 
+from xds.graph.view import Change
 from xds.kube.meta import Object
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.model.view import Change
 from xds.sources.files.content import Content, Manifest, read_content
 from xds.sources.files.layout import STDIN, is_under, survey
 from xds.sources.files.limits import MAX_FILE_BYTES

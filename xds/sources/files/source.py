@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
+from xds.graph.view import Change
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import Change
 from xds.sources.files.catalog import Catalog, Paths
 from xds.sources.files.layout import Layout, survey
 from xds.sources.files.watch import watching

@@ -1,1 +1,1 @@
-"""Objects from a live cluster, and what we write back to it."""
+"""Objects from a live cluster."""

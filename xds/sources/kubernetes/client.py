@@ -93,9 +93,9 @@ class Client:
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         body: object = None,
-        patience: float = 30,
+        read_timeout: float = 30,
     ) -> bytes:
-        async with self.open(verb, resource, query, headers, body, patience) as response:
+        async with self.open(verb, resource, query, headers, body, read_timeout) as response:
             return await response.read()
 
     @contextlib.asynccontextmanager
@@ -106,9 +106,9 @@ class Client:
         query: Mapping[str, str] | None,
         headers: Mapping[str, str] | None,
         body: object,
-        patience: float,
+        read_timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """`verb` is RBAC's, and `patience` the longest silence to wait through, in seconds."""
+        """`verb` is RBAC's, and `read_timeout` the longest silence to wait through."""
         credentials = await self._current_credentials()
         host = credentials.configuration.host
         path = resource if isinstance(resource, str) else resource.path
@@ -116,7 +116,7 @@ class Client:
         what = f"{verb} {resource}"
         try:
             sent = {**_HEADERS, **credentials.headers, **(headers or {})}
-            timeout = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=patience)
+            timeout = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=read_timeout)
             answer = await self._api.call_api(
                 _METHODS.get(verb, "GET"), url, sent, body, _request_timeout=timeout
             )

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from msgspec import Raw
 from msgspec.structs import replace
 
+from xds.graph.view import Change
 from xds.kube.failover_patch import LAST_APPLIED, applied_with_flags, has_flags
 from xds.kube.meta import Object
 from xds.kube.parse import parse_json
 from xds.kube.route import AnyRoute
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import Change
 from xds.sources.kubernetes.query import Head, decode
 from xds.sources.source import Emit
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from tenacity import stop_after_attempt
 
+from xds.graph.view import Change
 from xds.kube.core import EndpointSlice, Service
 from xds.kube.failover_patch import PATCHED_KINDS
 from xds.model.problem import Problem, Severity
-from xds.model.view import Change
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ApiError, ClusterError
-from xds.sources.kubernetes.failover import PatchCheck
 from xds.sources.kubernetes.mirror import Mirror
+from xds.sources.kubernetes.patch_check import PatchCheck
 from xds.sources.kubernetes.query import Query, queries
 from xds.sources.kubernetes.retry import retrying
 from xds.sources.kubernetes.scope import Scope

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from xds.graph.view import Index, View
 from xds.kube.gateway import AllowedNamespaces
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.namespace import NAME_LABEL, Namespace
 from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute, ParentRef
+from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import Index, View
 from xds.translate.gateway import syntax
-from xds.translate.gateway.faults import ACCEPTED, Fault, Refused
+from xds.translate.gateway.conditions import ACCEPTED, InvalidField
 from xds.translate.gateway.gateways import GatewayState, gateway_state
 from xds.translate.gateway.hostnames import ANY, intersection
 
@@ -22,7 +23,7 @@ class Attachment(Struct, frozen=True):
     parent: ParentRef
     gateway: Ref
     hosts: tuple[tuple[str, str], ...] = ()  # pairs of a listener's name and a hostname
-    fault: Fault | None = None
+    fault: Problem | None = None
 
 
 def parent_gateways(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
@@ -76,7 +77,7 @@ def attachments(view: View, ref: Ref) -> tuple[Attachment, ...]:
             try:
                 hosts = _hosts(view, route, index, gateway, state)
                 found.append(Attachment(parent, gateway, hosts))
-            except Refused as refused:
+            except InvalidField as refused:
                 found.append(Attachment(parent, gateway, fault=refused.fault))
     return tuple(found)
 
@@ -86,7 +87,7 @@ def _hosts(
 ) -> tuple[tuple[str, str], ...]:
     # Both part the names of its clusters. Only a file can give a route such a name.
     if {"/", "#"}.intersection(route.metadata.namespace + route.metadata.name):
-        raise Refused("metadata", "a name or a namespace must not hold / or #")
+        raise InvalidField("metadata", "a name or a namespace must not hold / or #")
     parent, field = route.spec.parent_refs[index], f"spec.parentRefs[{index}]"
     named = [
         listener
@@ -96,7 +97,7 @@ def _hosts(
     ]
     if not named:
         message = f"{gateway} has no listener with this sectionName and port"
-        raise Refused(field, message, ACCEPTED, "NoMatchingParent")
+        raise InvalidField(field, message, ACCEPTED, "NoMatchingParent")
     kind, namespace = route.KIND.name, route.metadata.namespace
     willing = [
         listener
@@ -106,7 +107,7 @@ def _hosts(
     ]
     if not willing:
         message = f"no listener of {gateway} allows {kind}s from namespace {namespace}"
-        raise Refused(field, message, ACCEPTED, "NotAllowedByListeners")
+        raise InvalidField(field, message, ACCEPTED, "NotAllowedByListeners")
     hostnames = [
         syntax.hostname(f"spec.hostnames[{position}]", hostname, wildcard=True)
         for position, hostname in enumerate(route.spec.hostnames)
@@ -119,7 +120,7 @@ def _hosts(
     )
     if not hosts:
         message = f"no listener of {gateway} shares a hostname with this route"
-        raise Refused(field, message, ACCEPTED, "NoMatchingListenerHostname")
+        raise InvalidField(field, message, ACCEPTED, "NoMatchingListenerHostname")
     return hosts
 
 

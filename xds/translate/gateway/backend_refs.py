@@ -7,15 +7,16 @@ from msgspec import Struct
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from xds.graph.view import View
 from xds.kube.backend import target_ref
 from xds.kube.route import FAILOVER_ANNOTATION, BackendObjectRef, BackendRef
 from xds.model.backend import BackendName
+from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
-from xds.model.view import View
 from xds.translate.backends import Unresolved, describe, resolve_backend
-from xds.translate.gateway.faults import RESOLVED_REFS, Fault, not_permitted
+from xds.translate.gateway.conditions import RESOLVED_REFS, field_problem, not_permitted
 from xds.translate.grants import permitted
 from xds.translate.services import own_backups
 
@@ -32,7 +33,7 @@ class _Entry(Struct, frozen=True):
     position: int
     field: str
     spec: BackendRef
-    found: BackendName | Fault
+    found: BackendName | Problem
 
 
 class Resolver:
@@ -42,7 +43,7 @@ class Resolver:
         self, view: View, group: str, owner: Ref, annotation: str = "", *, grpc: bool
     ) -> None:
         """With `grpc`, every backend is spoken to in HTTP/2, whatever its appProtocol."""
-        self.faults: list[Fault] = []
+        self.faults: list[Problem] = []
         self._view, self._group, self._owner, self._grpc = view, group, owner, grpc
         entries = (entry.strip() for entry in annotation.split(","))
         # Each entry of the failover annotation, as namespace/name, with its spelling.
@@ -73,19 +74,19 @@ class Resolver:
 
     def single(self, field: str, spec: BackendObjectRef) -> Upstream | None:
         found = self._find(field, spec)
-        if isinstance(found, Fault):
+        if isinstance(found, Problem):
             return None
         return Upstream(self._name(found), found, None, self._owner, self._grpc)
 
-    def unmatched(self) -> list[Fault]:
+    def unmatched(self) -> list[Problem]:
         """Once every list is resolved."""
         field = f"metadata.annotations[{FAILOVER_ANNOTATION}]"
         return [
-            Fault(field, f"{entry!r} matches no backendRef", RESOLVED_REFS, _MISSING)
+            field_problem(field, f"{entry!r} matches no backendRef", RESOLVED_REFS, _MISSING)
             for entry in self._unmatched.values()
         ]
 
-    def _find(self, field: str, spec: BackendObjectRef) -> BackendName | Fault:
+    def _find(self, field: str, spec: BackendObjectRef) -> BackendName | Problem:
         view, target = self._view, spec.target(self._owner)
         if permitted(view, self._group, self._owner, spec.group, target):
             found = view.derive(resolve_backend, spec.group, target, spec.port)
@@ -97,7 +98,7 @@ class Resolver:
             message = found.message
             if found.reason == _MISSING and view.settings.service_filter:
                 message += f"; it may be hidden by {view.settings.service_filter}"
-            fault = Fault(field, message, RESOLVED_REFS, found.reason)
+            fault = field_problem(field, message, RESOLVED_REFS, found.reason)
         else:
             fault = not_permitted(field, self._owner, target)
         self.faults.append(fault)
@@ -144,7 +145,7 @@ class Resolver:
         else:
             return None
         backups = self._backups(primary, tiers) if tiers else None
-        if isinstance(found, Fault) and not (
+        if isinstance(found, Problem) and not (
             backups if tiers else own_backups(self._view, name)[0]
         ):
             return None
@@ -161,7 +162,7 @@ class Resolver:
         kept: list[list[Backup]] = [[] for _ in tiers]
         for backups, tier in zip(kept, tiers, strict=True):
             for entry in tier:
-                if isinstance(entry.found, Fault):
+                if isinstance(entry.found, Problem):
                     continue
                 if entry.spec.filters not in ((), primary.spec.filters):
                     self._leave_out(entry, primary, "other filters", "IncompatibleFilters")
@@ -177,10 +178,10 @@ class Resolver:
 
     def _leave_out(self, backup: _Entry, primary: _Entry, difference: str, reason: str) -> None:
         message = f"left out as a backup of {primary.spec.name}, since it has {difference}"
-        self.faults.append(Fault(backup.field, message, RESOLVED_REFS, reason))
+        self.faults.append(field_problem(backup.field, message, RESOLVED_REFS, reason))
 
     def _warn(self, field: str, message: str) -> None:
-        self.faults.append(Fault(field, message))
+        self.faults.append(field_problem(field, message))
 
     def _name(self, primary: BackendName) -> str:
         """A backendRef can hold any text, but a `#` would mark a member of the cluster."""

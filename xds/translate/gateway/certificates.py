@@ -10,13 +10,14 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 
+from xds.graph.view import View
 from xds.kube.gateway import ObjectRef
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.secret import ConfigMap, Secret
 from xds.model.listener import KeyPair
+from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import View
-from xds.translate.gateway.faults import RESOLVED_REFS, Fault, not_permitted
+from xds.translate.gateway.conditions import RESOLVED_REFS, field_problem, not_permitted
 from xds.translate.grants import permitted
 
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
@@ -31,27 +32,29 @@ _UNREADABLE = (
 
 def key_pair_fault(
     view: View, field: str, gateway: Ref, ref: ObjectRef, reason: str
-) -> Fault | None:
+) -> Problem | None:
     """Why the Gateway may not or cannot use this Secret. Consent is asked before it is read."""
     target = ref.target(gateway)
     if not permitted(view, GATEWAY_GROUP, gateway, ref.group, target):
         return not_permitted(field, gateway, target)
     if (ref.group, ref.kind) != ("", "Secret"):
-        return Fault(field, "only a Secret of the core group is supported", RESOLVED_REFS, reason)
+        return field_problem(
+            field, "only a Secret of the core group is supported", RESOLVED_REFS, reason
+        )
     found = view.derive(key_pair, target)
-    return Fault(field, found, RESOLVED_REFS, reason) if isinstance(found, str) else None
+    return field_problem(field, found, RESOLVED_REFS, reason) if isinstance(found, str) else None
 
 
-def ca_fault(view: View, field: str, gateway: Ref, ref: ObjectRef) -> Fault | None:
+def ca_fault(view: View, field: str, gateway: Ref, ref: ObjectRef) -> Problem | None:
     target = ref.target(gateway)
     if ref.group or ref.kind not in ("ConfigMap", "Secret"):
         message = "only a ConfigMap or a Secret of the core group is supported"
-        return Fault(field, message, RESOLVED_REFS, "InvalidCACertificateKind")
+        return field_problem(field, message, RESOLVED_REFS, "InvalidCACertificateKind")
     if not permitted(view, GATEWAY_GROUP, gateway, ref.group, target):
         return not_permitted(field, gateway, target)
     found = view.derive(ca_bundle, target)
     if isinstance(found, str):
-        return Fault(field, found, RESOLVED_REFS, "InvalidCACertificateRef")
+        return field_problem(field, found, RESOLVED_REFS, "InvalidCACertificateRef")
     return None
 
 

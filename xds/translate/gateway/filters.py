@@ -18,7 +18,7 @@ from xds.kube.route import (
 from xds.model.route import Cors, Filters, HeaderEdits, Mirror, PathEdit, Redirect, Rewrite
 from xds.model.upstream import Upstream
 from xds.translate.gateway import syntax
-from xds.translate.gateway.faults import RESOLVED_REFS, Refused
+from xds.translate.gateway.conditions import RESOLVED_REFS, InvalidField
 
 T = TypeVar("T")
 
@@ -37,15 +37,17 @@ def read_filters(
     types = [spec.type for spec in specs]
     if "RequestRedirect" in types and "URLRewrite" in types:
         message = "RequestRedirect and URLRewrite exclude each other"
-        raise Refused(field, message, reason="IncompatibleFilters")
+        raise InvalidField(field, message, reason="IncompatibleFilters")
     filters = Filters()
     for index, spec in enumerate(specs):
         at = f"{field}[{index}]"
         if spec.type == "ExtensionRef":
-            raise Refused(at, "no kind of ExtensionRef is supported", RESOLVED_REFS, "InvalidKind")
+            raise InvalidField(
+                at, "no kind of ExtensionRef is supported", RESOLVED_REFS, "InvalidKind"
+            )
         syntax.choice(f"{at}.type", spec.type, known)
         if spec.type != "RequestMirror" and spec.type in types[:index]:
-            raise Refused(at, f"{spec.type} cannot be repeated", reason="IncompatibleFilters")
+            raise InvalidField(at, f"{spec.type} cannot be repeated", reason="IncompatibleFilters")
         filters = filters.then(_filter(at, spec, resolve))
     return filters
 
@@ -53,7 +55,7 @@ def read_filters(
 def _filter(at: str, spec: Filter, resolve: MirrorResolver) -> Filters:
     def part(name: str, value: T | None) -> tuple[str, T]:
         if value is None:
-            raise Refused(f"{at}.{name}", f"a filter of type {spec.type} needs it")
+            raise InvalidField(f"{at}.{name}", f"a filter of type {spec.type} needs it")
         return f"{at}.{name}", value
 
     match spec.type:
@@ -76,7 +78,7 @@ def _filter(at: str, spec: Filter, resolve: MirrorResolver) -> Filters:
 def _headers(field: str, spec: HeaderModifier) -> HeaderEdits:
     def name(at: str, value: str) -> str:
         if value.lower() == "host":
-            raise Refused(at, "Host can only be changed by a URLRewrite filter")
+            raise InvalidField(at, "Host can only be changed by a URLRewrite filter")
         return syntax.token(at, value).lower()
 
     def pairs(at: str, headers: Sequence[Header]) -> tuple[tuple[str, str], ...]:
@@ -114,19 +116,19 @@ def _path(field: str, spec: PathModifier) -> PathEdit:
     field += ".replaceFullPath" if whole else ".replacePrefixMatch"
     value = spec.replace_full_path if whole else spec.replace_prefix_match
     if value is None:
-        raise Refused(field, f"type {spec.type} needs it")
+        raise InvalidField(field, f"type {spec.type} needs it")
     value = syntax.path(field, value or "/")
     return PathEdit(value if whole else value.rstrip("/"), whole)
 
 
 def _mirror(field: str, spec: RequestMirror, resolve: MirrorResolver) -> tuple[Mirror, ...]:
     if spec.fraction and spec.percent is not None:
-        raise Refused(field, "percent and fraction exclude each other")
+        raise InvalidField(field, "percent and fraction exclude each other")
     share = 1.0 if spec.percent is None else spec.percent / 100
     if spec.fraction:
         share = spec.fraction.numerator / spec.fraction.denominator
         if share > 1:
-            raise Refused(f"{field}.fraction", "the numerator is greater than the denominator")
+            raise InvalidField(f"{field}.fraction", "the numerator is greater than the denominator")
     upstream = resolve(f"{field}.backendRef", spec.backend_ref)
     return (Mirror(upstream, share),) if upstream and share else ()
 
@@ -138,7 +140,7 @@ def _cors(field: str, spec: CorsFilter) -> Cors:
     for index, origin in enumerate(spec.allow_origins):
         if not _ORIGIN.fullmatch(origin):
             message = f"{origin!r} is neither * nor of the form scheme://host[:port]"
-            raise Refused(f"{field}.allowOrigins[{index}]", message)
+            raise InvalidField(f"{field}.allowOrigins[{index}]", message)
     return Cors(
         spec.allow_origins,
         tokens("allowMethods", spec.allow_methods),

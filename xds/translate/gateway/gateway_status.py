@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from xds.graph.view import Index, View
 from xds.kube.core import Service
 from xds.kube.gateway import GATEWAY_NAME_LABEL, Gateway, GatewayClass
 from xds.kube.grant import GATEWAY_GROUP
+from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.status import (
     Address,
@@ -16,10 +18,17 @@ from xds.model.status import (
     GroupKind,
     ListenerStatus,
 )
-from xds.model.view import Index, View
 from xds.translate.gateway.attachment import attached_routes
-from xds.translate.gateway.conditions import condition, judged, listed
-from xds.translate.gateway.faults import ACCEPTED, CONFLICTED, PROGRAMMED, RESOLVED_REFS, Fault
+from xds.translate.gateway.conditions import (
+    ACCEPTED,
+    CONFLICTED,
+    PROGRAMMED,
+    RESOLVED_REFS,
+    condition,
+    field_problem,
+    judged,
+    listed,
+)
 from xds.translate.gateway.features import SUPPORTED_FEATURES
 from xds.translate.gateway.gateways import (
     GatewayState,
@@ -114,7 +123,7 @@ def _conditions(
     for listener in state.listeners:
         if any(fault.condition == RESOLVED_REFS for fault in listener.faults):
             message = f"listener {listener.spec.name} has an unresolved reference"
-            faults.append(Fault("", message, RESOLVED_REFS, "ListenersNotResolved"))
+            faults.append(field_problem("", message, RESOLVED_REFS, "ListenersNotResolved"))
     yield judged(gateway, RESOLVED_REFS, faults, _RESOLVED)
 
     if any(listener.client_optional for listener in state.listeners):
@@ -125,17 +134,17 @@ def _conditions(
 
 def _obstacles(
     gateway: Gateway, state: GatewayState, addresses: tuple[Address, ...]
-) -> Iterator[Fault]:
+) -> Iterator[Problem]:
     if not (state.accepted and any(listener.serving for listener in state.listeners)):
-        yield Fault("", "No listener can be served", PROGRAMMED, "Invalid")
+        yield field_problem("", "No listener can be served", PROGRAMMED, "Invalid")
     for index, wanted in enumerate(gateway.spec.addresses):
         field = f"spec.addresses[{index}]"
         if not addresses:
             message = f"no Service labelled {GATEWAY_NAME_LABEL} gives this Gateway an address"
-            yield Fault(field, message, PROGRAMMED, "AddressNotAssigned")
+            yield field_problem(field, message, PROGRAMMED, "AddressNotAssigned")
         elif wanted.value and Address(wanted.type, wanted.value) not in addresses:
             message = f"the Gateway's Service does not have the address {wanted.value}"
-            yield Fault(field, message, PROGRAMMED, "AddressNotUsable")
+            yield field_problem(field, message, PROGRAMMED, "AddressNotUsable")
 
 
 def _listener_conditions(

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from xds.graph.view import View
 from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSpec
 from xds.kube.grant import GATEWAY_GROUP
+from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.gateway import syntax
 from xds.translate.gateway.certificates import ca_fault, key_pair_fault
-from xds.translate.gateway.faults import ACCEPTED, CONFLICTED, RESOLVED_REFS, Fault, Refused
+from xds.translate.gateway.conditions import (
+    ACCEPTED,
+    CONFLICTED,
+    RESOLVED_REFS,
+    InvalidField,
+    field_problem,
+)
 from xds.translate.gateway.hostnames import ANY
 
 ROUTE_KINDS = ("HTTPRoute", "GRPCRoute")
@@ -21,7 +28,7 @@ _NO_PARAMETERS = "zonewise takes no parameters; remove it"
 class Listener(Struct, frozen=True):
     spec: ListenerSpec
     kinds: tuple[str, ...]  # of the routes that it takes
-    faults: tuple[Fault, ...]
+    faults: tuple[Problem, ...]
     certificates: tuple[Ref, ...] = ()
     client_cas: tuple[Ref, ...] = ()
     client_optional: bool = False
@@ -41,7 +48,7 @@ class Listener(Struct, frozen=True):
 
 class GatewayState(Struct, frozen=True):
     listeners: tuple[Listener, ...]
-    faults: tuple[Fault, ...]
+    faults: tuple[Problem, ...]
     client_certificate: Ref | None  # what its proxies present to backends
 
     @property
@@ -53,10 +60,10 @@ def our_gateways(view: View) -> tuple[Ref, ...]:
     return tuple(g.ref for g in view.all(Gateway) if view.derive(gateway_state, g.ref))
 
 
-def class_faults(gateway_class: GatewayClass) -> tuple[Fault, ...]:
+def class_faults(gateway_class: GatewayClass) -> tuple[Problem, ...]:
     if gateway_class.spec.parameters_ref is None:
         return ()
-    return (Fault("spec.parametersRef", _NO_PARAMETERS, ACCEPTED, "InvalidParameters"),)
+    return (field_problem("spec.parametersRef", _NO_PARAMETERS, ACCEPTED, "InvalidParameters"),)
 
 
 def our_class(view: View, name: str) -> GatewayClass | None:
@@ -75,7 +82,9 @@ def gateway_state(view: View, ref: Ref) -> GatewayState | None:
     faults = list(_unsupported(gateway))
     if gateway_class and class_faults(gateway_class):
         message = f"{gateway_class.ref} is not accepted"
-        faults.append(Fault("spec.gatewayClassName", message, ACCEPTED, "InvalidParameters"))
+        faults.append(
+            field_problem("spec.gatewayClassName", message, ACCEPTED, "InvalidParameters")
+        )
     client_certificate = None
     if wanted := gateway.spec.tls.backend.client_certificate_ref:
         field = "spec.tls.backend.clientCertificateRef"
@@ -87,26 +96,30 @@ def gateway_state(view: View, ref: Ref) -> GatewayState | None:
     return GatewayState(tuple(listeners), tuple(faults), client_certificate)
 
 
-def _unsupported(gateway: Gateway) -> Iterator[Fault]:
+def _unsupported(gateway: Gateway) -> Iterator[Problem]:
     spec = gateway.spec
     if spec.infrastructure.parameters_ref:
         field = "spec.infrastructure.parametersRef"
-        yield Fault(field, _NO_PARAMETERS, ACCEPTED, "InvalidParameters")
+        yield field_problem(field, _NO_PARAMETERS, ACCEPTED, "InvalidParameters")
     for index, address in enumerate(spec.addresses):
         if address.type not in ("IPAddress", "Hostname"):
             message = f"{address.type!r} is not supported; use IPAddress, Hostname"
-            yield Fault(f"spec.addresses[{index}].type", message, ACCEPTED, "UnsupportedAddress")
+            yield field_problem(
+                f"spec.addresses[{index}].type", message, ACCEPTED, "UnsupportedAddress"
+            )
     if spec.allowed_listeners.namespaces.from_ != "None":
-        yield Fault("spec.allowedListeners", "ListenerSets are not supported, so none attaches")
+        yield field_problem(
+            "spec.allowedListeners", "ListenerSets are not supported, so none attaches"
+        )
     if spec.default_scope != "None":
-        yield Fault("spec.defaultScope", "only routes that name this Gateway attach to it")
+        yield field_problem("spec.defaultScope", "only routes that name this Gateway attach to it")
 
 
 def _listener(view: View, gateway: Gateway, index: int) -> Listener:
     spec, field = gateway.spec.listeners[index], f"spec.listeners[{index}]"
     if spec.protocol not in _PROTOCOLS:
         message = f"{spec.protocol!r} is not supported; use HTTP, HTTPS"
-        fault = Fault(f"{field}.protocol", message, ACCEPTED, "UnsupportedProtocol")
+        fault = field_problem(f"{field}.protocol", message, ACCEPTED, "UnsupportedProtocol")
         return Listener(spec, (), (fault,))
 
     faults = list(_conflicts(field, gateway, index))
@@ -117,10 +130,10 @@ def _listener(view: View, gateway: Gateway, index: int) -> Listener:
         else:
             at = f"{field}.allowedRoutes.kinds[{position}]"
             message = f"{kind.kind!r} of group {kind.group!r} is not supported"
-            faults.append(Fault(at, message, RESOLVED_REFS, "InvalidRouteKinds"))
+            faults.append(field_problem(at, message, RESOLVED_REFS, "InvalidRouteKinds"))
     try:
         _check(field, spec)
-    except Refused as refused:
+    except InvalidField as refused:
         return Listener(spec, tuple(kinds), (*faults, refused.fault))
     if spec.tls is None:
         return Listener(spec, tuple(kinds), tuple(faults))
@@ -141,7 +154,7 @@ def _listener(view: View, gateway: Gateway, index: int) -> Listener:
             cas.append(ref.target(gateway.ref))
     if validation and not cas:
         message = f"no CA certificate to check the clients of port {spec.port} against"
-        faults.append(Fault("spec.tls.frontend", message, ACCEPTED, "NoValidCACertificate"))
+        faults.append(field_problem("spec.tls.frontend", message, ACCEPTED, "NoValidCACertificate"))
     optional = validation is not None and validation.mode == "AllowInsecureFallback"
     return Listener(spec, tuple(kinds), tuple(faults), tuple(certificates), tuple(cas), optional)
 
@@ -152,27 +165,29 @@ def _check(field: str, spec: ListenerSpec) -> None:
         syntax.hostname(f"{field}.hostname", spec.hostname, wildcard=True)
     if spec.protocol == "HTTP":
         if spec.tls:
-            raise Refused(f"{field}.tls", "an HTTP listener has none; use protocol HTTPS")
+            raise InvalidField(f"{field}.tls", "an HTTP listener has none; use protocol HTTPS")
         return
     if spec.tls:
         syntax.choice(f"{field}.tls.mode", spec.tls.mode, ("Terminate",))
         if spec.tls.options:
-            raise Refused(f"{field}.tls.options", "no option is supported")
+            raise InvalidField(f"{field}.tls.options", "no option is supported")
     if not (spec.tls and spec.tls.certificate_refs):
-        raise Refused(f"{field}.tls.certificateRefs", "an HTTPS listener needs a certificate")
+        raise InvalidField(f"{field}.tls.certificateRefs", "an HTTPS listener needs a certificate")
 
 
-def _conflicts(field: str, gateway: Gateway, index: int) -> Iterator[Fault]:
+def _conflicts(field: str, gateway: Gateway, index: int) -> Iterator[Problem]:
     """No side of a conflict wins, as Gateway API requires."""
     spec = gateway.spec.listeners[index]
     for position, other in enumerate(gateway.spec.listeners):
         if position == index or other.protocol not in _PROTOCOLS:
             continue
         if other.name == spec.name:
-            yield Fault(f"{field}.name", "another listener has it", ACCEPTED, "UnsupportedValue")
+            yield field_problem(
+                f"{field}.name", "another listener has it", ACCEPTED, "UnsupportedValue"
+            )
         elif other.port == spec.port and other.protocol != spec.protocol:
             message = f"listener {other.name!r} speaks {other.protocol} on port {spec.port}"
-            yield Fault(f"{field}.protocol", message, CONFLICTED, "ProtocolConflict")
+            yield field_problem(f"{field}.protocol", message, CONFLICTED, "ProtocolConflict")
         elif (other.port, other.hostname) == (spec.port, spec.hostname):
             message = f"listener {other.name!r} has the same port and hostname"
-            yield Fault(f"{field}.hostname", message, CONFLICTED, "HostnameConflict")
+            yield field_problem(f"{field}.hostname", message, CONFLICTED, "HostnameConflict")

@@ -1,12 +1,12 @@
-"""Which routes answer for each hostname of a site."""
+"""Which routes answer for each hostname of a filter chain."""
 
 from collections import defaultdict
 
 from msgspec import Struct
 
-from xds.model.listener import Site
+from xds.graph.view import View
+from xds.model.listener import FilterChain
 from xds.model.ref import Ref
-from xds.model.view import View
 from xds.translate.gateway.attachment import attached_routes
 from xds.translate.gateway.hostnames import widening
 
@@ -17,10 +17,10 @@ class Host(Struct, frozen=True):
     wider: tuple[str, ...]
 
 
-def site_hosts(view: View, gateway: Ref, site: Site) -> dict[str, Host]:
+def chain_hosts(view: View, gateway: Ref, chain: FilterChain) -> dict[str, Host]:
     """A hostname belongs to the narrowest listener that covers it, and to no other."""
-    own = dict(site.listeners)
-    claimed = {*own.values(), *site.foreign}
+    own = dict(chain.listeners)
+    claimed = {*own.values(), *chain.foreign}
 
     def owner(hostname: str) -> str:
         return next(wider for wider in widening(hostname) if wider in claimed)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from xds.kube.route import GrpcMatch, HttpMatch, ValueMatch
 from xds.model.route import Comparison, FieldMatch, Match
 from xds.translate.gateway import syntax
-from xds.translate.gateway.faults import Refused
+from xds.translate.gateway.conditions import InvalidField
 
 # Gateway API leaves the place of regular expressions open. Below prefixes, `/` would hide them.
 _COMPARISONS = {
@@ -47,7 +47,7 @@ def grpc_match(field: str, spec: GrpcMatch) -> Match:
         parts = (_segment(f"{field}.service", service), _segment(f"{field}.method", method))
         comparison, path = Comparison.REGEX, syntax.regex(field, "/{}/{}".format(*parts))
     elif not _GRPC_NAME.fullmatch(service + method):
-        raise Refused(field, "a service or a method is made of letters, digits, _ and .")
+        raise InvalidField(field, "a service or a method is made of letters, digits, _ and .")
     elif not method:
         comparison, path = Comparison.PREFIX, f"/{service}".rstrip("/")
     elif service:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from xds.graph.view import Index, View
 from xds.kube.backend import ENVOY_GATEWAY_BACKEND, ENVOY_GATEWAY_GROUP
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
@@ -12,12 +13,10 @@ from xds.kube.policy import GROUP, LocalityPolicy
 from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
 from xds.model.ref import Ref
 from xds.model.status import AncestorStatus, Condition, PolicyStatus, Reference
-from xds.model.view import Index, View
 from xds.translate.backend_tls import Verdict, tls_targets, tls_verdict
 from xds.translate.callouts import callout_targets, callout_verdict
 from xds.translate.gateway.attachment import attachments
-from xds.translate.gateway.conditions import condition
-from xds.translate.gateway.faults import ACCEPTED, RESOLVED_REFS
+from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition
 from xds.translate.gateway.gateways import ROUTE_KINDS, gateway_state
 from xds.translate.policy import policies_on
 from xds.translate.targets import exists, locality_targets

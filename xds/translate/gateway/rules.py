@@ -6,16 +6,17 @@ from msgspec import Struct
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from xds.graph.view import View
 from xds.kube.duration import seconds
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.route import FAILOVER_ANNOTATION, Filter, GrpcMatch, GrpcRule, HttpMatch, HttpRule
+from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.route import Comparison, Filters, Match, Patience, Retry, Rule, Share
+from xds.model.route import Comparison, Filters, Match, RequestPolicy, Rule, RuleRetry, Share
 from xds.model.upstream import Upstream
-from xds.model.view import View
 from xds.translate.gateway.attachment import get_route
 from xds.translate.gateway.backend_refs import Resolver, final_names
-from xds.translate.gateway.faults import ACCEPTED, Fault, Refused
+from xds.translate.gateway.conditions import ACCEPTED, InvalidField, field_problem
 from xds.translate.gateway.filters import GRPC_FILTERS, HTTP_FILTERS, read_filters
 from xds.translate.gateway.matches import grpc_match, http_match
 
@@ -27,7 +28,7 @@ _UNAVAILABLE, _UNIMPLEMENTED = 503, 404
 
 class RouteState(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[Problem, ...] = ()
     accepted: bool = False  # unless every rule is invalid
 
 
@@ -44,7 +45,7 @@ def route_state(view: View, ref: Ref) -> RouteState:
     rules = [rule for reader in readers if (rule := reader.read(ref)).matches]
     faults = [*resolver.faults, *resolver.unmatched()]
     if route.spec.use_default_gateways != "None":
-        faults.append(Fault("spec.useDefaultGateways", "not supported; use parentRefs"))
+        faults.append(field_problem("spec.useDefaultGateways", "not supported; use parentRefs"))
     return RouteState(
         _renamed(rules),
         tuple(dict.fromkeys(faults)),
@@ -92,17 +93,17 @@ class _RuleReader:
             name += f"/{spec.name.encode(errors='replace').decode()}"
         try:
             shares = self._shares()
-        except Refused as refused:
+        except InvalidField as refused:
             # It keeps its matches: its requests must not fall to a rule without its filters.
             self._resolver.faults.append(refused.fault)
             self.valid = self.valid and refused.fault.condition != ACCEPTED
             shares = ()
         shares = shares or (Share(None),)
         if isinstance(spec, HttpRule):
-            return Rule(name, self._matches, shares, _patience(spec))
+            return Rule(name, self._matches, shares, _request_policy(spec))
         status = _UNAVAILABLE if spec.backend_refs else _UNIMPLEMENTED
         # A stream may last for ever. Its client sets the deadline.
-        return Rule(name, self._matches, shares, Patience(request=0), status)
+        return Rule(name, self._matches, shares, RequestPolicy(request=0), status)
 
     def _read_matches(self) -> Iterator[Match]:
         default = HttpMatch() if isinstance(self._spec, HttpRule) else GrpcMatch()
@@ -110,19 +111,19 @@ class _RuleReader:
             at = f"{self._field}.matches[{index}]"
             try:
                 yield http_match(at, spec) if isinstance(spec, HttpMatch) else grpc_match(at, spec)
-            except Refused as refused:
+            except InvalidField as refused:
                 self._resolver.faults.append(refused.fault)
 
     def _shares(self) -> tuple[Share, ...]:
         spec, field = self._spec, self._field
         primaries = self._resolver.primaries(f"{field}.backendRefs", spec.backend_refs)
         if spec.session_persistence:
-            raise Refused(f"{field}.sessionPersistence", "not supported")
+            raise InvalidField(f"{field}.sessionPersistence", "not supported")
         common = self._filters(field, spec.filters)
         if common.redirect:
             if spec.backend_refs:
                 message = "RequestRedirect and backendRefs exclude each other"
-                raise Refused(f"{field}.filters", message, reason="IncompatibleFilters")
+                raise InvalidField(f"{field}.filters", message, reason="IncompatibleFilters")
             return (Share(None, 1, common),)
         shares = []
         for primary in primaries:
@@ -131,14 +132,14 @@ class _RuleReader:
                 try:
                     at = f"{field}.backendRefs[{primary.position}]"
                     filters = common.then(self._filters(at, own))
-                except Refused as refused:
+                except InvalidField as refused:
                     self._resolver.faults.append(refused.fault)
                     upstream = None
             shares.append(Share(None if filters.redirect else upstream, primary.weight, filters))
         # In Envoy's terms each match may be repeated for each share, and each share for each match.
         size = len(shares) * len(encode(self._matches)) + len(self._matches) * len(encode(shares))
         if size > _MAX_RULE_BYTES:
-            raise Refused(field, "its matches times its backendRefs and filters exceed 1 MiB")
+            raise InvalidField(field, "its matches times its backendRefs and filters exceed 1 MiB")
         return tuple(shares) or (Share(None, 1, common),)
 
     def _filters(self, owner: str, specs: tuple[Filter, ...]) -> Filters:
@@ -147,16 +148,20 @@ class _RuleReader:
         edit = (filters.redirect or filters.rewrite).path
         prefixes = all(match.comparison is Comparison.PREFIX for match in self._matches)
         if edit and not edit.whole and not prefixes:
-            raise Refused(f"{owner}.filters", "ReplacePrefixMatch needs matches of type PathPrefix")
+            raise InvalidField(
+                f"{owner}.filters", "ReplacePrefixMatch needs matches of type PathPrefix"
+            )
         return filters
 
 
-def _patience(spec: HttpRule) -> Patience:
+def _request_policy(spec: HttpRule) -> RequestPolicy:
     def duration(text: str | None) -> float | None:
         return None if text is None else seconds(text)
 
     retry = None
     if spec.retry:
         attempts = _DEFAULT_RETRIES if spec.retry.attempts is None else spec.retry.attempts
-        retry = Retry(spec.retry.codes, attempts, duration(spec.retry.backoff))
-    return Patience(duration(spec.timeouts.request), duration(spec.timeouts.backend_request), retry)
+        retry = RuleRetry(spec.retry.codes, attempts, duration(spec.retry.backoff))
+    return RequestPolicy(
+        duration(spec.timeouts.request), duration(spec.timeouts.backend_request), retry
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from xds.graph.view import View
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass
@@ -9,10 +10,8 @@ from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
-from xds.model.view import View
 from xds.translate.gateway.attachment import Attachment, attachments
-from xds.translate.gateway.conditions import condition, judged, listed
-from xds.translate.gateway.faults import ACCEPTED, RESOLVED_REFS
+from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition, judged, listed
 from xds.translate.gateway.gateway_status import class_status, gateway_status
 from xds.translate.gateway.policy_status import backend_tls_status, callout_status, locality_status
 from xds.translate.gateway.rules import RouteState, route_state

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import re2
 
-from xds.translate.gateway.faults import Refused
+from xds.translate.gateway.conditions import InvalidField
 
 MAX_PROGRAM_SIZE = 1000
 
@@ -18,46 +18,48 @@ _PATH = re.compile(r"/([-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})*")
 
 def choice(field: str, value: object, known: Collection[object]) -> None:
     if value not in known:
-        raise Refused(field, f"{value!r} is not supported; use {', '.join(map(str, known))}")
+        raise InvalidField(field, f"{value!r} is not supported; use {', '.join(map(str, known))}")
 
 
 def hostname(field: str, value: str, *, wildcard: bool = False) -> str:
     name = value.removeprefix("*.") if wildcard else value
     if len(value) > 253 or not _HOSTNAME.fullmatch(name):
-        raise Refused(field, f"{value!r} is not a DNS name in lower case, with no port")
+        raise InvalidField(field, f"{value!r} is not a DNS name in lower case, with no port")
     return value
 
 
 def token(field: str, value: str) -> str:
     if not _TOKEN.fullmatch(value):
-        raise Refused(field, f"{value!r} is not a valid name in HTTP")
+        raise InvalidField(field, f"{value!r} is not a valid name in HTTP")
     return value
 
 
 def plain_text(field: str, value: str) -> str:
     if found := _CONTROL.search(value):
-        raise Refused(field, f"must not hold the character {found[0]!r}")
+        raise InvalidField(field, f"must not hold the character {found[0]!r}")
     return value
 
 
 def path(field: str, value: str) -> str:
     if not _PATH.fullmatch(value):
-        raise Refused(field, f"{value!r} is not an absolute, percent-encoded path with no query")
+        raise InvalidField(
+            field, f"{value!r} is not an absolute, percent-encoded path with no query"
+        )
     return value
 
 
 def regex(field: str, value: str) -> str:
     if not plain_text(field, value):
-        raise Refused(field, "the regular expression is empty")
+        raise InvalidField(field, "the regular expression is empty")
     try:
         size = program_size(value)
     except re2.error as error:
         cause = error.args[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
-        raise Refused(field, f"not an RE2 regular expression: {cause!r}") from None
+        raise InvalidField(field, f"not an RE2 regular expression: {cause!r}") from None
     if size > MAX_PROGRAM_SIZE:
         message = f"the regular expression has {size} RE2 instructions, over {MAX_PROGRAM_SIZE}"
-        raise Refused(field, message)
+        raise InvalidField(field, message)
     return value
 
 

@@ -1,8 +1,8 @@
 """The upstreams of a Gateway's routes."""
 
+from xds.graph.view import View
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
-from xds.model.view import View
 from xds.translate.gateway.attachment import attached_routes, hosts_on
 from xds.translate.gateway.gateways import ROUTE_KINDS
 from xds.translate.gateway.rules import route_rules, upstreams_of

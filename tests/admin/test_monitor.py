@@ -1,0 +1,226 @@
+"""The reports and the tier log, on a graph with no server around it."""
+
+import asyncio
+import logging
+
+import pytest
+
+from tests.admin.scenes import NODES, ZONES, pods
+from tests.support.objects import (
+    backend_ref,
+    changes,
+    endpoint,
+    endpoint_slice,
+    gateway,
+    policy,
+    route,
+    service,
+)
+from tests.support.stage import callout_policy
+from xds.admin import watchlist
+from xds.admin.monitor import BackendMonitor
+from xds.admin.tier_status import Serving, standbys
+from xds.graph.graph import Graph
+from xds.graph.view import Change
+from xds.model.location import Location
+from xds.model.proxy import Audience
+from xds.model.resource import ResourceType
+from xds.resources import catalog
+from xds.translate.locations import locate
+
+WEB = "shop/web:80"
+
+
+class Bench:
+    def __init__(self, caplog):
+        self.graph = Graph()
+        self.monitor = BackendMonitor(self.graph)
+        self._caplog = caplog
+        caplog.set_level(logging.INFO, "xds")
+
+    async def apply(self, *objects, gone=()):
+        """Returns the lines that were logged."""
+        self._caplog.clear()
+        batch = [*changes(*objects), *(Change(c.kind, c.key, None) for c in changes(*gone))]
+        self.graph.apply(batch)
+        self.monitor.watchlist.applied(batch)
+        self.graph.settle()
+        await self.monitor.catch_up()
+        return self._caplog.messages
+
+    def subscribe(self, name, **place):
+        audience = Audience(location=self.graph.derive(locate, Location(**place)))
+        arguments = (ResourceType.ASSIGNMENT, audience, name)
+        return self.graph.hold(self, name, catalog.exact_resource, *arguments)
+
+    def changed(self, tag):
+        pass
+
+    def tiers(self, name=WEB):
+        return {zone: found.tier for zone, found in self.monitor.reports[name, None].zones}
+
+
+@pytest.fixture
+def bench(caplog):
+    return Bench(caplog)
+
+
+@pytest.fixture
+def few_is_two(monkeypatch):
+    monkeypatch.setattr(watchlist, "FEW_SERVICES", 2)
+
+
+async def test_a_change_of_tier_is_one_line_with_its_reason(bench):
+    assert await bench.apply(*NODES, *pods("web", 2, 2, 2)) == []
+    assert await bench.apply(*pods("web", 1, 3, 2)) == []
+    assert await bench.apply(*pods("web", 0, 3, 2)) == [
+        "shop/web:80 changed tier in zone-a from preferred to widened:"
+        " same region: none is ready in this zone [--default-mode]"
+    ]
+    assert await bench.apply(*pods("web", 0, 4, 1)) == []
+    [line] = await bench.apply(*pods("web", 1, 4, 1))
+    assert "in zone-a from widened to preferred: same zone" in line
+
+
+@pytest.mark.parametrize(("busy", "waits"), [(0, 1), (3, 4), (1000, 20)])
+async def test_reports_wait_for_a_large_push_but_not_for_ever(monkeypatch, busy, waits):
+    def pushing():
+        asked.append(len(monitor.reports))
+        return len(asked) <= busy
+
+    monkeypatch.setattr("xds.admin.monitor._DELAY", 0.001)
+    graph, asked = Graph(), []
+    monitor = BackendMonitor(graph, pushing)
+    task = asyncio.create_task(monitor.run())
+    await asyncio.sleep(0)
+    batch = changes(*pods("web", 1, 1, 1))
+    graph.apply(batch)
+    monitor.watchlist.applied(batch)
+    async with asyncio.timeout(30):
+        while not monitor.reports:
+            await asyncio.sleep(0.001)
+    task.cancel()
+    assert asked.count(0) == waits
+
+
+async def test_a_failover_is_one_line_for_all_zones_and_routes(bench):
+    routes = [route(name, "web", backups=["dr", "sorry"]) for name in ("one", "two")]
+    spare = [*pods("dr", 1, 1, 1, net=2), *pods("sorry", 1, 1, 1, net=3)]
+    await bench.apply(*NODES, gateway(), *routes, *pods("web", 1, 1, 1), *spare)
+    [line] = await bench.apply(*pods("web", 0, 0, 0))
+    assert line.startswith(
+        "shop/web:80 (HTTPRoute shop/one, HTTPRoute shop/two) changed tier"
+        " in zone-a, zone-b, zone-c from preferred to backup shop/dr:80: "
+    )
+    [line] = await bench.apply(*pods("dr", 0, 0, 0))
+    assert "from backup to backup shop/sorry:80" in line
+    [line] = await bench.apply(*pods("sorry", 0, 0, 0))
+    assert line.endswith("from backup to empty: it has no endpoints")
+
+
+async def test_a_policy_can_change_the_tier(bench):
+    await bench.apply(*NODES, *pods("web", 1, 3, 3))
+    [line] = await bench.apply(policy("Service", "web", minEndpoints=2))
+    assert line.endswith("has 1 ready, under minEndpoints 2 [LocalityPolicy shop/service-web]")
+
+
+async def test_terminating_pods_that_stand_in_are_not_called_preferred(bench):
+    leaving = endpoint("127.1.0.1", "zone-a", ready=False, serving=True, terminating=True)
+    await bench.apply(service("web"), endpoint_slice("web", [leaving]))
+    assert bench.tiers() == {"zone-a": Serving.TERMINATING}
+
+
+async def test_overflow_is_how_balanced_works(bench):
+    await bench.apply(*NODES, *pods("web", 1, 0, 6), policy("Service", "web", mode="Balanced"))
+    assert bench.tiers() == dict(zip(ZONES, ["preferred", "widened", "preferred"], strict=True))
+
+
+async def test_once_proxies_subscribe_only_their_zones_count(bench):
+    await bench.apply(*NODES, *pods("web", 1, 0, 0))
+    held = bench.subscribe("shop/web:http", zone="zone-a")
+    assert await bench.apply() == []
+    assert bench.tiers() == {"zone-a": Serving.PREFERRED}
+    bench.graph.release(bench, held)
+    assert await bench.apply() == []
+    assert list(bench.tiers()) == list(ZONES)
+
+
+async def test_a_node_local_service_is_judged_on_the_nodes_of_its_proxies(bench):
+    await bench.apply(*NODES, *pods("web", 1, 0, 0, internalTrafficPolicy="Local"))
+    assert bench.tiers() == {"zone-a": Serving.PREFERRED}
+    bench.subscribe(WEB, node="node-a")
+    bench.subscribe(WEB, node="node-b")
+    await bench.apply()
+    assert bench.tiers() == {"zone-a": Serving.PREFERRED, "zone-b": Serving.EMPTY}
+
+
+async def test_made_up_zones_get_a_bounded_number_of_names(bench):
+    await bench.apply(*NODES, *pods("web", 1, 1, 1))
+    seen = set()
+    for zone in ["z" * 64, *(f"made-up-{number}" for number in range(50)), "zone-c"]:
+        held = bench.subscribe(WEB, zone=zone)
+        await bench.apply()
+        seen |= bench.tiers().keys()
+        bench.graph.release(bench, held)
+    assert seen == {"", "zone-c", *(f"made-up-{number}" for number in range(32))}
+
+
+async def test_what_is_deleted_leaves_no_report_and_nothing_cached(bench):
+    await bench.apply(*NODES, gateway())
+    entries = len(bench.graph)
+    objects = [*pods("web", 1, 1, 1), route("web", "web")]
+    await bench.apply(*objects)
+    assert len(bench.monitor.reports) == 2
+    assert len(bench.monitor.distinct()) == 1
+    await bench.apply(gone=objects)
+    assert (bench.monitor.reports, len(bench.graph)) == ({}, entries)
+
+
+async def test_among_many_services_only_those_in_use_cost_anything(bench, few_is_two):
+    await bench.apply(*NODES)
+    entries = len(bench.graph)
+    await bench.apply(*pods("web", 1, 1, 1))
+    await bench.apply(*(each for number in range(20) for each in pods(f"s{number}", 1, 1, 1)))
+    assert (bench.monitor.reports, len(bench.graph)) == ({}, entries)
+
+    bench.subscribe(WEB, zone="zone-a")
+    entries = len(bench.graph)
+    await bench.apply()
+    assert (list(bench.monitor.reports), len(bench.graph)) == ([(WEB, None)], entries)
+    assert len(await bench.apply(*pods("web", 0, 1, 1), *pods("s1", 0, 1, 1))) == 1
+
+
+async def test_all_services_are_followed_while_someone_asks(bench, few_is_two, monkeypatch):
+    await bench.apply(*NODES, *(each for n in range(20) for each in pods(f"s{n}", 1, 1, 1)))
+    entries = len(bench.graph)
+    await bench.monitor.catch_up(everything=True)
+    before = dict(bench.monitor.reports)
+    assert (len(before), bench.monitor.monitored()) == (20, [])
+
+    assert await bench.apply(*pods("s3", 0, 1, 1)) == []
+    renewed = [key for key, report in bench.monitor.reports.items() if report is not before[key]]
+    assert renewed == [("shop/s3:80", None)]
+
+    monkeypatch.setattr(watchlist, "FOLLOW_SECONDS", 0)
+    await bench.monitor.catch_up(everything=True)
+    await asyncio.sleep(0.001)
+    await bench.apply()
+    assert (bench.monitor.reports, len(bench.graph)) == ({}, entries)
+
+
+async def test_the_primaries_of_a_callout_are_not_taken_for_backups(bench):
+    refs = [backend_ref("one"), backend_ref("two"), backend_ref("spare", failover=True)]
+    await bench.apply(
+        *NODES,
+        gateway(),
+        *pods("one", 1, 1, 1),
+        *pods("two", 1, 1, 1, net=2),
+        *pods("spare", 1, 1, 1, net=3),
+        callout_policy("Gateway", "edge", authorization={"backendRefs": refs}),
+    )
+    (report,) = (report for report in bench.monitor.reports.values() if report.in_use)
+    assert {(s.tier, s.reason) for _, s in report.zones} == {(Serving.PREFERRED, "same zone")}
+    assert list(map(str, standbys([report]))) == ["shop/spare:80"]
+    assert await bench.apply(*pods("one", 0, 0, 0)) == []
+    (line,) = await bench.apply(*pods("two", 0, 0, 0))
+    assert "from preferred to backup shop/spare:80" in line

@@ -1,0 +1,50 @@
+from xds.graph.graph import Graph
+from xds.graph.view import Change
+from xds.sources.overlay import overlay
+
+
+class Notes(list):
+    __hash__ = object.__hash__
+    changed = list.append
+
+
+def put(graph, **numbers):
+    graph.apply(Change(int, (name,), value) for name, value in numbers.items())
+    graph.settle()
+
+
+def parity(view, name):
+    return view.get(int, name) % 2
+
+
+def word(view, name):
+    return ["even", "odd"][view.derive(parity, name)]
+
+
+def test_an_equal_result_stops_a_change_from_spreading():
+    graph, notes = Graph(), Notes()
+    put(graph, x=1)
+    held = graph.hold(notes, "x", word, "x")
+    put(graph, x=3)
+    assert (notes, graph.computed["parity"], graph.computed["word"]) == ([], 2, 1)
+    put(graph, x=4)
+    assert (notes, held.value) == (["x"], "even")
+
+
+def test_a_failing_computation_keeps_its_last_value_spares_the_rest_and_recovers(caplog):
+    graph, notes = Graph(), Notes()
+    put(graph, x=1, y=1)
+    x, y = (graph.hold(notes, name, word, name) for name in "xy")
+    put(graph, x=None, y=2)
+    assert (x.value, y.value) == ("odd", "even")
+    assert "kept the last value of word('x',)" in caplog.text
+    put(graph, x=2)
+    assert x.value == "even"
+
+
+def test_the_first_source_wins_and_its_deletion_uncovers_the_second():
+    seen = []
+    first, second = overlay(2, lambda changes: seen.extend(change.value for change in changes))
+    for emit, value in ((first, 1), (second, 2), (first, None), (second, None)):
+        emit([Change(int, ("x",), value)])
+    assert seen == [1, 1, 2, None]

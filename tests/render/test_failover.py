@@ -1,0 +1,224 @@
+"""Failover through a real Envoy, with the default settings."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.envoy import own_address
+from tests.support.objects import policy, route
+from tests.support.stage import names, service_of
+from tests.support.traffic import Traffic, by_pod, count_answers, send, wait_for_answer
+
+both_protocols = pytest.mark.parametrize("stage", ["delta", "sotw"], indirect=True)
+tier_sizes = pytest.mark.parametrize("size", [1, 3, 10])
+
+
+def four_tiers(pods, size):
+    places = [("web", "zone-a"), ("web", "zone-b"), ("dr", "zone-a"), ("dr", "zone-b")]
+    return [[pods.add(f"{s}-{zone}-{n}", zone) for n in range(size)] for s, zone in places]
+
+
+def objects(tiers, unready=(), **spec):
+    return (
+        route("web", "web", backups=["dr"]),
+        *service_of("web", tiers[0] + tiers[1], unready, **spec),
+        *service_of("dr", tiers[2] + tiers[3], unready, **spec),
+    )
+
+
+def one_pod_and_a_backup(stage, pods, *more, **rule):
+    primary, backup = pods.add("web", "zone-a"), pods.add("dr", "zone-a")
+    web = route("web", "web", backups=["dr"])
+    web["spec"]["rules"][0].update(rule)
+    stage.serve(web, *service_of("web", [primary]), *service_of("dr", [backup]), *more)
+    return primary, backup
+
+
+def at_once(url, count=40, **options):
+    with ThreadPoolExecutor(8) as pool:
+        return by_pod(pool.map(lambda _: send(url, **options), range(count)))
+
+
+@both_protocols
+def test_endpoint_updates_walk_down_the_four_tiers_and_back(stage, pods):
+    tiers = four_tiers(pods, 2)
+    stage.serve(*objects(tiers))
+    with Traffic(stage.url, rate=200) as traffic:
+        for gone in (0, 1, 2, 3, 0):
+            stage.write(*objects(tiers, unready=[pod for tier in tiers[:gone] for pod in tier]))
+            assert traffic.wait_for(names(tiers[gone])).keys() == names(tiers[gone])
+    assert not traffic.failures
+
+
+@both_protocols
+@tier_sizes
+def test_tiers_that_die_one_after_another_fail_no_request(stage, pods, size):
+    tiers = four_tiers(pods, size)
+    stage.serve(*objects(tiers))
+    assert count_answers(stage.url, 30).keys() == names(tiers[0])
+    for dying, best in pairwise(tiers):
+        pods.kill(*dying)
+        seen = count_answers(stage.url, 40, method="POST", body=b"order") + at_once(stage.url)
+        assert seen.keys() <= names(best)
+
+
+@tier_sizes
+def test_three_tiers_that_die_at_once_fail_no_request(stage, pods, size):
+    tiers = four_tiers(pods, size)
+    stage.serve(*objects(tiers))
+    pods.kill(*tiers[0], *tiers[1], *tiers[2])
+    seen = at_once(stage.url, 80, method="POST", body=b"order") + count_answers(stage.url, 40)
+    assert seen.keys() <= names(tiers[3])
+
+
+def test_a_large_body_reaches_the_backup_whole_and_once(stage, pods):
+    primary, backup = one_pod_and_a_backup(stage, pods)
+    primary.kill()
+    body = bytes(range(256)) * 3500
+    assert send(stage.url, method="POST", body=body).pod == "dr"
+    assert [seen.body for seen in backup.seen] == [body]
+
+
+def test_traffic_comes_home_with_no_update_and_no_failure(stage, pods):
+    tiers = four_tiers(pods, 1)
+    stage.serve(*objects(tiers))
+    pods.kill(*tiers[0], *tiers[1])
+    with Traffic(stage.url) as traffic:
+        traffic.wait_for(names(tiers[2]))
+        tiers[0][0].start()
+        traffic.wait_for(names(tiers[0]), timeout=30)
+    assert not traffic.failures
+
+
+def test_a_pod_that_never_answers_a_connect_costs_a_timeout_and_no_request(stage, pods):
+    with ExitStack() as sockets:
+        # Linux drops each SYN once the queue of a listener is full.
+        where = (own_address(), pods.port)
+        sockets.enter_context(socket.create_server(where, backlog=0))
+        sockets.enter_context(socket.create_connection(where))
+        silent = SimpleNamespace(address=where[0], port=where[1], zone="zone-a")
+        backup = pods.add("dr", "zone-a")
+        web = route("web", "web", backups=["dr"])
+        assert stage.serve(web, *service_of("web", [silent]), *service_of("dr", [backup])).ok
+        assert at_once(stage.url) == {"dr": 40}
+        # One timeout fails every request that waits for a connection, so it can be enough to eject.
+        assert stage.stats()["upstream_cx_connect_timeout"] >= 1
+        assert stage.stats()["ejections_enforced_total"] >= 1
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_application_errors_eject_nobody_and_are_not_retried(stage, pods, status):
+    primary, backup = one_pod_and_a_backup(stage, pods)
+    before = primary.requests
+    primary.fail(status, times=30)
+    assert count_answers(stage.url, 50) == {f"failed {status}": 30, "web": 20}
+    assert (primary.requests - before, backup.requests) == (50, 0)
+    assert stage.stats()["ejections_enforced_total"] == 0
+
+
+def test_one_reset_is_not_retried_and_sends_the_backup_nothing(stage, pods):
+    primary, backup = one_pod_and_a_backup(stage, pods)
+    primary.reset()
+    assert send(stage.url, method="POST", body=b"pay").status == 503
+    assert count_answers(stage.url, 20) == {"web": 20}
+    assert [seen.body for seen in primary.seen].count(b"pay") == 1
+    assert backup.requests == 0
+
+
+def test_one_timeout_is_not_retried_and_sends_the_backup_nothing(stage, pods):
+    primary, backup = one_pod_and_a_backup(stage, pods, timeouts={"request": "1s"})
+    primary.stall()
+    assert send(stage.url, method="POST", body=b"pay").status == 504
+    assert count_answers(stage.url, 20) == {"web": 20}
+    assert [seen.body for seen in primary.seen].count(b"pay") == 1
+    assert backup.requests == 0
+
+
+def test_three_timeouts_at_once_eject_a_pod_until_its_time_is_up(stage, pods):
+    primary, _ = one_pod_and_a_backup(stage, pods, timeouts={"request": "1s"})
+    primary.stall(times=3)
+    assert at_once(stage.url, 3) == {"failed 504": 3}
+    stage.wait_for_stat("ejections_enforced_total", 1)
+    wait_for_answer(stage.url, lambda answer: answer.pod == "web")
+
+
+def test_a_pod_that_resets_every_request_is_ejected(stage, pods):
+    primary, _ = one_pod_and_a_backup(stage, pods)
+    primary.reset(times=None)
+    wait_for_answer(stage.url, lambda answer: answer.pod == "dr", seconds=20)
+
+
+def test_one_reset_on_the_last_pod_leaves_it_reachable(stage, pods):
+    last = pods.add("web", "zone-a")
+    stage.serve(route("web", "web"), *service_of("web", [last]))
+    last.reset()
+    assert count_answers(stage.url, 21) == {"failed 503": 1, "web": 20}
+
+
+def test_the_last_pod_is_reachable_while_it_is_ejected(stage, pods):
+    last = pods.add("web", "zone-a")
+    long = policy("Service", "web", healthCheck={"passive": {"ejectionTime": "10m"}})
+    stage.serve(route("web", "web"), *service_of("web", [last]), long)
+    last.kill()
+    assert send(stage.url).status == 503
+    stage.wait_for_stat("ejections_active", 1)
+    last.start()
+    assert count_answers(stage.url, 20) == {"web": 20}
+
+
+def test_a_policy_can_retry_resets(stage, pods):
+    retry = policy("Service", "web", retry={"alsoOn": ["Reset"]})
+    primary, _ = one_pod_and_a_backup(stage, pods, retry)
+    primary.reset()
+    assert send(stage.url).pod == "dr"
+
+
+def test_a_policy_can_turn_retries_off(stage, pods):
+    primary, _ = one_pod_and_a_backup(stage, pods, policy("Service", "web", retry={"attempts": 0}))
+    primary.kill()
+    assert send(stage.url).status == 503
+
+
+@both_protocols
+def test_a_deleted_service_gets_no_more_traffic(stage, pods):
+    primary, backup = one_pod_and_a_backup(stage, pods)
+    stage.write(route("web", "web", backups=["dr"]), *service_of("dr", [backup]))
+    wait_for_answer(stage.url, lambda answer: answer.pod == "dr")
+    before = primary.requests
+    assert count_answers(stage.url, 20) == {"dr": 20}
+    assert primary.requests == before
+
+
+def pod_of_each_client(url, clients):
+    """Fails if a client is answered by two pods."""
+    seen = [count_answers(url, 4, source=client) for client in clients]
+    assert all(len(pods) == 1 for pods in seen), seen
+    return {name for pods in seen for name in pods}
+
+
+@both_protocols
+def test_session_affinity_holds_inside_the_priority_in_use(stage, pods):
+    tiers, clients = four_tiers(pods, 3), [own_address() for _ in range(25)]
+    stage.serve(*objects(tiers, sessionAffinity="ClientIP"))
+    chosen = pod_of_each_client(stage.url, clients)
+    assert len(chosen) > 1
+    assert chosen <= names(tiers[0])
+
+    stage.write(*objects(tiers, unready=tiers[0], sessionAffinity="ClientIP"))
+    wait_for_answer(stage.url, lambda answer: answer.pod in names(tiers[1]))
+    chosen = pod_of_each_client(stage.url, clients)
+    assert len(chosen) > 1
+    assert chosen <= names(tiers[1])
+
+
+@tier_sizes
+def test_with_session_affinity_dead_tiers_fail_no_request(stage, pods, size):
+    tiers = four_tiers(pods, size)
+    stage.serve(*objects(tiers, sessionAffinity="ClientIP"))
+    pods.kill(*tiers[0], *tiers[1], *tiers[2])
+    seen = by_pod(send(stage.url, source=own_address()) for _ in range(40))
+    assert seen.keys() <= names(tiers[3])

@@ -1,0 +1,59 @@
+"""A cluster as a source, together with all that we write back to it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xds.controller.lease import Election
+from xds.controller.status import StatusWriter
+from xds.graph.cell import Cells
+from xds.kube.failover_patch import PATCHED_KINDS
+from xds.model.problem import Problem
+from xds.sources.kubernetes.follower import ClusterFollower
+from xds.sources.kubernetes.patch_check import PatchCheck
+from xds.sources.kubernetes.scope import Cluster
+from xds.sources.source import Emit
+from xds.translate.gateway.status import STATUS_KINDS
+
+_DEFAULT_LEASE = "zonewise"
+
+
+class Controller:
+    """Every replica follows the cluster. The one that holds the Lease also writes."""
+
+    name = ClusterFollower.name
+
+    def __init__(self, cluster: Cluster, cells: Cells) -> None:
+        """`cells` is where the emitted objects end up: status is derived from it."""
+        self._lease = cluster.lease
+        self._follower = follower = ClusterFollower(cluster)
+        self._checks = [PatchCheck(follower.client, kind.KIND) for kind in PATCHED_KINDS]
+        status_resource = partial(follower.resource_of, subresource="status")
+        self._writer = StatusWriter(follower.client, cells, status_resource)
+        follower.observers.update(dict.fromkeys(STATUS_KINDS, self._writer.observe))
+        self._election: Election | None = None
+
+    @property
+    def leading(self) -> bool:
+        """Whether this replica is the one that writes."""
+        return bool(self._election and self._election.leading)
+
+    async def run(self, emit: Emit, synced: Callable[[], None]) -> None:
+        await self._follower.run(emit, synced, self._write)
+
+    def problems(self) -> Sequence[Problem]:
+        found = [*self._follower.problems(), *(c.problem for c in self._checks if c.problem)]
+        if self._election and self._election.failure:
+            found.append(Problem(f"no status is written: {self._election.failure}"))
+        return found + self._writer.problems()
+
+    def staleness(self) -> float:
+        return self._follower.staleness()
+
+    async def _write(self) -> None:
+        client = self._follower.client
+        async with asyncio.TaskGroup() as tasks:
+            for check in self._checks:
+                tasks.create_task(check.run(self._follower.definitions))
+            self._election = Election(client, *(self._lease or (client.namespace, _DEFAULT_LEASE)))
+            await self._election.run(self._writer.run)

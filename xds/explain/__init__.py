@@ -1,0 +1,1 @@
+"""What a proxy gets and why, and what each mode would do."""

@@ -1,0 +1,189 @@
+"""What a proxy gets and why, from the functions that serve it."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from xds.explain.explanation_model import (
+    DemandUsed,
+    Explained,
+    Explanation,
+    Group,
+    Member,
+    Priority,
+    Question,
+    ZoneShare,
+)
+from xds.explain.subjects import Subject, Unknown, gateway_called, hint, subjects
+from xds.graph.view import View
+from xds.kube.core import Node
+from xds.kube.spelling import quoted
+from xds.model.backend import Backend, Pool
+from xds.model.demand import Basis, ByZone, Demand
+from xds.model.location import Location
+from xds.model.policy import Mode
+from xds.model.proxy import Audience
+from xds.model.tier import Tier
+from xds.resources.assignments import assignment_at, demands_on, tiers_of
+from xds.resources.catalog import forbidden
+from xds.resources.clusters import upstream_named
+from xds.translate.clusters import members_of
+from xds.translate.demand import zones_with_nodes
+from xds.translate.gateway.gateways import our_gateways
+from xds.translate.locations import locate
+from xds.translate.policy import policies_on
+from xds.translate.pools import pool_of
+from xds.translate.problems import all_problems
+from xds.translate.topology import endpoint_zones
+
+
+class Inquiry(Struct, frozen=True):
+    """A question with its names resolved. A server answers a long one a subject at a time."""
+
+    subjects: list[Subject]
+    where: Location
+    warnings: tuple[str, ...]
+
+
+def explain(view: View, question: Question, with_bytes: bool = False) -> Explanation:
+    """Derived as a whole, so that what its backends have in common is computed once."""
+    return view.derive(_explain, question, with_bytes)
+
+
+def _explain(view: View, question: Question, with_bytes: bool) -> Explanation:
+    return answer(view, inquire(view, question), with_bytes)
+
+
+def inquire(view: View, question: Question) -> Inquiry:
+    """For a proxy that need not exist. Raises Unknown."""
+    gateway = gateway_called(view, question.gateway) if question.gateway else None
+    gateways = (gateway,) if gateway else view.derive(our_gateways)
+    found = view.derive(subjects, question.backend, gateway, gateways)
+    stated = Location(question.region, question.zone, question.sub_zone, question.node)
+    warnings = (*_doubts(view, stated), *_problems_of(view, found))
+    return Inquiry(found, view.derive(locate, stated), warnings)
+
+
+def inquire_for(view: View, backend: str, proxy: Audience) -> Inquiry:
+    """For a connected proxy, and only what it may read. Raises Unknown."""
+    gateway = proxy.gateway
+    found = view.derive(subjects, backend, gateway, (gateway,) if gateway else ())
+    readable = [s for s in found if not forbidden(proxy, s.upstream.name)]
+    warnings = ("its certificate does not let it read that",) if found and not readable else ()
+    where = view.derive(locate, proxy.location)
+    return Inquiry(readable, where, (*warnings, *_problems_of(view, readable)))
+
+
+def _doubts(view: View, stated: Location) -> Iterator[str]:
+    """The server takes a proxy's word, but a person's unknown name is most likely a typo."""
+    if stated == Location():
+        yield "no --zone or --node was given: this is what a proxy with no known location gets"
+    if stated.node and not stated.zone and view.get(Node, "", stated.node) is None:
+        nodes = [node.metadata.name for node in view.all(Node)]
+        raise Unknown("Node", stated.node, nodes, ". Add --zone to ask about it anyway")
+    zone, places = stated.zone, view.derive(zones_with_nodes)
+    of_nodes = {place.zone for place in places}
+    if zone and zone not in of_nodes:
+        known = sorted(of_nodes | view.derive(endpoint_zones))
+        if zone not in known:
+            yield f"no Node or endpoint is in the zone {quoted(zone)}; {hint(zone, known)}"
+    regions = sorted({p.region for p in places if p.zone == zone or zone not in of_nodes} - {""})
+    if stated.region and regions and stated.region not in regions:
+        which = f"Node of {zone}" if zone in of_nodes else "Node"
+        yield f"no {which} is in the region {quoted(stated.region)}; {hint(stated.region, regions)}"
+    labelled = view.derive(locate, Location(node=stated.node)).zone
+    if zone and labelled not in ("", zone):
+        yield f"the Node {stated.node} is in {labelled}, but --zone wins"
+
+
+def _problems_of(view: View, found: list[Subject]) -> list[str]:
+    """What is left out does not show in the tiers, and these say why."""
+    shown = {ref for s in found for ref in (s.upstream.owner, s.upstream.primary.ref) if ref}
+    shown |= {policy.ref for ref in shown for policy in policies_on(view, ref)}
+    return [str(problem) for problem in view.derive(all_problems) if problem.subject in shown]
+
+
+def answer(view: View, inquiry: Inquiry, with_bytes: bool) -> Explanation:
+    found, where, warnings = inquiry.subjects, inquiry.where, inquiry.warnings
+    backends = tuple(view.derive(_explained, subject, where) for subject in found)
+    bodies = (body for subject in found for body in _assignments(view, subject, where))
+    return Explanation(
+        where, backends, warnings, tuple(dict.fromkeys(bodies)) if with_bytes else ()
+    )
+
+
+def _explained(view: View, subject: Subject, where: Location) -> Explained:
+    upstream, gateway = subject.upstream, subject.gateway
+    pool = view.derive(pool_of, upstream, gateway)
+    tiers = tiers_of(view, pool, where)
+    demands = demands_on(view, pool)
+    return Explained(
+        name=upstream.name,
+        owner=str(upstream.owner or ""),
+        gateway=gateway.path if gateway else "",
+        mode=pool.primary.policy.mode,
+        mode_decided_by=pool.primary.policy.origin("mode"),
+        priorities=tuple(_priority(number, tier) for number, tier in enumerate(tiers)),
+        demand=tuple(_demand(b, demands[b.name]) for b in pool.backends if b.name in demands),
+        notes=tuple(_notes(pool, tiers, in_route=upstream.owner is not None)),
+    )
+
+
+def _priority(number: int, tier: Tier) -> Priority:
+    total = sum(part.share for part in tier.parts)
+    groups = (
+        Group(
+            backend=str(part.backend),
+            backup=part.backup,
+            share=round(part.share / total, 4),
+            reason=part.reason,
+            decided_by=part.origin,
+            endpoints=tuple(Member(e.address, e.port, e.location.zone) for e in part.endpoints),
+        )
+        for part in tier.parts
+    )
+    return Priority(number, tuple(groups))
+
+
+def _demand(backend: Backend, demand: Demand) -> DemandUsed:
+    def listed(shares: ByZone) -> tuple[ZoneShare, ...]:
+        return tuple(ZoneShare(place.region, place.zone, round(x, 4)) for place, x in shares)
+
+    described = {
+        Basis.POLICY: f"fixed by {backend.policy.origin('demand')}",
+        Basis.MEASURED: "measured from the proxies' load reports",
+        Basis.PROXIES: "taken from the proxies per zone, as none reports load on it",
+        Basis.EQUAL: "taken as equal among the zones, as no proxy is connected",
+    }[demand.basis]
+    rate = round(demand.rate, 1) if demand.basis is Basis.MEASURED else None
+    shares = (listed(demand.offered), listed(demand.background))
+    return DemandUsed(str(backend.name), demand.basis, described, rate, *shares)
+
+
+def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]:
+    served = {part.backend for tier in tiers for part in tier.parts}
+    for backend in pool.backends:
+        ready = sum(e.ready for e in backend.endpoints)
+        if not backend.endpoints:
+            yield f"{backend.name} has no endpoint"
+        elif ready < len(backend.endpoints):
+            yield f"{backend.name} has {ready} of {len(backend.endpoints)} endpoints ready"
+        if ready and backend.name not in served and backend.policy.mode is Mode.NODE_LOCAL:
+            origin = backend.policy.origin("mode")
+            yield f"{backend.name} has none on this proxy's node, and {origin} allows no other"
+    if not tiers:
+        yield "nothing can serve, so the assignment is empty and requests fail"
+    elif pool.primary.name not in served:
+        others = ", not to the other primaries of its rule" if in_route else ""
+        yield f"the share of {pool.primary.name} goes to its backups{others}"
+
+
+def _assignments(view: View, subject: Subject, where: Location) -> Iterator[bytes]:
+    """An upstream that needs several clusters has an assignment for each that takes one."""
+    upstream, gateway = subject.upstream, subject.gateway
+    if upstream.owner is None or gateway is None:
+        yield view.derive(assignment_at, upstream, gateway, where).body
+        return
+    for member in view.derive(members_of, upstream, gateway):
+        if part := upstream_named(view, Audience(gateway), member.name):
+            yield view.derive(assignment_at, part, gateway, where).body

@@ -1,0 +1,30 @@
+"""Derived values that someone keeps up to date by holding them."""
+
+from collections.abc import Callable, Hashable
+from typing import Protocol, TypeVar
+
+from xds.graph.view import Args, View
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Holder(Protocol):
+    def changed(self, tag: Hashable) -> None:
+        """The cell that was held with this tag has a new value."""
+
+
+class Held(Protocol[T_co]):
+    @property
+    def value(self) -> T_co:
+        """As of the last time that the graph settled."""
+
+
+class Cells(View, Protocol):
+    def __len__(self) -> int: ...
+
+    def hold(
+        self, holder: Holder, tag: Hashable, function: Callable[[View, *Args], T], *args: *Args
+    ) -> Held[T]: ...
+
+    def release(self, holder: Holder, held: Held[object]) -> None: ...

@@ -1,0 +1,226 @@
+"""The current objects, and everything derived from them that somebody still needs.
+
+Each derived value is a cell that remembers what it read. A change marks the cells that read it
+stale and those above them suspect. Settling recomputes from the bottom up and stops wherever a
+result comes out the same, so work follows the change and no cache key is written by hand.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar, cast
+
+from xds.graph.cell import Held, Holder
+from xds.graph.store import Store
+from xds.graph.view import Args, Change, Index, View
+from xds.model.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_FRESH, _SUSPECT, _STALE = range(3)
+
+
+class _Cell:
+    __slots__ = ("error", "holders", "key", "readers", "reads", "state", "value")
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        self.key = key  # a function and its arguments
+        self.value: Any = None
+        self.error: Exception | None = None  # of the last computation; `value` is then older
+        self.state = _STALE
+        self.reads: tuple[_Cell, ...] = ()
+        # Dictionaries, since a small one takes less memory than a small set.
+        self.readers: dict[_Cell, None] = {}
+        self.holders: dict[Holder, Hashable] = {}
+
+
+class Graph:
+    def __init__(self, settings: Settings | None = None, changes: Iterable[Change] = ()) -> None:
+        self.settings = settings or Settings()
+        self.computed: Counter[str] = Counter()  # by function name
+        self.hits = 0
+        self._store = Store()
+        # One object for each reader, since they are compared as parts of keys.
+        self._get, self._find, self._all = self._store.get, self._store.find, self._store.all
+        self._cells: dict[tuple[Any, ...], _Cell] = {}
+        self._reading: dict[_Cell, None] | None = None
+        self._unsettled: dict[_Cell, Any] = {}  # held cells, with the value that holders know
+        self._unneeded: list[_Cell] = []
+        self._interested: dict[type, Callable[[tuple[Hashable, ...], bool], None]] = {}
+        self._observers: dict[object, Callable[[tuple[Any, ...], bool], None]] = {}
+        self.apply(changes)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def get(self, kind: type[T], *key: Hashable) -> T | None:
+        return cast("T | None", self._read((self._get, kind, key)))
+
+    def find(self, index: Index[T], key: Hashable) -> tuple[T, ...]:
+        return cast("tuple[T, ...]", self._read((self._find, index, key)))
+
+    def all(self, kind: type[T]) -> tuple[T, ...]:
+        return cast("tuple[T, ...]", self._read((self._all, kind)))
+
+    def derive(self, function: Callable[[View, *Args], T], *args: *Args) -> T:
+        """Called from outside any cell, it leaves nothing cached that nobody holds."""
+        return cast("T", self._read((function, self, *args)))
+
+    def hold(
+        self, holder: Holder, tag: Hashable, function: Callable[[View, *Args], T], *args: *Args
+    ) -> Held[T]:
+        """Keeps the value up to date, and tells the holder when `settle` changes it."""
+        cell = self._cell((function, self, *args))
+        self._refresh_held(cell)
+        cell.holders[holder] = tag
+        return cell
+
+    def release(self, holder: Holder, held: Held[object]) -> None:
+        cell = cast("_Cell", held)
+        del cell.holders[holder]
+        self._unneeded.append(cell)
+        self._sweep()
+
+    def on_interest(
+        self, kind: type, callback: Callable[[tuple[Hashable, ...], bool], None]
+    ) -> None:
+        """Tells when a key of this kind gets its first reader (True) and loses its last.
+
+        The callback must not use the graph.
+        """
+        self._interested[kind] = callback
+
+    def observe(
+        self, function: Callable[..., object], callback: Callable[[tuple[Any, ...], bool], None]
+    ) -> None:
+        """Tells the arguments of each computation of `function` (True), and of each value dropped.
+
+        The callback must not use the graph.
+        """
+        self._observers[function] = callback
+
+    def apply(self, changes: Iterable[Change]) -> bool:
+        """Takes in new inputs, and says whether a held value may have changed."""
+        for change in changes:
+            old = self._store.get(change.kind, change.key)
+            if old == change.value:
+                continue
+            self._invalidate((self._get, change.kind, change.key))
+            self._invalidate((self._all, change.kind))
+            for index, key in self._store.put(change):
+                self._invalidate((self._find, index, key))
+        return bool(self._unsettled)
+
+    def settle(self) -> None:
+        """Brings every held value up to date, then tells the holders of those that changed."""
+        unsettled, self._unsettled = self._unsettled, {}
+        for cell in unsettled:
+            if cell.holders:
+                self._refresh_held(cell)
+        self._sweep()
+        for cell, known in unsettled.items():
+            if cell.value is not known:
+                for holder, tag in list(cell.holders.items()):
+                    if holder in cell.holders:
+                        holder.changed(tag)
+
+    def _cell(self, key: tuple[Any, ...]) -> _Cell:
+        cell = self._cells.get(key)
+        if cell is None:
+            cell = self._cells[key] = _Cell(key)
+            self._announce(key, True)
+        elif cell.state == _FRESH:
+            self.hits += 1
+        return cell
+
+    def _read(self, key: tuple[Any, ...]) -> object:
+        cell = self._cell(key)
+        if cell.state:
+            self._refresh(cell)
+        if self._reading is not None:
+            self._reading[cell] = None
+        else:
+            self._unneeded.append(cell)
+            self._sweep()
+        if cell.error:
+            raise cell.error
+        return cell.value
+
+    def _invalidate(self, key: tuple[Any, ...]) -> None:
+        if cell := self._cells.get(key):
+            self._mark(cell, _STALE)
+
+    def _mark(self, cell: _Cell, state: int) -> None:
+        was, cell.state = cell.state, max(cell.state, state)
+        if was == _FRESH:
+            if cell.holders:
+                self._unsettled.setdefault(cell, cell.value)
+            for reader in cell.readers:
+                self._mark(reader, _SUSPECT)
+
+    def _refresh_held(self, cell: _Cell) -> None:
+        """A fault in one computation leaves its last value in service, and spares the rest."""
+        if cell.state:
+            self._refresh(cell)
+            if cell.error:
+                name, args = cell.key[0].__name__, cell.key[2:]
+                log.error("kept the last value of %s%r", name, args, exc_info=cell.error)
+
+    def _refresh(self, cell: _Cell) -> None:
+        if cell.state == _SUSPECT:
+            for read in cell.reads:
+                if read.state:
+                    self._refresh(read)
+                    if cell.state == _STALE:
+                        break
+        if cell.state == _STALE:
+            self._compute(cell)
+        cell.state = _FRESH
+
+    def _compute(self, cell: _Cell) -> None:
+        function, *args = cell.key
+        outer = self._reading
+        reads = self._reading = {}
+        self.computed[function.__name__] += 1
+        if function in self._observers:
+            self._observers[function](cell.key[2:], True)
+        failed_before = cell.error is not None
+        try:
+            value, cell.error = function(*args), None
+        except Exception as error:
+            value, cell.error = cell.value, error
+        finally:
+            self._reading = outer
+        self._relink(cell, reads)
+        changed = value != cell.value
+        if changed:
+            cell.value = value
+        if changed or failed_before or cell.error:
+            for reader in cell.readers:
+                reader.state = _STALE
+
+    def _relink(self, cell: _Cell, reads: dict[_Cell, None]) -> None:
+        for read in cell.reads:
+            if read not in reads:
+                del read.readers[cell]
+                self._unneeded.append(read)
+        for read in reads:
+            read.readers[cell] = None
+        cell.reads = tuple(reads)
+
+    def _sweep(self) -> None:
+        """Only between computations: one under way has not yet linked what it read."""
+        while self._unneeded:
+            cell = self._unneeded.pop()
+            if not cell.readers and not cell.holders and self._cells.get(cell.key) is cell:
+                del self._cells[cell.key]
+                self._relink(cell, {})
+                self._announce(cell.key, False)
+                if cell.key[0] in self._observers:
+                    self._observers[cell.key[0]](cell.key[2:], False)
+
+    def _announce(self, key: tuple[Any, ...], wanted: bool) -> None:
+        if key[0] is self._get and key[1] in self._interested:
+            self._interested[key[1]](key[2], wanted)

@@ -1,0 +1,1 @@
+"""Inputs that no object states: demand from load reports, and ramps."""

@@ -1,0 +1,1 @@
+"""Each xDS resource as a pure function of the objects and of who asks."""

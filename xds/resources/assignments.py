@@ -1,0 +1,57 @@
+"""The tiers of an upstream at a location, and the assignment that carries them."""
+
+from xds.graph.view import View
+from xds.model.backend import BackendName, Pool
+from xds.model.demand import Demand
+from xds.model.location import Level, Location
+from xds.model.policy import Mode
+from xds.model.ramp import Ramp
+from xds.model.ref import Ref
+from xds.model.resource import Resource
+from xds.model.tier import Tier
+from xds.model.upstream import Upstream
+from xds.priority.scope import levels_read, narrow
+from xds.priority.tiers import prioritize
+from xds.render.assignment import assignment
+from xds.translate.demand import demand_on
+from xds.translate.pools import pool_of
+
+
+def assignment_at(view: View, upstream: Upstream, gateway: Ref | None, proxy: Location) -> Resource:
+    read = view.derive(scope_of, upstream, gateway)
+    return view.derive(encode_assignment, upstream, gateway, narrow(proxy, read))
+
+
+def scope_of(view: View, upstream: Upstream, gateway: Ref | None) -> frozenset[Level]:
+    return levels_read(view.derive(pool_of, upstream, gateway))
+
+
+def encode_assignment(
+    view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
+) -> Resource:
+    factor = view.derive(pool_of, upstream, gateway).primary.policy.overprovisioning_factor
+    return assignment(upstream.name, tiers_at(view, upstream, gateway, proxy), factor)
+
+
+def tiers_at(
+    view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
+) -> tuple[Tier, ...]:
+    """What is sent to a proxy at this location, which `locate` has completed, and why."""
+    return tiers_of(view, view.derive(pool_of, upstream, gateway), proxy)
+
+
+def tiers_of(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
+    ramps = {
+        backend.name: ramp
+        for backend in pool.backends
+        if backend.policy.ramp_up and (ramp := view.get(Ramp, backend.name, backend.policy.ramp_up))
+    }
+    return prioritize(pool, proxy, demands_on(view, pool), ramps)
+
+
+def demands_on(view: View, pool: Pool) -> dict[BackendName, Demand]:
+    return {
+        backend.name: demand_on(view, backend)
+        for backend in pool.backends
+        if backend.policy.mode is Mode.BALANCED
+    }

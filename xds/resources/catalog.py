@@ -1,0 +1,109 @@
+"""What each resource name means to an audience."""
+
+from enum import Enum
+
+from xds.graph.view import View
+from xds.model.location import Level, Location
+from xds.model.proxy import Audience
+from xds.model.ref import Ref
+from xds.model.resource import Resource, ResourceType
+from xds.model.upstream import Upstream
+from xds.render.assignment import placeholder
+from xds.render.proxyless import api_listener, client_cluster
+from xds.resources import clusters, gateways
+from xds.resources.assignments import assignment_at, scope_of
+from xds.translate.policy import policies_on
+from xds.translate.pools import for_grpc
+from xds.translate.services import service_upstream
+
+_FINE_LEVELS = frozenset({Level.NODE, Level.SUB_ZONE})
+
+
+class Varies(Enum):
+    """In place of an assignment that differs between the proxies of one zone."""
+
+    WITHIN_ZONE = 1
+
+
+def audience_for(kind: ResourceType, audience: Audience) -> Audience:
+    """Drops what resources of a type do not depend on, so that more proxies share them."""
+    zone = Location(audience.location.region, audience.location.zone)
+    if kind is ResourceType.CLUSTER:  # one of host names holds its own priorities
+        return Audience(audience.gateway, zone, namespaces=audience.namespaces)
+    if kind is ResourceType.ASSIGNMENT:
+        return Audience(
+            audience.gateway,
+            zone,
+            proxyless=audience.proxyless,
+            namespaces=audience.namespaces,
+            traits=audience.traits,
+        )
+    return Audience(audience.gateway, binding=audience.binding, namespaces=audience.namespaces)
+
+
+def listing(view: View, kind: ResourceType, audience: Audience) -> frozenset[str]:
+    """The names that a wildcard covers."""
+    if kind is ResourceType.CLUSTER:
+        return clusters.cluster_names(view, audience)
+    return gateways.listener_names(view, audience)
+
+
+def resource(
+    view: View, kind: ResourceType, audience: Audience, name: str
+) -> Resource | Varies | None:
+    match kind:
+        case ResourceType.ASSIGNMENT:
+            return _assignment(view, audience, name, exact=False)
+        case ResourceType.ROUTES:
+            return gateways.routes(view, audience, name)
+        case ResourceType.SECRET:
+            return gateways.secret(view, audience, name)
+        case ResourceType.CLUSTER:
+            found, for_clients = clusters.cluster(view, audience, name), client_cluster
+        case ResourceType.LISTENER:
+            found, for_clients = gateways.listener(view, audience, name), api_listener
+    if found is None and _service_upstream(view, audience, name):
+        return for_clients(name)
+    return found
+
+
+def exact_resource(
+    view: View, kind: ResourceType, audience: Audience, name: str
+) -> Resource | Varies | None:
+    """For a name that varies within a zone, and an audience with its whole location."""
+    return _assignment(view, audience, name, exact=True)
+
+
+def forbidden(audience: Audience, name: str) -> bool:
+    """Whether the name is that of a Service in a namespace closed to the audience."""
+    if audience.namespaces is None:
+        return False
+    namespace, _, rest = name.partition("/")
+    return ":" in rest and "/" not in rest and namespace not in audience.namespaces
+
+
+def upstream_for(view: View, audience: Audience, name: str) -> Upstream | None:
+    """What a cluster's or an assignment's name stands for, if the audience may read it."""
+    return _service_upstream(view, audience, name) or clusters.upstream_named(view, audience, name)
+
+
+def _assignment(view: View, audience: Audience, name: str, exact: bool) -> Resource | Varies:
+    upstream, gateway = upstream_for(view, audience, name), audience.gateway
+    if upstream is None:
+        return placeholder(name)
+    if audience.proxyless:
+        upstream = view.derive(for_grpc, upstream)
+    if gateway and upstream.owner is None:
+        gateway = view.derive(_if_it_has_policies, gateway)
+    if not exact and view.derive(scope_of, upstream, gateway) & _FINE_LEVELS:
+        return Varies.WITHIN_ZONE
+    return assignment_at(view, upstream, gateway, audience.location)
+
+
+def _service_upstream(view: View, audience: Audience, name: str) -> Upstream | None:
+    return None if forbidden(audience, name) else view.derive(service_upstream, name)
+
+
+def _if_it_has_policies(view: View, gateway: Ref) -> Ref | None:
+    """Proxies of Gateways with no policy of their own share a Service's assignments."""
+    return gateway if policies_on(view, gateway) else None
