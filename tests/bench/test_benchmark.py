@@ -17,7 +17,8 @@ from bench.results import Key, Outcome, Results
 from bench.tables import tables
 from tests.support.envoy import require_envoy
 
-pytestmark = pytest.mark.timeout(900)  # the first test may compile go-control-plane
+# The first test may compile go-control-plane.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 SERVICES, PROXIES, ZONES = 20, 12, 3
 SMALL = {"services": SERVICES, "proxies": PROXIES, "samples": 1}
