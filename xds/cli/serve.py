@@ -3,10 +3,8 @@
 from typing import Annotated
 
 import typer
-import uvloop
 
 from xds.admin.logs import LogFormat, LogLevel, configure_logs
-from xds.app import Config, serve
 from xds.cli.options import Inputs, fail, option, with_inputs
 from xds.cli.serve_options import HookOptions, LimitOptions, SecurityOptions, address
 from xds.model.address import PortError
@@ -49,6 +47,10 @@ def command(
     log_level: Annotated[LogLevel, option("--log-level", "The least to log.")] = LogLevel.INFO,
 ) -> None:
     """Serve xDS, following files or a cluster."""
+    import uvloop
+
+    from xds.app import Config, serve
+
     inputs.check()
     config = Config(
         listen=address("--listen", listen),
