@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+# With this set, each server that a test starts would compile all its imports again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded",
