@@ -16,6 +16,12 @@ class Mode(StrEnum):
     NODE_LOCAL = "node-local"
 
 
+class AutoDrainMode(StrEnum):
+    OBSERVE = "observe"  # says what it would do, and moves nothing
+    ENABLED = "enabled"
+    DISABLED = "disabled"
+
+
 class Policy(Struct, frozen=True, cache_hash=True):
     mode: Mode = Mode.PREFER_ZONE
     levels: tuple[Level, ...] = (Level.ZONE, Level.REGION)  # nearest first
@@ -27,8 +33,9 @@ class Policy(Struct, frozen=True, cache_hash=True):
     tolerance_percent: int = 10
     max_requests_per_endpoint: float = 0  # a second; 0 for no stated capacity
     demand: tuple[tuple[str, float], ...] = ()  # fixed shares by zone name
-    # Pairs of a field above and the object or flag that set it.
+    # Pairs of another field's name and the object or flag that set it.
     origins: tuple[tuple[str, str], ...] = ()
+    auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
 
     def origin(self, field: str) -> str:
         return next((origin for name, origin in self.origins if name == field), "the default")

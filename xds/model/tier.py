@@ -16,6 +16,8 @@ class Part(Struct, frozen=True):
     backup: bool = False
     widened: bool = False  # reaches farther than its policy prefers
     own_reason: str = ""  # of a backup: `reason` without the words on why it stands in
+    drained: bool = False  # a drain took all or some of its share
+    relieves: bool = False  # it takes what a drain moved
 
 
 Row = list[Part]  # a tier in the making

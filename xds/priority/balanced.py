@@ -20,7 +20,7 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
     """A zone that keeps everything gets its groups as they are."""
     policy = backend.policy
     places = {e.location for e in backend.endpoints if e.ready}
-    zone_of = _zoning(policy, [*places, *dict(demand.offered), proxy])
+    zone_of = zoning(policy, [*places, *dict(demand.offered), proxy])
     home = zone_of(proxy)
     if not places or not demand.offered or home == _NOWHERE:
         return [[part] for part in groups(backend, proxy)]
@@ -31,7 +31,7 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
         if endpoint.ready:
             members[zones[endpoint.location]].append(endpoint)
     pods = {zone: len(endpoints) for zone, endpoints in members.items()}
-    ceiling, limit = _ceiling(policy, demand, sum(pods.values()))
+    ceiling, limit = pod_ceiling(policy, demand, sum(pods.values()))
     sent = split(pods, *_amounts(demand, pods, zone_of), ceiling).get(home, {})
     if sent.keys() <= {home}:
         return [[part] for part in groups(backend, proxy)]
@@ -53,7 +53,7 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
     ]
 
 
-def _ceiling(policy: Policy, demand: Demand, pods: int) -> tuple[float, str]:
+def pod_ceiling(policy: Policy, demand: Demand, pods: int) -> tuple[float, str]:
     """The largest share of all requests that one pod may get, and the words for it."""
     capacity = policy.max_requests_per_endpoint
     if not capacity or demand.basis is not Basis.MEASURED:
@@ -81,7 +81,7 @@ def _amounts(
     return offered, background
 
 
-def _zoning(policy: Policy, places: Iterable[Location]) -> Callable[[Location], Location]:
+def zoning(policy: Policy, places: Iterable[Location]) -> Callable[[Location], Location]:
     """What traffic is kept inside: a zone, or a region if the policy's levels have no Zone."""
     if Level.ZONE not in policy.levels:
         return lambda place: Location(place.region if Level.REGION in policy.levels else "")

@@ -1,6 +1,6 @@
 """Stacks the groups of a primary and its backups into priorities. Start reading here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -11,22 +11,39 @@ from xds.model.location import Location
 from xds.model.ramp import Ramp
 from xds.model.tier import Part, Row, Tier
 from xds.priority.balanced import balanced_rows
+from xds.priority.drain import Draining, drained_rows, stands_by
 from xds.priority.groups import groups, reachable, readiness
 from xds.priority.ramp import ramped
 
 Demands = Mapping[BackendName, Demand]
+_OwnRows = Callable[[Backend], list[Row]]  # one backend by itself. Each row's shares add up to 1
 
 
 def prioritize(
-    pool: Pool, proxy: Location, demands: Demands, ramps: Mapping[BackendName, Ramp]
+    pool: Pool,
+    proxy: Location,
+    demands: Demands,
+    ramps: Mapping[BackendName, Ramp],
+    drains: Mapping[BackendName, Draining] | None = None,
 ) -> tuple[Tier, ...]:
     """Priority 0 first, with no gap and no address twice.
 
-    `demands` has an entry for each Balanced backend, and `ramps` for each that has a rampUp.
+    `demands` has an entry for each Balanced backend, `ramps` for each that has a rampUp, and
+    `drains` for each with a drained zone.
     """
 
+    def undrained(backend: Backend, proxy: Location) -> list[Row]:
+        if demand := demands.get(backend.name):
+            return balanced_rows(backend, proxy, demand)
+        return [[part] for part in groups(backend, proxy)]
+
+    def own_rows(backend: Backend) -> list[Row]:
+        if drains and (draining := drains.get(backend.name)):
+            return drained_rows(backend, proxy, draining, undrained)
+        return undrained(backend, proxy)
+
     def stack(pool: Pool) -> list[Row]:
-        rows = _rows(pool, proxy, demands)
+        rows = _rows(pool, proxy, own_rows)
         return list(_without_repeats(rows)) if pool.backups else rows
 
     rows = stack(pool)
@@ -38,19 +55,12 @@ def prioritize(
     return tuple([Tier(tuple(row)) for row in rows])
 
 
-def _own_rows(backend: Backend, proxy: Location, demands: Demands) -> list[Row]:
-    """One backend by itself. The shares of each row add up to 1."""
-    if demand := demands.get(backend.name):
-        return balanced_rows(backend, proxy, demand)
-    return [[part] for part in groups(backend, proxy)]
-
-
-def _rows(pool: Pool, proxy: Location, demands: Demands) -> list[Row]:
-    primary = _own_rows(pool.primary, proxy, demands)
+def _rows(pool: Pool, proxy: Location, own_rows: _OwnRows) -> list[Row]:
+    primary = own_rows(pool.primary)
     if not pool.backups:
         return primary
     why = "backup" if primary else f"backup, given the share of {pool.primary.name} (none ready)"
-    tiers = (_backup_rows(tier, proxy, demands, why, pool.backups_origin) for tier in pool.backups)
+    tiers = (_backup_rows(tier, own_rows, why, pool.backups_origin) for tier in pool.backups)
     backups = [rows for rows in tiers if rows]
 
     policy = pool.primary.policy
@@ -65,18 +75,15 @@ def _rows(pool: Pool, proxy: Location, demands: Demands) -> list[Row]:
             [replace(_also(part, why), origin=origin) for part in row] for row in backups.pop(0)
         ]
         primary = [
-            _by_size(own) + _by_size(extra)
-            for own, extra in zip_longest(primary, called_up, fillvalue=Row())
+            _by_size(own) + _by_size(extra) for own, extra in _side_by_side([primary, called_up])
         ]
     return primary + [row for rows in backups for row in rows]
 
 
-def _backup_rows(
-    tier: Sequence[Backend], proxy: Location, demands: Demands, why: str, named_by: str
-) -> list[Row]:
+def _backup_rows(tier: Sequence[Backend], own_rows: _OwnRows, why: str, named_by: str) -> list[Row]:
     """Each backup's nearest group side by side, then each one's next, split by weight."""
     rows = []
-    for level in zip_longest(*(_own_rows(backend, proxy, demands) for backend in tier)):
+    for level in _side_by_side([own_rows(backend) for backend in tier]):
         present = [(backend.weight, row) for backend, row in zip(tier, level, strict=True) if row]
         weighed = any(weight for weight, _ in present)
         rows.append(
@@ -94,6 +101,13 @@ def _backup_rows(
             ]
         )
     return rows
+
+
+def _side_by_side(stacks: Sequence[list[Row]]) -> Iterator[tuple[Row, ...]]:
+    """The first row of each, then the second of each. Drained zones come after all the others."""
+    for drained in (False, True):
+        rows = ([row for row in stack if stands_by(row) == drained] for stack in stacks)
+        yield from zip_longest(*rows, fillvalue=Row())
 
 
 def _also(part: Part, why: str) -> Part:

@@ -10,10 +10,12 @@ from xds.model.ref import Ref
 from xds.model.resource import Resource
 from xds.model.tier import Tier
 from xds.model.upstream import Upstream
+from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
 from xds.translate.demand import demand_on
+from xds.translate.drains import enforced_on
 from xds.translate.pools import pool_of
 
 
@@ -46,7 +48,16 @@ def tiers_of(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
         for backend in pool.backends
         if backend.policy.ramp_up and (ramp := view.get(Ramp, backend.name, backend.policy.ramp_up))
     }
-    return prioritize(pool, proxy, demands_on(view, pool), ramps)
+    return prioritize(pool, proxy, demands_on(view, pool), ramps, draining_in(view, pool))
+
+
+def draining_in(view: View, pool: Pool) -> dict[BackendName, Draining]:
+    found = {}
+    for backend in pool.backends:
+        if drains := enforced_on(view, backend):
+            partial = any(drain.percent < 100 for drain in drains)
+            found[backend.name] = Draining(drains, demand_on(view, backend) if partial else None)
+    return found
 
 
 def demands_on(view: View, pool: Pool) -> dict[BackendName, Demand]:
