@@ -1,0 +1,19 @@
+"""What a source could not read, as inputs beside the objects that it could."""
+
+from msgspec import Struct
+
+from xds.model.problem import Problem
+
+
+class Defects(Struct, frozen=True):
+    """Of an object in a cluster. Its key is the object's kind, namespace and name."""
+
+    problems: tuple[Problem, ...]
+    # The problems lie in single rules, listeners and the like, and the rest of it was read.
+    partial: bool
+
+
+class UnreadGuard(Struct, frozen=True):
+    """A policy that may protect something, so damaged that nobody can tell what."""
+
+    problem: Problem
