@@ -1,5 +1,5 @@
 from xds.graph.graph import Graph
-from xds.graph.view import Change
+from xds.graph.view import Change, Index
 from xds.sources.overlay import overlay
 
 
@@ -48,3 +48,42 @@ def test_the_first_source_wins_and_its_deletion_uncovers_the_second():
     for emit, value in ((first, 1), (second, 2), (first, None), (second, None)):
         emit([Change(int, ("x",), value)])
     assert seen == [1, 1, 2, None]
+
+
+def shout(view, name):
+    return view.derive(word, name).upper()
+
+
+def test_a_failure_is_one_problem_that_names_its_cause_for_as_long_as_it_lasts():
+    graph, notes = Graph(), Notes()
+    put(graph, x=1)
+    held = [graph.hold(notes, "x", function, "x") for function in (shout, word)]
+    put(graph, x=None)
+    (problem,) = graph.failures()
+    assert "parity('x',)" in problem.cause
+    assert "TypeError" in problem.cause
+    assert graph.failed == {"parity": 1}
+    put(graph, x=2)
+    assert graph.failures() == []
+    put(graph, x=None)
+    graph.release(notes, held[0])
+    assert len(graph.failures()) == 1
+    graph.release(notes, held[1])
+    assert graph.failures() == []
+
+
+def test_keys_are_read_again_only_when_one_comes_or_goes():
+    by_parity = Index(int, lambda number: [number % 2])
+
+    def keys(view):
+        return view.keys(int), view.keys(by_parity)
+
+    graph = Graph()
+    put(graph, x=1)
+    held = graph.hold(Notes(), None, keys)
+    put(graph, x=3)
+    assert graph.computed["keys"] == 3
+    put(graph, x=2)
+    assert held.value == ({("x",)}, {0})
+    put(graph, x=None, y=1)
+    assert held.value == ({("y",)}, {1})

@@ -3,6 +3,7 @@
 from tests.support.client import EDS, priorities
 from tests.support.objects import endpoint, endpoint_slice, gateway, node, route, service
 from tests.support.wire import Plane
+from xds.model.proxy import Subscriber
 
 ZONES = "abc"
 
@@ -114,3 +115,16 @@ def test_only_a_few_feeds_outlast_their_proxies():
         wire.subscribe(EDS, *names)
         wire.close()
     assert len(plane.cache) == 16
+
+
+def test_a_proxy_is_one_subscriber_however_many_streams_it_has():
+    plane, names = cluster_of(2)
+    told = []
+    plane.graph.on_interest(Subscriber, lambda key, came: told.append((key[0].names, came)))
+    wires = [plane.connect(delta, zone="a") for delta in (True, False, True)]
+    for wire in wires:
+        wire.subscribe(EDS, names[0])
+    for wire in wires:
+        assert told == [({names[0]}, True)]
+        wire.close()
+    assert told[1:] == [({names[0]}, False)]

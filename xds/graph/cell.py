@@ -19,6 +19,10 @@ class Held(Protocol[T_co]):
     def value(self) -> T_co:
         """As of the last time that the graph settled."""
 
+    @property
+    def error(self) -> Exception | None:
+        """Set if the last computation failed. `value` is then older, or None if there was none."""
+
 
 class Cells(View, Protocol):
     def __len__(self) -> int: ...
@@ -28,3 +32,8 @@ class Cells(View, Protocol):
     ) -> Held[T]: ...
 
     def release(self, holder: Holder, held: Held[object]) -> None: ...
+
+
+def interest_in(view: View, kind: type, key: Hashable) -> None:
+    """Hold this to be a reader of the key, for whoever listens with `Graph.on_interest`."""
+    view.get(kind, key)

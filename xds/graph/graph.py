@@ -3,6 +3,9 @@
 Each derived value is a cell that remembers what it read. A change marks the cells that read it
 stale and those above them suspect. Settling recomputes from the bottom up and stops wherever a
 result comes out the same, so work follows the change and no cache key is written by hand.
+
+The graph has two ways to tell anyone of anything. Whoever `hold`s a cell hears that its value has
+changed. Whoever asks `on_interest` hears that a key has gained its first reader or lost its last.
 """
 
 import logging
@@ -13,6 +16,7 @@ from typing import Any, TypeVar, cast
 from xds.graph.cell import Held, Holder
 from xds.graph.store import Store
 from xds.graph.view import Args, Change, Index, View
+from xds.model.problem import Problem
 from xds.model.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,6 +24,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FRESH, _SUSPECT, _STALE = range(3)
+_DESCRIPTION_LENGTH = 300
 
 
 class _Cell:
@@ -40,15 +45,18 @@ class Graph:
     def __init__(self, settings: Settings | None = None, changes: Iterable[Change] = ()) -> None:
         self.settings = settings or Settings()
         self.computed: Counter[str] = Counter()  # by function name
+        self.failed: Counter[str] = Counter()  # by the name of the function that raised
         self.hits = 0
         self._store = Store()
         # One object for each reader, since they are compared as parts of keys.
         self._get, self._find, self._all = self._store.get, self._store.find, self._store.all
+        self._keys = self._store.keys
         self._cells: dict[tuple[Any, ...], _Cell] = {}
         self._reading: dict[_Cell, None] | None = None
         self._unsettled: dict[_Cell, Any] = {}  # held cells, with the value that holders know
         self._unneeded: list[_Cell] = []
-        self._interested: dict[type, Callable[[tuple[Hashable, ...], bool], None]] = {}
+        self._failing: dict[_Cell, Problem] = {}  # held cells whose value is out of date
+        self._interested: dict[type, list[Callable[[tuple[Hashable, ...], bool], None]]] = {}
         self._observers: dict[object, Callable[[tuple[Any, ...], bool], None]] = {}
         self.apply(changes)
 
@@ -63,6 +71,9 @@ class Graph:
 
     def all(self, kind: type[T]) -> tuple[T, ...]:
         return cast("tuple[T, ...]", self._read((self._all, kind)))
+
+    def keys(self, of: type | Index[Any]) -> frozenset[Any]:
+        return cast("frozenset[Any]", self._read((self._keys, of)))
 
     def derive(self, function: Callable[[View, *Args], T], *args: *Args) -> T:
         """Called from outside any cell, it leaves nothing cached that nobody holds."""
@@ -80,8 +91,14 @@ class Graph:
     def release(self, holder: Holder, held: Held[object]) -> None:
         cell = cast("_Cell", held)
         del cell.holders[holder]
+        if not cell.holders:
+            self._failing.pop(cell, None)
         self._unneeded.append(cell)
         self._sweep()
+
+    def failures(self) -> list[Problem]:
+        """The faults in our own code that keep held values out of date now, one for each cause."""
+        return list(dict.fromkeys(self._failing.values()))
 
     def on_interest(
         self, kind: type, callback: Callable[[tuple[Hashable, ...], bool], None]
@@ -90,14 +107,14 @@ class Graph:
 
         The callback must not use the graph.
         """
-        self._interested[kind] = callback
+        self._interested.setdefault(kind, []).append(callback)
 
     def observe(
         self, function: Callable[..., object], callback: Callable[[tuple[Any, ...], bool], None]
     ) -> None:
         """Tells the arguments of each computation of `function` (True), and of each value dropped.
 
-        The callback must not use the graph.
+        Only for programs written against 0.1. Use `hold` or `on_interest`.
         """
         self._observers[function] = callback
 
@@ -109,8 +126,13 @@ class Graph:
                 continue
             self._invalidate((self._get, change.kind, change.key))
             self._invalidate((self._all, change.kind))
+            if old is None or change.value is None:
+                self._invalidate((self._keys, change.kind))
             for index, key in self._store.put(change):
                 self._invalidate((self._find, index, key))
+                listed = self._cells.get((self._keys, index))
+                if listed and (key in listed.value) != self._store.has(index, key):
+                    self._mark(listed, _STALE)
         return bool(self._unsettled)
 
     def settle(self) -> None:
@@ -164,9 +186,22 @@ class Graph:
         """A fault in one computation leaves its last value in service, and spares the rest."""
         if cell.state:
             self._refresh(cell)
-            if cell.error:
-                name, args = cell.key[0].__name__, cell.key[2:]
-                log.error("kept the last value of %s%r", name, args, exc_info=cell.error)
+        if cell.error:
+            self._report(cell)
+        elif self._failing:
+            self._failing.pop(cell, None)
+
+    def _report(self, held: _Cell) -> None:
+        source = held
+        while raised := next((read for read in source.reads if read.error is held.error), None):
+            source = raised
+        subject = f"{source.key[0].__name__}{source.key[2:]!r}"[:_DESCRIPTION_LENGTH]
+        error = repr(held.error)[:_DESCRIPTION_LENGTH]
+        problem = Problem(f"internal error in {subject}, so its last result is served: {error}")
+        if self._failing.get(held) != problem:
+            self._failing[held] = problem
+            name, args = held.key[0].__name__, held.key[2:]
+            log.error("kept the last value of %s%r", name, args, exc_info=held.error)
 
     def _refresh(self, cell: _Cell) -> None:
         if cell.state == _SUSPECT:
@@ -191,6 +226,8 @@ class Graph:
             value, cell.error = function(*args), None
         except Exception as error:
             value, cell.error = cell.value, error
+            if not any(read.error is error for read in reads):
+                self.failed[function.__name__] += 1
         finally:
             self._reading = outer
         self._relink(cell, reads)
@@ -222,5 +259,6 @@ class Graph:
                     self._observers[cell.key[0]](cell.key[2:], False)
 
     def _announce(self, key: tuple[Any, ...], wanted: bool) -> None:
-        if key[0] is self._get and key[1] in self._interested:
-            self._interested[key[1]](key[2], wanted)
+        if key[0] is self._get:
+            for callback in self._interested.get(key[1], ()):
+                callback(key[2], wanted)

@@ -23,13 +23,14 @@ class Store:
         return tuple([values[key] for key in sorted(values)])
 
     def find(self, index: Index[Any], wanted: Hashable) -> tuple[object, ...]:
-        values, indexes = self._values[index.kind], self._indexes[index.kind]
-        if index not in indexes:
-            entries = indexes[index] = {}
-            for key, value in values.items():
-                for entry in index.keys(value):
-                    entries.setdefault(entry, set()).add(key)
-        return tuple([values[key] for key in sorted(indexes[index].get(wanted, ()))])
+        values = self._values[index.kind]
+        return tuple([values[key] for key in sorted(self._entries(index).get(wanted, ()))])
+
+    def has(self, index: Index[Any], wanted: Hashable) -> bool:
+        return wanted in self._entries(index)
+
+    def keys(self, of: type | Index[Any]) -> frozenset[Hashable]:
+        return frozenset(self._entries(of) if isinstance(of, Index) else self._values[of])
 
     def put(self, change: Change) -> list[tuple[Index[Any], Hashable]]:
         """Returns the index entries that the old or the new value is filed under."""
@@ -49,3 +50,12 @@ class Store:
                 entries.setdefault(entry, set()).add(change.key)
             touched += [(index, entry) for entry in before | after]
         return touched
+
+    def _entries(self, index: Index[Any]) -> dict[Hashable, set[Key]]:
+        indexes = self._indexes[index.kind]
+        if index not in indexes:
+            entries = indexes[index] = {}
+            for key, value in self._values[index.kind].items():
+                for entry in index.keys(value):
+                    entries.setdefault(entry, set()).add(key)
+        return indexes[index]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar, TypeVarTuple
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
@@ -42,6 +42,9 @@ class View(Protocol):
 
     def all(self, kind: type[T]) -> tuple[T, ...]:
         """Every input of a kind, in the order of their keys."""
+
+    def keys(self, of: type | Index[Any]) -> frozenset[Any]:
+        """The keys of a kind's inputs, or of an index. An edit that keeps them is no change."""
 
     def derive(self, function: Callable[["View", *Args], T], *args: *Args) -> T:
         """`function(view, *args)`, remembered until something that it read changes.

@@ -33,3 +33,14 @@ class Proxy(Struct, frozen=True):
     # As the proxy put it: Nodes have not yet filled the gaps in its location.
     audience: Audience
     metadata: tuple[tuple[str, str], ...] = ()  # its top-level scalars
+
+
+class Subscriber(Struct, frozen=True, cache_hash=True):
+    """A proxy's list of assignments. `Graph.on_interest` tells of each as it comes and goes.
+
+    Streams that agree in all three fields are one subscriber.
+    """
+
+    proxy: str  # its node's cluster and id
+    audience: Audience
+    names: frozenset[str]

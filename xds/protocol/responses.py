@@ -1,7 +1,7 @@
 """Responses as bytes, encoded once for all the streams that are owed the same."""
 
 from collections.abc import Collection, Hashable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -43,10 +43,11 @@ class Responses:
     def __init__(self) -> None:
         self.resumption = Resumption()
         self.serial = 0  # of the newest nonce
+        # Not an `lru_cache`, which cannot be bounded in bytes.
         self._bodies: dict[Hashable, Body] = {}
         self._numbered: dict[bytes, tuple[int, Response]] = {}
         self._bytes = 0
-        self._unions: dict[tuple[frozenset[str], frozenset[str]], frozenset[str]] = {}
+        self._unions = lru_cache(_CACHE_ENTRIES)(_union)
 
     def body(
         self,
@@ -81,12 +82,11 @@ class Responses:
 
     def union(self, owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
         """One shared set for all the streams that fell behind by the same changes."""
-        merged = self._unions.get((owed, more))
-        if merged is None:
-            if len(self._unions) > _CACHE_ENTRIES:
-                self._unions.clear()
-            merged = self._unions[owed, more] = owed if more <= owed else owed | more
-        return merged
+        return self._unions(owed, more)
+
+
+def _union(owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
+    return owed if more <= owed else owed | more
 
 
 def empty_body(type_url: str) -> bytes:

@@ -4,7 +4,8 @@ A whole fleet says this at once, and nearly all that it says is current. So the 
 `initial_resource_versions` are compared as bytes, and only those that differ are decoded.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 from msgspec import Struct
@@ -24,7 +25,9 @@ class Difference(Struct, frozen=True):
 
 class Resumption:
     def __init__(self) -> None:
-        self._entries: dict[Hashable, dict[bytes, str]] = {}  # by revision, each with its name
+        # By revision: the entry that a current client sends for each resource, with its name.
+        self._entries: Callable[[Hashable], dict[bytes, str]]
+        self._entries = lru_cache(_CACHED_SELECTIONS)(lambda _: {})
 
     def compare(self, selection: Selection, claimed: Sequence[bytes]) -> Difference:
         resources, current = selection.resources, self._current(selection)
@@ -41,11 +44,8 @@ class Resumption:
         return Difference(outdated, frozenset(name for name in others if name not in resources))
 
     def _current(self, selection: Selection) -> dict[bytes, str]:
-        if selection.revision not in self._entries:
-            if len(self._entries) >= _CACHED_SELECTIONS:
-                self._entries.clear()
-            self._entries[selection.revision] = {
-                text(1, name) + text(2, resource.version): name
-                for name, resource in selection.resources.items()
-            }
-        return self._entries[selection.revision]
+        entries = self._entries(selection.revision)
+        if not entries:
+            for name, resource in selection.resources.items():
+                entries[text(1, name) + text(2, resource.version)] = name
+        return entries

@@ -14,18 +14,27 @@ _STAR = frozenset("*")
 
 @dataclass(slots=True)
 class Subscription:
+    # Nonce, version and names are kept apart for each type on each stream.
     kind: ResourceType
+    # The names asked for. One that does not exist blocks no other, and is sent once it does.
     selection: Selection
+    # No names in a first request for clusters or listeners, or `*`, means all. In delta, naming
+    # a resource does not end a wildcard; only unsubscribing from `*` does.
     wildcard: bool
-    # A slow proxy holds this set, not a queue of updates.
+    # A slow proxy holds this set of names, not a queue of updates, and ends with the newest state.
+    # Only a change adds to it, so an ACK gets no reply and rejected content is not sent again.
     owed: frozenset[str] = NOTHING
-    # The first request is answered even with nothing, and new names even at the same version.
+    # A first request is answered, whatever version it brings and even with nothing. In state of
+    # the world, so is a newly named cluster or listener, even at the same version.
     must_answer: bool = True
-    # State of the world: the names as last stated. Only at first does none mean all.
+    # State of the world: the names as last stated. Once a stream has named a resource, an empty
+    # list means none, not all.
     stated: frozenset[str] = NOTHING
-    # Of the last response. Only a reply that quotes the nonce speaks of the proxy's newest state.
+    # Of the last response. Only a reply that quotes this nonce speaks of the proxy's newest state.
     nonce: str = ""
+    # Of the last response: a hash of content, so a change that alters nothing sends nothing.
     version: str = ""
+    # The reply to that nonce, an ACK or a NACK. Neither while it is awaited.
     acknowledged: bool = False
     rejected: bool = False
 

@@ -17,6 +17,7 @@ class Reconciler:
         self.rounds = 0
         self.changed_at = 0.0  # on the monotonic clock: the oldest change of the latest round
         # Each sees a round's changes once they are in the graph, and may add inputs to the round.
+        # Only for programs written against 0.1: use `Graph.hold`.
         self.on_apply: list[Callable[[Sequence[Change]], Iterable[Change]]] = []
         self._graph = graph
         self._cache = cache

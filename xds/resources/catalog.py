@@ -8,6 +8,7 @@ from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.resource import Resource, ResourceType
 from xds.model.upstream import Upstream
+from xds.priority.scope import narrow
 from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener, client_cluster
 from xds.resources import clusters, gateways
@@ -23,6 +24,14 @@ class Varies(Enum):
     """In place of an assignment that differs between the proxies of one zone."""
 
     WITHIN_ZONE = 1
+
+
+class Served:
+    """Tells `Graph.on_interest` which assignments are being served. It never has a value.
+
+    Its key is an upstream, the Gateway whose policies apply, and as much of the proxy's location
+    as those policies read.
+    """
 
 
 def audience_for(kind: ResourceType, audience: Audience) -> Audience:
@@ -95,8 +104,10 @@ def _assignment(view: View, audience: Audience, name: str, exact: bool) -> Resou
         upstream = view.derive(for_grpc, upstream)
     if gateway and upstream.owner is None:
         gateway = view.derive(_if_it_has_policies, gateway)
-    if not exact and view.derive(scope_of, upstream, gateway) & _FINE_LEVELS:
+    scope = view.derive(scope_of, upstream, gateway)
+    if not exact and scope & _FINE_LEVELS:
         return Varies.WITHIN_ZONE
+    view.get(Served, upstream, gateway, narrow(audience.location, scope))
     return assignment_at(view, upstream, gateway, audience.location)
 
 

@@ -38,7 +38,8 @@ class SnapshotCache:
         """`later(seconds, action)` lets feeds outlast a disconnection."""
         self.cells = cells
         self.amendments = amendments
-        # Told of each proxy that arrives at (+1) or leaves (-1) a location.
+        # Told of each stream that arrives at (+1) or leaves (-1) a location. Only for programs
+        # written against 0.1: use `Graph.on_interest` with `Subscriber`.
         self.on_proxy: list[Callable[[Audience, int], None]] = []
         self._limits = limits or Limits()
         self._feeds: dict[FeedKey, Feed] = {}

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 
 from msgspec.structs import replace
 
-from xds.model.proxy import Audience, Proxy
+from xds.graph.cell import Held, interest_in
+from xds.model.proxy import Audience, Proxy, Subscriber
 from xds.model.resource import Resource, ResourceType
 from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
@@ -93,6 +94,7 @@ class NodeSnapshot:
         self._zone = cache.admit(cache.cells.derive(locate, proxy.audience.location))
         self._location = cache.cells.hold(self, None, locate, proxy.audience.location)
         self.audience = self._current_audience()
+        self._subscriber: Held[None] | None = None
         cache.count(self.audience, +1)
 
     def select(self, kind: ResourceType, names: frozenset[str], wildcard: bool) -> NodeSelection:
@@ -108,6 +110,8 @@ class NodeSnapshot:
             self.selections[kind] = selection
             if old:
                 old.close()
+        if kind is ResourceType.ASSIGNMENT:
+            self._declare()
         if forbidden := selection.feed.forbidden - refused:
             self._on_forbidden(forbidden)
         return selection
@@ -121,6 +125,7 @@ class NodeSnapshot:
             self._cache.linger(selection.feed)
             selection.close()
         self.selections.clear()
+        self._declare()
         self._cache.cells.release(self, self._location)
         self._cache.count(self.audience, -1)
         self._cache.dismiss(self._zone)
@@ -136,3 +141,16 @@ class NodeSnapshot:
         self._cache.count(self.audience, +1)
         for selection in self.selections.values():
             selection.move(self.audience)
+        self._declare()
+
+    def _declare(self) -> None:
+        """Makes known which assignments this proxy takes, and where it is."""
+        cells, old, self._subscriber = self._cache.cells, self._subscriber, None
+        if selection := self.selections.get(ResourceType.ASSIGNMENT):
+            key = selection.feed.key
+            subscriber = Subscriber(
+                f"{self._proxy.cluster} {self._proxy.id}", key.audience, key.names
+            )
+            self._subscriber = cells.hold(self, None, interest_in, Subscriber, subscriber)
+        if old and old is not self._subscriber:
+            cells.release(self, old)
