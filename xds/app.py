@@ -75,7 +75,6 @@ class App:
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
         self.transport = Transport(rpcs, certificates, limits, counters)
         monitor = BackendMonitor(self._graph, shared.large_writes.crowded)
-        reconciler.on_apply.append(monitor.watchlist.applied)
         self._admin = Admin(
             Running(
                 ready=self._ready,

@@ -43,7 +43,6 @@ class Bench:
         self._caplog.clear()
         batch = [*changes(*objects), *(Change(c.kind, c.key, None) for c in changes(*gone))]
         self.graph.apply(batch)
-        self.monitor.watchlist.applied(batch)
         self.graph.settle()
         await self.monitor.catch_up()
         return self._caplog.messages
@@ -95,7 +94,7 @@ async def test_reports_wait_for_a_large_push_but_not_for_ever(monkeypatch, busy,
     await asyncio.sleep(0)
     batch = changes(*pods("web", 1, 1, 1))
     graph.apply(batch)
-    monitor.watchlist.applied(batch)
+    graph.settle()
     async with asyncio.timeout(30):
         while not monitor.reports:
             await asyncio.sleep(0.001)
@@ -177,7 +176,7 @@ async def test_what_is_deleted_leaves_no_report_and_nothing_cached(bench):
 
 
 async def test_among_many_services_only_those_in_use_cost_anything(bench, few_is_two):
-    await bench.apply(*NODES)
+    await bench.apply(*NODES, *(each for name in "abc" for each in pods(name, 1, 1, 1)))
     entries = len(bench.graph)
     await bench.apply(*pods("web", 1, 1, 1))
     await bench.apply(*(each for number in range(20) for each in pods(f"s{number}", 1, 1, 1)))
@@ -186,7 +185,7 @@ async def test_among_many_services_only_those_in_use_cost_anything(bench, few_is
     bench.subscribe(WEB, zone="zone-a")
     entries = len(bench.graph)
     await bench.apply()
-    assert (list(bench.monitor.reports), len(bench.graph)) == ([(WEB, None)], entries)
+    assert (list(bench.monitor.reports), len(bench.graph)) == ([(WEB, None)], entries + 1)
     assert len(await bench.apply(*pods("web", 0, 1, 1), *pods("s1", 0, 1, 1))) == 1
 
 
