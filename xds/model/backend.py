@@ -19,6 +19,10 @@ class BackendName(Struct, frozen=True, cache_hash=True):
     ref: Ref
     port: int | str
 
+    def __lt__(self, other: "BackendName") -> bool:
+        """Inputs are listed in the order of their keys, and a port is a number or a name."""
+        return (self.ref, str(self.port)) < (other.ref, str(other.port))
+
     def __str__(self) -> str:
         if self.ref.kind == "Service":
             return f"{self.ref.path}:{self.port}"

@@ -1,9 +1,11 @@
 """Zones that traffic is moved off: by a ZoneDrain, or on the evidence of load reports."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 
 from msgspec import Struct
 
+from xds.model.backend import BackendName
 from xds.model.location import Location
 from xds.model.ref import Ref
 
@@ -20,6 +22,7 @@ class Drain(Struct, frozen=True):
     source: Ref | None = None  # the ZoneDrain, or None for an automatic drain
     namespaces: tuple[str, ...] = ()  # of the backends that a ZoneDrain is limited to
     ended_ago: float | None = None  # seconds; it is over, and fades under a rampUp
+    symptom: str = ""  # of an automatic one: the evidence in one of a few words, such as "errors"
 
     @property
     def automatic(self) -> bool:
@@ -56,12 +59,27 @@ class AutoDrains(Struct, frozen=True):
     """
 
     drains: tuple[Drain, ...]
+    backend: BackendName | None = None  # the one in the key, for those who read them all
 
 
 class ManualDrains(Struct, frozen=True):
     """An input, with an empty key: the ZoneDrains that are in force or fading, as of now."""
 
     drains: tuple[Drain, ...]
+
+
+class Phase(StrEnum):
+    ACTIVE = "Active"
+    EXPIRED = "Expired"
+    REFUSED = "TooLong"  # it expires later than a drain may
+
+
+class DrainState(Struct, frozen=True):
+    """An input, with the key `(name,)`: where one ZoneDrain stands in time."""
+
+    source: Ref
+    phase: Phase
+    drain: Drain | None  # in force. Under a refused edit, the last version that was accepted
 
 
 def timestamp(seconds: float) -> str:

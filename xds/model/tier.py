@@ -18,6 +18,7 @@ class Part(Struct, frozen=True):
     own_reason: str = ""  # of a backup: `reason` without the words on why it stands in
     drained: bool = False  # a drain took all or some of its share
     relieves: bool = False  # it takes what a drain moved
+    own_origin: str = ""  # of a backup: `origin` without the object that named it
 
 
 Row = list[Part]  # a tier in the making

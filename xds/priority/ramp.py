@@ -73,10 +73,10 @@ def _merge(pool: Pool, blend: list[tuple[float, Row]], progress: Progress) -> Ro
         if (name, zone) in progress:
             policy = policies[name]
             reason = f"coming back: {progress[name, zone]:.0%} of rampUp {policy.ramp_up:g}s"
-            part = replace(part, reason=reason, own_reason=reason, origin=policy.origin("ramp_up"))
+            origin = policy.origin("ramp_up")
         else:
             origin = policies[next(iter(progress))[0]].origin("ramp_up")
             reason = f"serves while {awaited} comes back"
-            part = replace(part, reason=reason, own_reason=reason, origin=origin)
+        part = replace(part, reason=reason, own_reason=reason, origin=origin, own_origin="")
         merged.append(replace(part, endpoints=tuple(endpoints), share=share * len(endpoints)))
     return merged

@@ -72,7 +72,8 @@ def _rows(pool: Pool, proxy: Location, own_rows: _OwnRows) -> list[Row]:
         )
         origin = policy.origin("below_ready_percent")
         called_up = [
-            [replace(_also(part, why), origin=origin) for part in row] for row in backups.pop(0)
+            [replace(_also(part, why), origin=origin, own_origin="") for part in row]
+            for row in backups.pop(0)
         ]
         primary = [
             _by_size(own) + _by_size(extra) for own, extra in _side_by_side([primary, called_up])
@@ -95,6 +96,7 @@ def _backup_rows(tier: Sequence[Backend], own_rows: _OwnRows, why: str, named_by
                     origin=named_by if named_by == part.origin else f"{named_by}; {part.origin}",
                     backup=True,
                     own_reason=part.reason,
+                    own_origin=part.origin,
                 )
                 for weight, row in present
                 for part in row

@@ -10,7 +10,7 @@ from xds.model.backend import Backend, BackendName
 from xds.model.drain import AutoDrains, Drain, ManualDrains
 from xds.model.policy import AutoDrainMode, Mode
 
-_FADE_STEPS = 50
+FADE_STEPS = 50
 
 
 def drains_on(view: View, backend: Backend) -> tuple[Drain, ...]:
@@ -50,7 +50,7 @@ def manual_drains(view: View, namespace: str, ramp_up: float) -> tuple[Drain, ..
             drains.append(drain)
         elif drain.ended_ago < ramp_up:
             # In steps, so that most ticks of the clock change nothing.
-            left = ceil((1 - drain.ended_ago / ramp_up) * _FADE_STEPS) / _FADE_STEPS
+            left = ceil((1 - drain.ended_ago / ramp_up) * FADE_STEPS) / FADE_STEPS
             ended_ago = (1 - left) * ramp_up
             drains.append(replace(drain, percent=drain.percent * left, ended_ago=ended_ago))
     return tuple(drains)

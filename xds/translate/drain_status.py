@@ -1,0 +1,106 @@
+"""What a ZoneDrain moves, for its status, and what is wrong with one."""
+
+from collections.abc import Iterator
+
+from xds.graph.view import View
+from xds.kube.backend import Backend as BackendObject
+from xds.kube.backend import EnvoyGatewayBackend
+from xds.kube.core import ZONE_LABEL, Node
+from xds.kube.drain import LONGEST_DRAIN, ZoneDrain
+from xds.kube.spelling import quoted, suggestion
+from xds.model.backend import Backend, BackendName
+from xds.model.drain import Drain, DrainState, Phase, timestamp
+from xds.model.problem import Problem, Severity
+from xds.model.status import Condition, ZoneDrainStatus
+from xds.priority.drain import cuts_of
+from xds.translate.drains import manual_drains
+from xds.translate.gateway.conditions import ACCEPTED, condition
+from xds.translate.policy import effective_policy
+from xds.translate.pools import endpoints_of
+from xds.translate.services import service_port_names, service_upstream
+from xds.translate.topology import endpoint_zones
+
+_ACTIVE = "Active"
+_MOST_LISTED = 50
+
+
+def drain_status(view: View, written: ZoneDrain) -> ZoneDrainStatus | None:
+    state = view.get(DrainState, written.metadata.name)
+    if state is None:
+        return None
+    accepted = _accepted(written, state)
+    if state.drain is None:
+        refused = state.phase is Phase.REFUSED
+        message = "It is not in force" if refused else f"It ended at {written.spec.expires_at}"
+        return ZoneDrainStatus((accepted, condition(written, _ACTIVE, False, state.phase, message)))
+
+    drain = state.drain
+    fates = [(str(name), view.derive(_moves, name, drain)) for name in view.derive(all_backends)]
+    moved = [name for name, moves in fates if moves]
+    stranded = [name for name, moves in fates if moves is False]
+    message = str(drain) if moved or stranded else "No backend has a ready endpoint in this zone"
+    return ZoneDrainStatus(
+        (accepted, condition(written, _ACTIVE, True, _ACTIVE, message)),
+        len(moved),
+        tuple(moved[:_MOST_LISTED]),
+        len(stranded),
+        tuple(stranded[:_MOST_LISTED]),
+    )
+
+
+def drain_problems(view: View) -> tuple[Problem, ...]:
+    return tuple(
+        Problem(_refusal(state), state.source, "spec.expiresAt")
+        for state in view.all(DrainState)
+        if state.phase is Phase.REFUSED
+    )
+
+
+def idle_drains(view: View) -> Iterator[Problem]:
+    """ZoneDrains that move nothing. It reads every slice, so it is for `check`."""
+    for written in view.all(ZoneDrain):
+        state, spec = view.get(DrainState, written.metadata.name), written.spec
+        if state and state.phase is Phase.EXPIRED:
+            cause = f"{spec.expires_at} has passed, so it can be deleted"
+            yield Problem(cause, written.ref, "spec.expiresAt", severity=Severity.WARNING)
+        elif (known := view.derive(known_zones)) and spec.zone not in known:
+            hint = suggestion(spec.zone, known)
+            cause = f"no Node or endpoint is in the zone {quoted(spec.zone)}; {hint}"
+            yield Problem(cause, written.ref, "spec.zone", severity=Severity.WARNING)
+
+
+def known_zones(view: View) -> tuple[str, ...]:
+    of_nodes = {node.metadata.labels.get(ZONE_LABEL, "") for node in view.all(Node)}
+    return tuple(sorted((of_nodes | view.derive(endpoint_zones)) - {""}))
+
+
+def all_backends(view: View) -> tuple[BackendName, ...]:
+    """Every Service port and Backend, used or not: which are used differs between replicas."""
+    ports = (view.derive(service_upstream, name) for name in service_port_names(view))
+    listed = (each.ref for each in (*view.all(BackendObject), *view.all(EnvoyGatewayBackend)))
+    return (*(port.primary for port in ports if port), *(BackendName(ref, 0) for ref in listed))
+
+
+def _moves(view: View, name: BackendName, drain: Drain) -> bool | None:
+    """None if the drain does not concern the backend."""
+    if drain.namespaces and name.ref.namespace not in drain.namespaces:
+        return None
+    endpoints = view.derive(endpoints_of, name)
+    if not any(e.ready and drain.covers(e.location) for e in endpoints):
+        return None
+    backend = Backend(name, endpoints, view.derive(effective_policy, name.ref, None, None))
+    in_force = view.derive(manual_drains, name.ref.namespace, 0)
+    return any(map(drain.covers, cuts_of(backend, in_force)))
+
+
+def _accepted(written: ZoneDrain, state: DrainState) -> Condition:
+    if state.phase is Phase.REFUSED:
+        return condition(written, ACCEPTED, False, state.phase, f"expiresAt {_refusal(state)}")
+    return condition(written, ACCEPTED, True, ACCEPTED, "It is valid")
+
+
+def _refusal(state: DrainState) -> str:
+    effect = "nothing is drained"
+    if state.drain and state.drain.until:
+        effect = f"the version before it holds until {timestamp(state.drain.until)}"
+    return f"is more than {LONGEST_DRAIN // 3600} hours ahead, so {effect}"
