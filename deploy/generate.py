@@ -41,6 +41,7 @@ def _rbac() -> list[object]:
         *(_rule(*resources, ["list", "watch"]) for resources in (*read.items(), crds)),
         _rule(*crds, ["get"]) | {"resourceNames": patched},
         *(_rule(*resources, ["patch"]) for resources in status.items()),
+        _rule("events.k8s.io", ["events"], ["create"]),
     ]
     lease_rules = [
         _rule(*leases, ["create"]),

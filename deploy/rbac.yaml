@@ -51,6 +51,7 @@ rules:
   - backends
   - calloutpolicies
   - localitypolicies
+  - zonedrains
   verbs:
   - list
   - watch
@@ -92,8 +93,15 @@ rules:
   resources:
   - calloutpolicies/status
   - localitypolicies/status
+  - zonedrains/status
   verbs:
   - patch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -15,6 +15,7 @@ from xds.admin.problems import Problems
 from xds.admin.running import Running
 from xds.admin.server import Admin
 from xds.graph.graph import Graph
+from xds.load.zone_drains import DrainTimer
 from xds.model.address import Address
 from xds.model.limits import Limits
 from xds.model.settings import Settings
@@ -65,6 +66,7 @@ class App:
             self._graph, limits, amendments, asyncio.get_running_loop().call_later
         )
         self._reconciler = reconciler = Reconciler(self._graph, cache)
+        reconciler.on_apply.append(DrainTimer(self._graph, reconciler.submit).applied)
         shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)

@@ -13,7 +13,7 @@ def test_the_shipped_manifests_are_current():
     assert shipped == generated, "run: uv run python deploy/generate.py"
 
 
-def test_the_role_changes_nothing_but_status_and_its_lease():
+def test_the_role_changes_nothing_but_status_events_and_its_lease():
     documents = yaml.safe_load_all((DIRECTORY / "rbac.yaml").read_text())
     rules = [rule for document in documents for rule in document.get("rules", ())]
     written = {
@@ -22,4 +22,4 @@ def test_the_role_changes_nothing_but_status_and_its_lease():
         for resource in rule["resources"]
         if set(rule["verbs"]) - {"get", "list", "watch"}
     }
-    assert {resource for resource in written if not resource.endswith("/status")} == {"leases"}
+    assert {each for each in written if not each.endswith("/status")} == {"events", "leases"}

@@ -1,6 +1,7 @@
 """The options that several commands share, and loading the objects that they name."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
@@ -13,6 +14,7 @@ import typer
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
+from xds.load.zone_drains import ZoneDrains
 from xds.model.policy import Mode
 from xds.model.problem import Problem
 from xds.model.settings import Settings
@@ -176,6 +178,7 @@ def load(inputs: Inputs) -> Loaded:
     catalog = Catalog.of(inputs.files or ())
     changes, problems = _read_cluster(inputs) if inputs.kubernetes else ([], [])
     graph = Graph(inputs.settings(), [*changes, *catalog.changes()])  # files win, as in `serve`
+    graph.apply(ZoneDrains(graph).advance(time.time()))
     return Loaded(graph, [*problems, *catalog.problems()], catalog.located)
 
 

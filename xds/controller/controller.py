@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from xds.controller.drain_events import DrainEvents
 from xds.controller.lease import Election
 from xds.controller.status import StatusWriter
 from xds.graph.cell import Cells
@@ -31,6 +32,7 @@ class Controller:
         status_resource = partial(follower.resource_of, subresource="status")
         self._writer = StatusWriter(follower.client, cells, status_resource)
         follower.observers.update(dict.fromkeys(STATUS_KINDS, self._writer.observe))
+        self._events = DrainEvents(follower.client, cells)
         self._election: Election | None = None
 
     @property
@@ -45,7 +47,7 @@ class Controller:
         found = [*self._follower.problems(), *(c.problem for c in self._checks if c.problem)]
         if self._election and self._election.failure:
             found.append(Problem(f"no status is written: {self._election.failure}"))
-        return found + self._writer.problems()
+        return found + self._writer.problems() + self._events.problems()
 
     def staleness(self) -> float:
         return self._follower.staleness()
@@ -56,4 +58,9 @@ class Controller:
             for check in self._checks:
                 tasks.create_task(check.run(self._follower.definitions))
             self._election = Election(client, *(self._lease or (client.namespace, _DEFAULT_LEASE)))
-            await self._election.run(self._writer.run)
+            await self._election.run(self._lead)
+
+    async def _lead(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._writer.run())
+            tasks.create_task(self._events.run())

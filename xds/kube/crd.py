@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import inspect
 
+from xds.kube.drain import ZoneDrain
 from xds.kube.meta import Object
-from xds.model.status import Condition, PolicyStatus
+from xds.model.status import Condition, PolicyStatus, ZoneDrainStatus
 
 _Schema = dict[str, Any]
 
@@ -17,6 +18,13 @@ _COLUMNS = {
         "Target kind": ".spec.targetRefs[0].kind",
         "Target": ".spec.targetRefs[0].name",
         "Accepted": _ACCEPTED,
+    },
+    "ZoneDrain": {
+        "Zone": ".spec.zone",
+        "Percent": ".spec.percent",
+        "Expires": ".spec.expiresAt",
+        "State": '.status.conditions[?(@.type=="Active")].reason',
+        "Moved": ".status.movedCount",
     },
     "CalloutPolicy": {
         "Target kind": ".spec.targetRefs[0].kind",
@@ -47,7 +55,10 @@ def definition(kind: type[Object], policy_status: bool) -> _Schema:
         "additionalPrinterColumns": columns,
     }
     metadata: _Schema = {"name": f"{names.plural}.{names.group}"}
-    if policy_status:
+    if kind is ZoneDrain:
+        version["subresources"] = {"status": {}}
+        root["properties"]["status"] = _schema(inspect.type_info(ZoneDrainStatus))
+    elif policy_status:
         metadata["labels"] = {"gateway.networking.k8s.io/policy": "Inherited"}
         version["subresources"] = {"status": {}}
         root["properties"]["status"] = _schema(inspect.type_info(PolicyStatus))

@@ -4,6 +4,7 @@ from xds.kube.backend import Backend, EnvoyGatewayBackend
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.core import EndpointSlice, Node, Service
+from xds.kube.drain import ZoneDrain
 from xds.kube.gateway import Gateway, GatewayClass
 from xds.kube.grant import ReferenceGrant
 from xds.kube.meta import Object
@@ -29,4 +30,5 @@ KINDS: tuple[type[Object], ...] = (
     Backend,
     EnvoyGatewayBackend,
     CalloutPolicy,
+    ZoneDrain,
 )

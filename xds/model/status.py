@@ -78,4 +78,14 @@ class PolicyStatus(_Json, frozen=True):
     ancestors: tuple[AncestorStatus, ...]  # ours only
 
 
-Status = GatewayClassStatus | GatewayStatus | RouteStatus | PolicyStatus
+class ZoneDrainStatus(_Json, frozen=True):
+    conditions: tuple[Condition, ...]
+    # The backends whose traffic left, and those that no other zone can serve. The lists are cut
+    # short. All are None once the drain is over, which leaves its record as it was.
+    moved_count: int | None = None
+    moved: tuple[str, ...] | None = None
+    stranded_count: int | None = None
+    stranded: tuple[str, ...] | None = None
+
+
+Status = GatewayClassStatus | GatewayStatus | RouteStatus | PolicyStatus | ZoneDrainStatus

@@ -10,6 +10,7 @@ from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from xds.kube.meta import Object
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
+from xds.translate.drain_status import idle_drains
 from xds.translate.endpoints import slices_of
 
 _DISTRIBUTIONS = ("PreferSameZone", "PreferSameNode", "PreferClose")
@@ -19,6 +20,7 @@ def lint(view: View) -> tuple[Problem, ...]:
     return (
         *(problem for each in view.all(EndpointSlice) for problem in _in_slice(view, each)),
         *(problem for each in view.all(Service) for problem in _in_service(view, each)),
+        *idle_drains(view),
     )
 
 

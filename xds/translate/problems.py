@@ -14,6 +14,7 @@ from xds.kube.route import FAILOVER_ANNOTATION, GRPCRoute, HTTPRoute
 from xds.kube.spelling import nearest, quoted
 from xds.model.problem import Problem, Severity
 from xds.translate.backend_problems import backend_problems
+from xds.translate.drain_status import drain_problems
 from xds.translate.endpoints import canonical_address
 from xds.translate.gateway.problems import gateway_problems
 
@@ -26,6 +27,7 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     ]
     found += view.derive(gateway_problems)
     found += view.derive(backend_problems)
+    found += view.derive(drain_problems)
     for index in _MISANNOTATED:
         for value in view.find(index, _FAULTY):
             found += _in_annotations(value)

@@ -20,7 +20,7 @@ _CONNECT_TIMEOUT = 5
 _RELOAD_INTERVAL = 1  # the least time between two runs of a credential plugin
 _LONGEST_RETRY_AFTER = 300
 _HEADERS = {"Accept": "application/json", "User-Agent": "zonewise"}
-_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 
 class Resource(msgspec.Struct, frozen=True):

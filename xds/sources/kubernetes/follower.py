@@ -105,7 +105,7 @@ class ClusterFollower:
         if watch.listed or not watch.failure or watch.failure.status != 403:
             return False
         kind = watch.query.kind.KIND
-        if self._scope.namespaces and not kind.namespaced:
+        if kind.dispensable or (self._scope.namespaces and not kind.namespaced):
             return True
         return kind.name in _FOR_GATEWAYS_ONLY and not any(
             len(mirror) for other, mirror in self._mirrors.items() if other.query.kind is Gateway

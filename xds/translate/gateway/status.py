@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from xds.graph.view import View
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
+from xds.kube.drain import ZoneDrain
 from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass
 from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
+from xds.translate.drain_status import drain_status
 from xds.translate.gateway.attachment import Attachment, attachments
 from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition, judged, listed
 from xds.translate.gateway.gateway_status import class_status, gateway_status
@@ -24,6 +26,7 @@ STATUS_KINDS: tuple[type[Object], ...] = (
     LocalityPolicy,
     BackendTLSPolicy,
     CalloutPolicy,
+    ZoneDrain,
 )
 
 
@@ -42,6 +45,8 @@ def status_of(view: View, kind: type[Object], namespace: str, name: str) -> Stat
             return backend_tls_status(view, tls_policy)
         case CalloutPolicy() as callout_policy:
             return callout_status(view, callout_policy)
+        case ZoneDrain() as drain:
+            return drain_status(view, drain)
     return None
 
 
