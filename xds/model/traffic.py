@@ -1,5 +1,6 @@
 """Requests as proxies report them."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -8,6 +9,15 @@ from xds.model.backend import BackendName
 from xds.model.location import Location
 
 _Amount = Annotated[float, Meta(ge=1e-6, le=1e12)]
+
+
+class Metric(StrEnum):
+    """What Envoy measures of each answered request, by its name in a load report."""
+
+    MILLISECONDS = "named_metrics.ms"  # until the response begins
+    SENT = "named_metrics.tx"  # bytes
+    RECEIVED = "named_metrics.rx"
+    TRIES = "named_metrics.tries"
 
 
 class Reading(Struct, frozen=True):
