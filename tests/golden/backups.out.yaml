@@ -60,6 +60,8 @@ routes:
             weight: 1
         retryPolicy: *id001
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: backups/edge/10080

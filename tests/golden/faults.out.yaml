@@ -60,6 +60,8 @@ routes:
           retryBackOff:
             baseInterval: 0.005s
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: faults/edge/10080

@@ -117,6 +117,8 @@ routes:
       responseHeadersToRemove:
       - server-timing
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: filters/edge/10080

@@ -61,6 +61,8 @@ routes:
       directResponse:
         status: 503
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: grpc/edge/10080

@@ -72,6 +72,8 @@ routes:
         cluster: httproute/hostnames/wide/hostnames/web:80
         retryPolicy: *id001
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: hostnames/edge/10080

@@ -45,6 +45,8 @@ routes:
       directResponse:
         status: 421
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 - name: https/edge/10443/pay.shop.test
   virtualHosts:
@@ -68,6 +70,8 @@ routes:
       directResponse:
         status: 421
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: https/edge/10443

@@ -92,6 +92,8 @@ routes:
         cluster: httproute/matches/young/matches/web:80
         retryPolicy: *id001
     requestBodyBufferLimit: 1048576
+  responseHeadersToRemove:
+  - endpoint-load-metrics
   ignorePortInHostMatching: true
 listeners:
 - name: matches/edge/10080

@@ -17,6 +17,7 @@ from xds.model.cluster import MAX_RETRIES, Balancer, Join, Member, Transport, Tu
 from xds.model.resource import Resource, version_of
 from xds.render.ads import ads_source
 from xds.render.health import health_check, outlier_detection
+from xds.render.load_metrics import REPORTED_METRICS, measuring_filters
 from xds.render.upstream_tls import socket_matches, transport_socket
 from xds.render.wire import nested, text
 
@@ -60,7 +61,7 @@ def joined_cluster(join: Join) -> Resource:
         circuit_breakers=_circuit_breakers(),
         common_lb_config=cds.ClusterCommonLbConfig(healthy_panic_threshold=_panic_threshold()),
     )
-    body = bytes(cluster)
+    body = bytes(cluster) + _http(http2=False)  # each member keeps its own protocol
     return Resource(join.name, version_of(body), body)
 
 
@@ -97,9 +98,8 @@ def _settings(tuning: Tuning, transport: Transport) -> bytes:
         ignore_health_on_host_removal=probe is not None,  # or a removed pod would keep serving
         transport_socket=transport_socket(transport.tls, transport) if transport.tls else None,
         transport_socket_matches=socket_matches(transport),
-        typed_extension_protocol_options=_http2() if transport.http2 else {},
     )
-    return bytes(cluster)
+    return bytes(cluster) + _http(transport.http2)
 
 
 def _panic_threshold() -> Percent:
@@ -117,10 +117,25 @@ def _circuit_breakers() -> cds.CircuitBreakers:
     return cds.CircuitBreakers(thresholds=[thresholds])
 
 
-def _http2() -> dict[str, Any]:
+@cache
+def _http(http2: bool) -> bytes:
+    """The protocol, and the measuring of each request."""
     windows = core.Http2ProtocolOptions(
         initial_stream_window_size=65_536, initial_connection_window_size=1_048_576
     )
-    explicit = http.HttpProtocolOptionsExplicitHttpConfig(http2_protocol_options=windows)
-    options = Any.pack(http.HttpProtocolOptions(explicit_http_config=explicit))
-    return {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": options}
+    explicit = (
+        http.HttpProtocolOptionsExplicitHttpConfig(http2_protocol_options=windows)
+        if http2
+        else http.HttpProtocolOptionsExplicitHttpConfig(
+            http_protocol_options=core.Http1ProtocolOptions()
+        )
+    )
+    options = http.HttpProtocolOptions(
+        explicit_http_config=explicit, http_filters=measuring_filters()
+    )
+    typed = {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": Any.pack(options)}
+    return bytes(
+        cds.Cluster(
+            typed_extension_protocol_options=typed, lrs_report_endpoint_metrics=REPORTED_METRICS
+        )
+    )

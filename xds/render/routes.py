@@ -13,6 +13,7 @@ from xds.model.resource import Resource, version_of
 from xds.model.route import Comparison, Match, Rule, Share
 from xds.model.upstream import Upstream
 from xds.render import action
+from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
 from xds.render.wire import header, integer, nested, text
 
@@ -63,7 +64,10 @@ def route_configuration(
 ) -> Resource:
     """`hosts` pairs each domain with its routes, and `extra` holds further fields."""
     limit = bytes(rds.VirtualHost(request_body_buffer_limit=_REQUEST_BUFFER_BYTES))
-    fields = [bytes(rds.RouteConfiguration(name=name, ignore_port_in_host_matching=True)), extra]
+    common = rds.RouteConfiguration(
+        name=name, ignore_port_in_host_matching=True, response_headers_to_remove=[ORCA_HEADER]
+    )
+    fields = [bytes(common), extra]
     for domain, routes in hosts:
         head = _named(domain)
         fields += (header(2, len(head) + len(routes) + len(limit)), head, routes, limit)
