@@ -320,6 +320,29 @@ spec:
                     pattern: ^[A-Za-z0-9!#$%&'*+.^_`|~-]+$
                     description: 'ConsistentHash: the cookie to hash.'
                 description: The choice inside a priority. RoundRobin by default.
+              autoDrain:
+                type: object
+                properties:
+                  mode:
+                    type: string
+                    enum:
+                    - Disabled
+                    - Enabled
+                    - Observe
+                    description: Enabled moves traffic off a zone that fails or is slow. Observe only
+                      says so.
+                  errorPercent:
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                    description: How many points more of its requests a sick zone fails. 10 if nothing
+                      sets it.
+                  latencyFactor:
+                    type: number
+                    minimum: 1.5
+                    maximum: 1000
+                    description: How many times slower a sick zone is. 2 if nothing sets it.
+                description: Moving traffic off a sick zone.
           apiVersion:
             type: string
           kind:

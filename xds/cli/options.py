@@ -15,7 +15,7 @@ import typer
 from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.load.zone_drains import ZoneDrains
-from xds.model.policy import Mode
+from xds.model.policy import AutoDrainMode, Mode
 from xds.model.problem import Problem
 from xds.model.settings import Settings
 from xds.sources.files import Catalog
@@ -111,6 +111,10 @@ class Inputs:
         bool,
         option("--allow-local-backends", "Let them name loopback, link-local and socket targets."),
     ] = False
+    auto_drain: Annotated[
+        AutoDrainMode,
+        option("--auto-drain", "Move traffic off a sick zone, where no policy says otherwise."),
+    ] = AutoDrainMode.OBSERVE
 
     @property
     def given(self) -> bool:
@@ -138,6 +142,7 @@ class Inputs:
             service_filter=self.scope().service_filter,
             enable_backends=self.enable_backends,
             allow_local_backends=self.allow_local_backends,
+            auto_drain=self.auto_drain,
         )
 
 

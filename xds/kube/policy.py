@@ -146,6 +146,21 @@ class LoadBalancer(OurFields, frozen=True, kw_only=True):
     cookie: Annotated[HeaderName | None, doc("ConsistentHash: the cookie to hash.")] = None
 
 
+class AutoDrain(OurFields, frozen=True, kw_only=True):
+    mode: Annotated[
+        Literal["Observe", "Enabled", "Disabled"] | None,
+        doc("Enabled moves traffic off a zone that fails or is slow. Observe only says so."),
+    ] = None
+    error_percent: Annotated[
+        Annotated[int, Meta(ge=1, le=100)] | None,
+        doc("How many points more of its requests a sick zone fails. 10 if nothing sets it."),
+    ] = None
+    latency_factor: Annotated[
+        Annotated[float, Meta(ge=1.5, le=1000)] | None,
+        doc("How many times slower a sick zone is. 2 if nothing sets it."),
+    ] = None
+
+
 class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
     target_refs: Annotated[
         tuple[TargetRef, ...],
@@ -185,6 +200,7 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
     load_balancer: Annotated[
         LoadBalancer | None, doc("The choice inside a priority. RoundRobin by default.")
     ] = None
+    auto_drain: Annotated[AutoDrain, doc("Moving traffic off a sick zone.")] = AutoDrain()
 
 
 class LocalityPolicy(Object, frozen=True, kw_only=True):

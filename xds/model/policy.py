@@ -36,6 +36,8 @@ class Policy(Struct, frozen=True, cache_hash=True):
     # Pairs of another field's name and the object or flag that set it.
     origins: tuple[tuple[str, str], ...] = ()
     auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
+    drain_error_percent: int = 10  # points above the other zones
+    drain_latency_factor: float = 2
 
     def origin(self, field: str) -> str:
         return next((origin for name, origin in self.origins if name == field), "the default")

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from xds.model.policy import Mode
+from xds.model.policy import AutoDrainMode, Mode
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -17,3 +17,4 @@ class Settings(Struct, frozen=True, kw_only=True):
     # In a live cluster: whether Backends are served, and those that point into the proxy's host.
     enable_backends: bool = False
     allow_local_backends: bool = False
+    auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE

@@ -9,7 +9,7 @@ from xds.kube.core import Service
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy, LocalityPolicySpec
 from xds.model.location import Level
-from xds.model.policy import Mode, Policy
+from xds.model.policy import AutoDrainMode, Mode, Policy
 from xds.model.ref import Ref
 from xds.translate.targets import locality_targets
 
@@ -36,6 +36,7 @@ def effective_policy(view: View, backend: Ref, route: Ref | None, gateway: Ref |
         *_attached(view, gateway),
         ("--default-mode", {"mode": settings.default_mode}),
         ("--min-endpoints", {"min_endpoints": settings.min_endpoints}),
+        ("--auto-drain", {"auto_drain": settings.auto_drain}),
     ]
     statements = [*_attached(view, route), *_attached(view, backend)]
     service = view.get(Service, backend.namespace, backend.name)
@@ -82,6 +83,9 @@ def _said(spec: LocalityPolicySpec) -> dict[str, object]:
         "tolerance_percent": spec.balanced.tolerance_percent,
         "max_requests_per_endpoint": spec.balanced.max_requests_per_endpoint,
         "demand": None if demand is None else tuple(sorted(demand.items())),
+        "auto_drain": spec.auto_drain.mode and AutoDrainMode(spec.auto_drain.mode.lower()),
+        "drain_error_percent": spec.auto_drain.error_percent,
+        "drain_latency_factor": spec.auto_drain.latency_factor,
     }
 
 
