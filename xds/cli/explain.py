@@ -1,16 +1,13 @@
 """`zonewise explain`."""
 
 from enum import StrEnum
-from http.client import HTTPException
 from typing import Annotated
-from urllib.error import HTTPError
-from urllib.parse import urlencode, urlsplit
-from urllib.request import urlopen
 
 import msgspec
 import typer
 from typer import Argument, BadParameter, Option
 
+from xds.cli.asking import Refused, Unreachable, ask
 from xds.cli.explain_table import print_explanation
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import print_json, text, warn
@@ -20,17 +17,11 @@ from xds.explain.explanations import explain
 from xds.explain.subjects import Unknown
 from xds.model.resource import ResourceType
 
-_TIMEOUT = 60  # seconds
-
 
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
     XDS = "xds"
-
-
-class _ErrorReply(msgspec.Struct):
-    error: str
 
 
 @with_inputs
@@ -95,26 +86,11 @@ def command(
 
 
 def _ask(server: str, question: Question, proxy: str, with_bytes: bool) -> Explanation:
-    base = server if "://" in server else f"http://{server}"
+    query = {**msgspec.structs.asdict(question), "proxy": proxy, "xds": "1" * with_bytes}
     try:
-        if urlsplit(base).scheme not in ("http", "https") or not urlsplit(base).hostname:
-            raise ValueError
-    except ValueError:
-        raise BadParameter(f"{server!r} is not an HTTP address", param_hint="--server") from None
-    fields = {**msgspec.structs.asdict(question), "proxy": proxy, "xds": "1" * with_bytes}
-    url = f"{base.rstrip('/')}/explain?{urlencode({k: v for k, v in fields.items() if v})}"
-    try:
-        try:
-            with urlopen(url, timeout=_TIMEOUT) as response:
-                return msgspec.json.decode(response.read(), type=Explanation)
-        except HTTPError as reply:
-            if reply.headers.get_content_type() != "application/json":
-                fail(f"{base} answered {reply.code}; is it a ready zonewise's admin address?")
-            fail(text(msgspec.json.decode(reply.read(), type=_ErrorReply).error).plain)
-    except (HTTPException, msgspec.DecodeError):
-        fail(f"{base} is not the admin address of a zonewise server")
-    except (OSError, ValueError) as error:
-        fail(f"cannot reach {base}: {getattr(error, 'reason', error)}")
+        return ask(server, "/explain", query, Explanation)
+    except (Refused, Unreachable) as error:
+        fail(text(str(error)).plain)
 
 
 def _as_json(assignment: bytes) -> dict[str, object]:

@@ -38,6 +38,8 @@ def _print_backend(out: Console, backend: Explained) -> None:
     out.print(text(f"Mode: {backend.mode}, by {backend.mode_decided_by}"), soft_wrap=True)
     for demand in backend.demand:
         out.print(text(*_demand(demand)), soft_wrap=True)
+    for drain in backend.drains:
+        out.print(text(f"Drain on {drain.backend}: {drain.described}"), soft_wrap=True)
     rows = table("Priority", "Share", "Endpoints", "Why", "Decided by", numeric=["Share"])
     for priority in backend.priorities:
         for index, group in enumerate(priority.groups):

@@ -16,8 +16,9 @@ from xds.model.problem import Problem, Severity
 _WIDTH_IN_A_PIPE = 120
 
 
-def console() -> Console:
-    return Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE)
+def console(stderr: bool = False) -> Console:
+    terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(highlight=False, stderr=stderr, width=None if terminal else _WIDTH_IN_A_PIPE)
 
 
 def text(*lines: str, style: str = "") -> Text:

@@ -51,6 +51,20 @@ class DemandUsed(Struct, frozen=True):
     other_routes: tuple[ZoneShare, ...]  # those that are not Balanced, by where they land
 
 
+class DrainShown(Struct, frozen=True):
+    backend: str
+    region: str
+    zone: str
+    percent: float
+    automatic: bool
+    enforced: bool  # false if it is only observed
+    moves: bool  # false too if no other zone can serve
+    decided_by: str
+    evidence: str
+    until: str | None  # None for an automatic drain that lasts until the zone recovers
+    described: str
+
+
 class Explained(Struct, frozen=True):
     name: str  # of the cluster and its assignment
     owner: str  # the route, or empty for a Service port
@@ -60,6 +74,7 @@ class Explained(Struct, frozen=True):
     priorities: tuple[Priority, ...]
     demand: tuple[DemandUsed, ...]
     notes: tuple[str, ...]
+    drains: tuple[DrainShown, ...] = ()
 
 
 class Explanation(Struct, frozen=True, omit_defaults=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from xds.explain.explanation_model import (
     DemandUsed,
+    DrainShown,
     Explained,
     Explanation,
     Group,
@@ -17,18 +18,22 @@ from xds.explain.explanation_model import (
 from xds.explain.subjects import Subject, Unknown, gateway_called, hint, subjects
 from xds.graph.view import View
 from xds.kube.core import Node
+from xds.kube.drain import ZoneDrain
 from xds.kube.spelling import quoted
 from xds.model.backend import Backend, Pool
 from xds.model.demand import Basis, ByZone, Demand
+from xds.model.drain import timestamp
 from xds.model.location import Location
 from xds.model.policy import Mode
 from xds.model.proxy import Audience
 from xds.model.tier import Tier
+from xds.priority.drain import cuts_of
 from xds.resources.assignments import assignment_at, demands_on, tiers_of
 from xds.resources.catalog import forbidden
 from xds.resources.clusters import upstream_named
 from xds.translate.clusters import members_of
 from xds.translate.demand import zones_with_nodes
+from xds.translate.drains import drains_on
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.locations import locate
 from xds.translate.policy import policies_on
@@ -100,6 +105,7 @@ def _problems_of(view: View, found: list[Subject]) -> list[str]:
     """What is left out does not show in the tiers, and these say why."""
     shown = {ref for s in found for ref in (s.upstream.owner, s.upstream.primary.ref) if ref}
     shown |= {policy.ref for ref in shown for policy in policies_on(view, ref)}
+    shown |= {drain.ref for drain in view.all(ZoneDrain)}
     return [str(problem) for problem in view.derive(all_problems) if problem.subject in shown]
 
 
@@ -126,7 +132,33 @@ def _explained(view: View, subject: Subject, where: Location) -> Explained:
         priorities=tuple(_priority(number, tier) for number, tier in enumerate(tiers)),
         demand=tuple(_demand(b, demands[b.name]) for b in pool.backends if b.name in demands),
         notes=tuple(_notes(pool, tiers, in_route=upstream.owner is not None)),
+        drains=tuple(shown for backend in pool.backends for shown in _drains(view, backend)),
     )
+
+
+def _drains(view: View, backend: Backend) -> Iterator[DrainShown]:
+    drains = drains_on(view, backend)
+    cuts = cuts_of(backend, [drain for drain in drains if drain.enforced])
+    for drain in drains:
+        moves = drain.enforced and any(map(drain.covers, cuts))
+        described = str(drain)
+        if not drain.enforced:
+            described += ". It is only observed; autoDrain.mode Enabled would move traffic"
+        elif not moves and any(e.ready and drain.covers(e.location) for e in backend.endpoints):
+            described += ". No other zone can serve, so its traffic stays"
+        yield DrainShown(
+            str(backend.name),
+            drain.zone.region,
+            drain.zone.zone,
+            round(drain.percent, 1),
+            drain.automatic,
+            drain.enforced,
+            moves,
+            drain.origin,
+            drain.evidence,
+            None if drain.until is None else timestamp(drain.until),
+            described,
+        )
 
 
 def _priority(number: int, tier: Tier) -> Priority:

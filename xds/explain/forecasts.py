@@ -91,7 +91,7 @@ def _forecast(view: View, pool: Pool, demand: Demand, scenario: Scenario) -> For
         pool,
         (
             (proxy, share, prioritize(pool, proxy, believed, {}))
-            for proxy, share in _proxies(view, pool, demand).items()
+            for proxy, share in proxies_for(view, pool, demand).items()
         ),
     )
     volume = scenario.gb_per_month
@@ -104,7 +104,7 @@ def _forecast(view: View, pool: Pool, demand: Demand, scenario: Scenario) -> For
     )
 
 
-def _proxies(view: View, pool: Pool, demand: Demand) -> dict[Location, float]:
+def proxies_for(view: View, pool: Pool, demand: Demand) -> dict[Location, float]:
     """Where a policy tells a zone's Nodes apart, each has a proxy with an even part."""
     read = levels_read(pool) | {Level.ZONE}
     nodes = view.derive(_nodes_by_zone) if read & {Level.NODE, Level.SUB_ZONE} else {}

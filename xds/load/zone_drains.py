@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from xds.graph.graph import Graph
 from xds.graph.view import Change, View
 from xds.kube.drain import LONGEST_DRAIN, ZoneDrain, epoch
 from xds.kube.duration import seconds
@@ -71,6 +72,7 @@ class ZoneDrains:
         """Each version is judged once, so one that ends too late does not begin days afterwards."""
         known = self._known.get(name)
         if known and known.latest.spec == written.spec:
+            known.latest = written
             return
         before = known.accepted if known else None
         created = epoch(written.metadata.creation_timestamp or "")
@@ -93,27 +95,24 @@ class ZoneDrains:
 class DrainTimer:
     """Keeps the graph's drains up to date, as ZoneDrains change and as time passes."""
 
-    def __init__(self, view: View, submit: Callable[[Iterable[Change]], None]) -> None:
-        self._drains = ZoneDrains(view)
+    def __init__(self, graph: Graph, submit: Callable[[Iterable[Change]], None]) -> None:
+        self._graph = graph
+        self._drains = ZoneDrains(graph)
         self._submit = submit
         self._timer: asyncio.TimerHandle | None = None
+        graph.hold(self, None, _written)
 
-    def applied(self, changes: Sequence[Change]) -> Iterable[Change]:
-        """In the same round, or a deleted drain would lift for a moment before it fades."""
-        return self._advance() if any(change.kind is ZoneDrain for change in changes) else ()
-
-    def _advance(self) -> list[Change]:
+    def changed(self, tag: Hashable = None) -> None:
         now = time.time()
         changes = self._drains.advance(now)
+        # Not left for the next round: the first proxy after a restart may be answered before it.
+        self._graph.apply(changes)
+        self._submit(changes)
         if self._timer:
             self._timer.cancel()
         if self._drains.due is not None:
             wait = min(self._drains.due - now, _LONGEST_WAIT)
-            self._timer = asyncio.get_running_loop().call_later(wait, self._tick)
-        return changes
-
-    def _tick(self) -> None:
-        self._submit(self._advance())
+            self._timer = asyncio.get_running_loop().call_later(wait, self.changed)
 
 
 def as_drain(written: ZoneDrain, since: float) -> Drain:
@@ -132,7 +131,7 @@ def as_drain(written: ZoneDrain, since: float) -> Drain:
 def _state(known: _Known, now: float) -> DrainState:
     drain = known.accepted if known.accepted and _end(known.accepted) > now else None
     phase = Phase.REFUSED if known.refused else Phase.ACTIVE if drain else Phase.EXPIRED
-    return DrainState(known.latest.ref, phase, drain)
+    return DrainState(known.latest.ref, known.latest.metadata.generation, phase, drain)
 
 
 def _end(drain: Drain) -> float:
@@ -143,6 +142,10 @@ def _replaces(new: Drain, old: Drain) -> bool:
     """Whether it cuts all that the old one did, so that nothing is left to fade."""
     wider = not new.namespaces or (old.namespaces and set(old.namespaces) <= set(new.namespaces))
     return new.zone == old.zone and new.percent >= old.percent and bool(wider)
+
+
+def _written(view: View) -> tuple[ZoneDrain, ...]:
+    return view.all(ZoneDrain)
 
 
 def _ramp_ups(view: View) -> frozenset[float]:

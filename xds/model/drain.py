@@ -78,6 +78,7 @@ class DrainState(Struct, frozen=True):
     """An input, with the key `(name,)`: where one ZoneDrain stands in time."""
 
     source: Ref
+    generation: int
     phase: Phase
     drain: Drain | None  # in force. Under a refused edit, the last version that was accepted
 

@@ -1,11 +1,11 @@
 """What a set of tiers does to traffic: how much crosses zones, and how hot the hottest pod runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from xds.model.backend import BackendName, Pool
+from xds.model.backend import Endpoint, Pool
 from xds.model.location import Level, Location
 from xds.model.tier import Tier
 from xds.priority.groups import shares
@@ -17,24 +17,37 @@ class Outcome(Struct, frozen=True):
     unserved_share: float
 
 
-def outcome(pool: Pool, proxies: Iterable[tuple[Location, float, tuple[Tier, ...]]]) -> Outcome:
-    """From each proxy's location, share of the demand and tiers. All goes to priority 0."""
-    load: dict[tuple[str, int], float] = defaultdict(float)
-    serving: set[BackendName] = set()
-    crossing = unserved = 0.0
-    for proxy, demand, tiers in proxies:
-        if not tiers:
-            unserved += demand
-            continue
-        total = sum(part.share for part in tiers[0].parts)
-        for part in tiers[0].parts:
-            serving.add(part.backend)
-            each = demand * part.share / total / len(part.endpoints)
-            for endpoint in part.endpoints:
-                load[endpoint.address, endpoint.port] += each
-                crossing += 0 if shares(Level.ZONE, proxy, endpoint.location) else each
+# Each proxy's location, its share of the demand, and its tiers. All goes to priority 0.
+Sent = Iterable[tuple[Location, float, tuple[Tier, ...]]]
+
+
+def outcome(pool: Pool, proxies: Sent) -> Outcome:
+    proxies = list(proxies)
+    unserved = sum(demand for _, demand, tiers in proxies if not tiers) or 0.0
+    load = loads(proxies)
     if not load:
         return Outcome(0, 0, unserved)
+    crossing = sum(
+        (x for at, e, x in _flows(proxies) if not shares(Level.ZONE, at, e.location)), 0.0
+    )
+    serving = {part.backend for _, _, tiers in proxies if tiers for part in tiers[0].parts}
     endpoints = (e for b in pool.backends if b.name in serving for e in b.endpoints if e.ready)
     pods = {*load, *((e.address, e.port) for e in endpoints)}
     return Outcome(crossing, max(load.values()) * len(pods) / sum(load.values()), unserved)
+
+
+def loads(proxies: Sent) -> dict[tuple[str, int], float]:
+    """The share of all requests that each address gets."""
+    load: dict[tuple[str, int], float] = defaultdict(float)
+    for _, endpoint, share in _flows(proxies):
+        load[endpoint.address, endpoint.port] += share
+    return load
+
+
+def _flows(proxies: Sent) -> Iterator[tuple[Location, Endpoint, float]]:
+    for proxy, demand, tiers in proxies:
+        parts = tiers[0].parts if tiers else ()
+        total = sum(part.share for part in parts)
+        for part in parts:
+            each = demand * part.share / total / len(part.endpoints)
+            yield from ((proxy, endpoint, each) for endpoint in part.endpoints)

@@ -26,8 +26,8 @@ _MOST_LISTED = 50
 
 def drain_status(view: View, written: ZoneDrain) -> ZoneDrainStatus | None:
     state = view.get(DrainState, written.metadata.name)
-    if state is None:
-        return None
+    if state is None or state.generation != written.metadata.generation:
+        return None  # the state follows in the next round
     accepted = _accepted(written, state)
     if state.drain is None:
         refused = state.phase is Phase.REFUSED

@@ -1,0 +1,117 @@
+"""Whether the other zones can carry what a drain would move, by the server's own rules."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from xds.explain.forecasts import proxies_for
+from xds.explain.impact_model import Impact, Proposal
+from xds.explain.subjects import Unknown, route_clusters
+from xds.graph.view import View
+from xds.model.backend import Backend, BackendName, Pool
+from xds.model.demand import Basis, Demand
+from xds.model.drain import Drain
+from xds.model.location import Location
+from xds.model.policy import Mode
+from xds.model.ref import Ref
+from xds.priority.drain import Draining, cuts_of
+from xds.priority.outcome import loads
+from xds.priority.tiers import prioritize
+from xds.translate.demand import demand_on
+from xds.translate.drain_status import all_backends, known_zones
+from xds.translate.drains import enforced_on
+from xds.translate.gateway.gateways import our_gateways
+from xds.translate.policy import effective_policy
+from xds.translate.pools import endpoints_of, pool_of
+
+# Where no capacity is stated: what the loss of one of two equal zones does to the other.
+MOST_GROWTH = 2.0
+
+Rates = Mapping[Location, float]  # requests a second, by the zone that they start in
+
+
+def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
+    """Each backend with ready endpoints in the zone, once for each policy that it is used under.
+
+    Raises Unknown.
+    """
+    known = view.derive(known_zones)
+    if proposal.zone not in known:
+        raise Unknown("zone", proposal.zone, list(known))
+    routed: defaultdict[BackendName, set[Backend]] = defaultdict(set)
+    for subject in route_clusters(view, view.derive(our_gateways)):
+        for backend in view.derive(pool_of, subject.upstream, subject.gateway).backends:
+            routed[backend.name].add(backend)
+    drain, found = _drain(proposal), []
+    for name in view.derive(all_backends):
+        if proposal.namespaces and name.ref.namespace not in proposal.namespaces:
+            continue
+        endpoints = view.derive(endpoints_of, name)
+        if any(e.ready and drain.covers(e.location) for e in endpoints):
+            policy = view.derive(effective_policy, name.ref, None, None)
+            uses = routed.get(name) or {Backend(name, endpoints, policy)}
+            if movable := [use for use in uses if use.policy.mode is not Mode.NODE_LOCAL]:
+                found.append(movable)
+    return found
+
+
+def impact(view: View, uses: list[Backend], proposal: Proposal, rates: Rates | None) -> Impact:
+    """Under the policy that fares worst. `rates` is None if nothing was measured."""
+    impacts = (_impact(view, backend, _drain(proposal), rates) for backend in uses)
+    return max(impacts, key=lambda each: (each.objection != "", each.growth, each.objection))
+
+
+def by_service(flows: Mapping[tuple[BackendName, Location], float]) -> dict[Ref, Rates]:
+    """The ports of a Service share its pods."""
+    rates: defaultdict[Ref, dict[Location, float]] = defaultdict(lambda: defaultdict(float))
+    for (backend, source), rate in flows.items():
+        rates[backend.ref][source] += rate
+    return dict(rates)
+
+
+def _drain(proposal: Proposal) -> Drain:
+    return Drain(Location(proposal.region, proposal.zone), proposal.percent)
+
+
+def _impact(view: View, backend: Backend, drain: Drain, rates: Rates | None) -> Impact:
+    ready = [e for e in backend.endpoints if e.ready]
+    inside = sum(drain.covers(e.location) for e in ready)
+    demand = Demand.of(Basis.MEASURED, rates) if rates else demand_on(view, backend)
+    found = Impact(str(backend.name), inside, len(ready) - inside, bool(rates), 1.0, None, "")
+
+    # Other zones' drains add to the load, so they count. This zone's own are replaced.
+    others = tuple(each for each in enforced_on(view, backend) if not each.covers(drain.zone))
+    cuts = cuts_of(backend, (*others, drain))
+    if not any(map(drain.covers, cuts)):
+        why = "its other zones are drained" if found.elsewhere else "none is ready elsewhere"
+        return replace(found, objection=f"{why}, so its traffic stays")
+
+    before = _hottest(view, backend, demand, ())
+    after = _hottest(view, backend, demand, (*others, drain))
+    growth = after / before
+    if not rates:
+        # Demand is a guess, and pods are likely to be where the demand is.
+        left = sum(cuts[e.location].keeps if e.location in cuts else 1 for e in ready)
+        growth = max(growth, len(ready) / left)
+    rate = after * demand.rate
+    found = replace(
+        found, growth=round(growth, 2), requests_per_second=round(rate, 1) if rates else None
+    )
+    if rates and (capacity := backend.policy.max_requests_per_endpoint):
+        if found.growth > 1 and round(rate, 1) > capacity:
+            why = f"{rate:.4g} requests a second on a pod, over maxRequestsPerEndpoint {capacity:g}"
+            return replace(found, objection=why)
+    elif found.growth > MOST_GROWTH:
+        return replace(found, objection=f"a pod would get {growth:.1f} times the load")
+    return found
+
+
+def _hottest(view: View, backend: Backend, demand: Demand, drains: tuple[Drain, ...]) -> float:
+    """The largest share of all requests that one pod gets."""
+    pool, name = Pool(backend), backend.name
+    demands = {name: demand} if backend.policy.mode is Mode.BALANCED else {}
+    draining = {name: Draining(drains, demand)}
+    proxies = proxies_for(view, pool, demand).items()
+    sent = ((at, share, prioritize(pool, at, demands, {}, draining)) for at, share in proxies)
+    return max(loads(sent).values())

@@ -1,0 +1,26 @@
+"""What a drain would do to each backend. The JSON of these values is the answer of `/drain`."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    zone: str
+    region: str = ""
+    percent: Annotated[int, Meta(ge=1, le=100)] = 100
+    namespaces: tuple[str, ...] = ()
+
+
+class Impact(Struct, frozen=True):
+    backend: str
+    in_zone: int  # ready endpoints
+    elsewhere: int
+    measured: bool  # its demand is from load reports
+    growth: float  # the load on its pods elsewhere, against today's highest
+    requests_per_second: float | None  # on its hottest pod afterwards, if measured
+    objection: str  # why the other zones cannot carry it; empty if they can
+
+
+class Assessment(Struct, frozen=True):
+    backends: tuple[Impact, ...]  # those with ready endpoints in the zone
