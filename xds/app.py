@@ -66,7 +66,7 @@ class App:
             self._graph, limits, amendments, asyncio.get_running_loop().call_later
         )
         self._reconciler = reconciler = Reconciler(self._graph, cache)
-        reconciler.on_apply.append(DrainTimer(self._graph, reconciler.submit).applied)
+        self._drains = DrainTimer(self._graph, reconciler.submit)
         shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)

@@ -1,6 +1,7 @@
 """The admin port. Every route only reads, and none has key material."""
 
 import logging
+from functools import partial
 from itertools import chain
 
 from aiohttp import web
@@ -9,6 +10,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import ProcessCollector
 
 from xds.admin.backend_metrics import backend_metrics, traffic_metrics
+from xds.admin.drain import assessment
 from xds.admin.explain import explanation
 from xds.admin.exposition import CONTENT_TYPE, exposed
 from xds.admin.metrics import cache_metrics, source_metrics, stream_metrics
@@ -47,6 +49,7 @@ class Admin:
             "/routes": self._listing,
             "/routes/{zone}": self._listing,
             "/explain": self._explain,
+            "/drain": partial(assessment, running),
             "/page/overview": page.overview,
             "/page/backend": page.backend,
         }

@@ -16,6 +16,8 @@ _COMMANDS = {
     "serve": "Serve xDS, following files or a cluster.",
     "explain": "Show what a proxy at a location gets, and why.",
     "plan": "Show what cross-zone traffic costs, and how to cut it.",
+    "drain": "Move traffic off a zone, for a time.",
+    "undrain": "End the drains of a zone.",
     "check": "List every problem in the objects.",
     "bootstrap": "Print the bootstrap that connects a proxy to zonewise.",
     "demo": "Watch real Envoys in three zones on this machine.",
