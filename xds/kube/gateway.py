@@ -1,4 +1,4 @@
-"""GatewayClass and Gateway.
+"""GatewayClass, Gateway and ListenerSet.
 
 Choices are plain strings, since Gateway API wants an unknown one reported in status.
 """
@@ -65,6 +65,14 @@ class ListenerTls(SpecFields, frozen=True, kw_only=True):
     options: dict[str, str] | None = None
 
 
+class Unsupported(Fields, frozen=True, kw_only=True):
+    """Read only so that it can be reported."""
+
+
+class ListenerFilters(SpecFields, frozen=True, kw_only=True):
+    requests: Annotated[tuple[Unsupported, ...], Meta(max_length=16)] = ()
+
+
 class ListenerSpec(SpecFields, frozen=True, kw_only=True):
     name: str
     port: Port
@@ -72,11 +80,13 @@ class ListenerSpec(SpecFields, frozen=True, kw_only=True):
     hostname: str = ""
     tls: ListenerTls | None = None
     allowed_routes: AllowedRoutes = AllowedRoutes()
+    filters: ListenerFilters = ListenerFilters()
 
 
 class AddressSpec(SpecFields, frozen=True, kw_only=True):
     type: str = "IPAddress"
     value: str = ""
+    routability: str = ""
 
 
 class Infrastructure(Fields, frozen=True, kw_only=True):
@@ -132,3 +142,25 @@ class Gateway(Object, frozen=True, kw_only=True):
     KIND = Kind(GATEWAY_GROUP, ("v1", "v1beta1"), "Gateway", "gateways")
 
     spec: GatewaySpec
+
+
+class ParentGateway(ObjectRef, frozen=True, kw_only=True):
+    group: str = GATEWAY_GROUP
+    kind: str = "Gateway"
+
+
+class ListenerSetSpec(SpecFields, frozen=True, kw_only=True):
+    parent_ref: ParentGateway
+    listeners: Annotated[tuple[ListenerSpec, ...], Meta(max_length=64)]
+
+
+class ListenerSet(Object, frozen=True, kw_only=True):
+    KIND = Kind(GATEWAY_GROUP, ("v1",), "ListenerSet", "listenersets", dispensable=True)
+
+    spec: ListenerSetSpec
+
+    @property
+    def gateway(self) -> Ref | None:
+        parent = self.spec.parent_ref
+        is_gateway = (parent.group, parent.kind) == (GATEWAY_GROUP, "Gateway")
+        return parent.target(self.ref) if is_gateway else None

@@ -1,15 +1,16 @@
-"""HTTPRoute and GRPCRoute. Lists are as long as the CRDs allow, in files too."""
+"""The five kinds of route. Lists are as long as the CRDs allow, in files too."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
 from xds.kube.core import Port
 from xds.kube.duration import Duration
-from xds.kube.gateway import ObjectRef, SpecFields
+from xds.kube.gateway import ObjectRef, SpecFields, Unsupported
 from xds.kube.grant import GATEWAY_GROUP
-from xds.kube.meta import Fields, Kind, Object
+from xds.kube.meta import Kind, Object
 from xds.kube.policy import Percent
+from xds.model.ref import Ref
 
 FAILOVER_ANNOTATION = "zonewise.dev/failover"
 
@@ -17,6 +18,7 @@ _UP_TO_16, _UP_TO_64 = Meta(max_length=16), Meta(max_length=64)
 _Int32 = Annotated[int, Meta(ge=0, lt=2**31)]
 _Name = Annotated[str, Meta(max_length=256)]
 _Path = Annotated[str, Meta(max_length=1024)]
+_Weight = Annotated[int, Meta(ge=0, le=1_000_000)]
 _Value = Annotated[str, Meta(max_length=4096)]
 
 
@@ -82,10 +84,6 @@ class CorsFilter(SpecFields, frozen=True, kw_only=True):
     max_age: _Int32 = 5
 
 
-class Unsupported(Fields, frozen=True, kw_only=True):
-    """Read only so that it can be reported."""
-
-
 class Filter(SpecFields, frozen=True, kw_only=True):
     type: str
     request_header_modifier: HeaderModifier | None = None
@@ -99,7 +97,7 @@ class Filter(SpecFields, frozen=True, kw_only=True):
 
 
 class BackendRef(BackendObjectRef, frozen=True, kw_only=True):
-    weight: Annotated[int, Meta(ge=0, le=1_000_000)] = 1
+    weight: _Weight = 1
     failover: bool = False
     filters: Annotated[tuple[Filter, ...], _UP_TO_16] = ()
 
@@ -187,4 +185,60 @@ class GRPCRoute(Object, frozen=True, kw_only=True):
     spec: GrpcRouteSpec
 
 
-AnyRoute = HTTPRoute | GRPCRoute
+class L4BackendRef(BackendObjectRef, frozen=True, kw_only=True):
+    filters: ClassVar[tuple[Filter, ...]] = ()
+
+    weight: _Weight = 1
+    failover: bool = False
+
+
+class L4Rule(SpecFields, frozen=True, kw_only=True):
+    filters: ClassVar[tuple[Filter, ...]] = ()
+
+    name: str = ""
+    backend_refs: Annotated[tuple[L4BackendRef, ...], _UP_TO_16] = ()
+
+
+class L4RouteSpec(SpecFields, frozen=True, kw_only=True):
+    rules: Annotated[tuple[L4Rule, ...], _UP_TO_16]
+    parent_refs: Annotated[tuple[ParentRef, ...], Meta(max_length=32)] = ()
+    use_default_gateways: str = "None"
+
+
+class TlsRouteSpec(L4RouteSpec, frozen=True, kw_only=True):
+    hostnames: Annotated[tuple[str, ...], Meta(max_length=1024)] = ()
+
+
+class TCPRoute(Object, frozen=True, kw_only=True):
+    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "TCPRoute", "tcproutes", dispensable=True)
+
+    spec: L4RouteSpec
+
+
+class TLSRoute(Object, frozen=True, kw_only=True):
+    KIND = Kind(
+        GATEWAY_GROUP, ("v1", "v1alpha3", "v1alpha2"), "TLSRoute", "tlsroutes", dispensable=True
+    )
+
+    spec: TlsRouteSpec
+
+
+class UDPRoute(Object, frozen=True, kw_only=True):
+    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "UDPRoute", "udproutes", dispensable=True)
+
+    spec: L4RouteSpec
+
+
+# These carry connections or datagrams, and do not look inside them.
+L4Route = TCPRoute | TLSRoute | UDPRoute
+AnyRoute = HTTPRoute | GRPCRoute | L4Route
+AnyBackendRef = BackendRef | L4BackendRef
+
+ROUTE_TYPES: dict[str, type[AnyRoute]] = {
+    kind.KIND.name: kind for kind in (HTTPRoute, GRPCRoute, TCPRoute, TLSRoute, UDPRoute)
+}
+L4_KINDS = ("TCPRoute", "TLSRoute", "UDPRoute")
+
+
+def is_l4(ref: Ref | None) -> bool:
+    return ref is not None and ref.kind in L4_KINDS

@@ -12,6 +12,7 @@ _Json = dict[str, Any]
 
 # Lists with an entry for each controller: the field that names an entry, and the CRDs' limit.
 _SHARED = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", 16)}
+_SETS_FIELD = "attachedListenerSets"  # left out when zero, since older CRDs lack it
 _MOST_CONDITIONS = 8
 _LONGEST_MESSAGE = 32768
 
@@ -39,6 +40,8 @@ def update(current: bytes, wanted: Status | None, now: str, spare: frozenset[byt
     for field in _SHARED.keys() & (old.keys() | ours.keys()):
         new[field] = _entries(field, old.get(field, []), ours.get(field, []), now, keep_unwanted)
     changed = {field: value for field, value in new.items() if value != old.get(field, [])}
+    if ours and _SETS_FIELD in old.keys() - ours.keys():
+        changed[_SETS_FIELD] = None
     return Update(changed, frozenset(removed))
 
 

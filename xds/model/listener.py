@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from xds.model.ref import Ref
+
 
 class Tls(Struct, frozen=True):
     """Secrets go by name, so that rotating one leaves the listener and its connections alone."""
@@ -23,6 +25,26 @@ class FilterChain(Struct, frozen=True, cache_hash=True):
     tls: Tls | None = None
     # The hostnames of the port's other listeners, which need a connection of their own.
     foreign: tuple[str, ...] = ()
+
+
+class L4Chain(Struct, frozen=True, cache_hash=True):
+    """The traffic of a TCP, TLS or UDP listener that one route takes."""
+
+    listener: str  # its key
+    route: Ref | None  # None refuses the traffic
+    server_names: tuple[str, ...] = ()  # for TLS; none for any
+    tls: Tls | None = None  # if the proxy terminates it
+
+
+class L4Forwarding(Struct, frozen=True, cache_hash=True):
+    """Where a route sends connections or datagrams. Times are in seconds."""
+
+    clusters: tuple[tuple[str, int], ...]  # with their weights; "" for a share that is refused
+    attempts: int  # to connect, the first included
+    backoff: float
+    by_client_address: bool
+    idle_timeout: float | None  # None leaves it to Envoy
+    max_age: float | None
 
 
 class KeyPair(Struct, frozen=True):

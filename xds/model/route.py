@@ -1,4 +1,4 @@
-"""The rules of a route, checked and resolved. HTTPRoutes and GRPCRoutes both become these."""
+"""The rules of a route, checked and resolved. Every kind of route becomes these."""
 
 from enum import Enum, auto
 
@@ -124,7 +124,7 @@ class Share(Struct, frozen=True):
 
 class Rule(Struct, frozen=True):
     name: str
-    matches: tuple[Match, ...]
+    matches: tuple[Match, ...]  # none for TCP, TLS and UDP
     shares: tuple[Share, ...]  # at least one, and none of weight 0
     patience: RequestPolicy = RequestPolicy()
     failure_status: int = 500

@@ -47,6 +47,12 @@ class GatewayStatus(_Json, frozen=True):
     addresses: tuple[Address, ...]
     conditions: tuple[Condition, ...]
     listeners: tuple[ListenerStatus, ...]
+    attached_listener_sets: int | None = None
+
+
+class ListenerSetStatus(_Json, frozen=True):
+    conditions: tuple[Condition, ...]
+    listeners: tuple[ListenerStatus, ...]
 
 
 class Reference(_Json, frozen=True):
@@ -88,4 +94,11 @@ class ZoneDrainStatus(_Json, frozen=True):
     stranded: tuple[str, ...] | None = None
 
 
-Status = GatewayClassStatus | GatewayStatus | RouteStatus | PolicyStatus | ZoneDrainStatus
+Status = (
+    GatewayClassStatus
+    | GatewayStatus
+    | ListenerSetStatus
+    | RouteStatus
+    | PolicyStatus
+    | ZoneDrainStatus
+)

@@ -1,25 +1,30 @@
 """The listeners, route configurations and secrets of a proxy's Gateway."""
 
+from collections import defaultdict
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.model.listener import FilterChain
-from xds.model.proxy import Audience
+from xds.model.proxy import Audience, Binding
 from xds.model.ref import Ref
 from xds.model.resource import Resource
 from xds.render import listener as render_listener
 from xds.render.routes import Entry, Placement, misdirected, route_configuration, rule_entries
 from xds.resources.callouts import on_listener, on_route, on_routes
+from xds.resources.l4_listeners import l4_listener
 from xds.translate.clusters import forwarding
-from xds.translate.gateway.filter_chains import filter_chains, gateway_secret
+from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
 from xds.translate.gateway.hosts import Host, chain_hosts
+from xds.translate.gateway.listeners import HTTP_PROTOCOLS
 from xds.translate.gateway.rules import route_rules, upstreams_of
+from xds.translate.gateway.sizes import covering_rule, served_rules
 
-# A virtual host repeats the routes of the wildcards over it. Past this many copies, hostnames
-# share their wildcard's virtual host instead, which is slower to match but does not multiply.
-_MAX_COPIES = 10_000
+# A virtual host repeats the routes of the wildcards over it. Past this many bytes of copies,
+# hostnames share their wildcard's virtual host, which is slower to match but does not multiply.
+_MAX_COPIED_BYTES = 4 << 20
 
 
 class _Part(Struct, frozen=True):
@@ -30,23 +35,29 @@ class _Part(Struct, frozen=True):
 
 
 def listener_names(view: View, audience: Audience) -> frozenset[str]:
-    return frozenset(_ports(view, audience))
+    return frozenset(view.derive(_ports, audience))
 
 
 def listener(view: View, audience: Audience, name: str) -> Resource | None:
-    chains = _ports(view, audience).get(name)
-    if not (chains and audience.gateway):
+    gateway, binding = audience.gateway, audience.binding
+    chains = view.derive(_ports, audience).get(name)
+    if chains is None or gateway is None:
         return None
-    extra = view.derive(on_listener, audience.gateway)
-    return render_listener.listener(name, chains, audience.binding, extra.fields, extra.clusters)
+    http = view.derive(_http_listener, gateway, name, chains, binding) if chains else None
+    return l4_listener(view, gateway, name, binding, http)
+
+
+def _http_listener(
+    view: View, gateway: Ref, name: str, chains: tuple[FilterChain, ...], binding: Binding
+) -> Resource:
+    extra = view.derive(on_listener, gateway)
+    return render_listener.listener(name, chains, binding, extra.fields, extra.clusters)
 
 
 def routes(view: View, audience: Audience, name: str) -> Resource | None:
-    if audience.gateway:
-        for chain in view.derive(filter_chains, audience.gateway):
-            if chain.name == name:
-                return view.derive(encode_routes, audience.gateway, chain)
-    return None
+    gateway = audience.gateway
+    chain = view.derive(_chains_by_name, gateway).get(name) if gateway else None
+    return view.derive(encode_routes, gateway, chain) if gateway and chain else None
 
 
 def secret(view: View, audience: Audience, name: str) -> Resource | None:
@@ -57,13 +68,17 @@ def secret(view: View, audience: Audience, name: str) -> Resource | None:
 def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
     """Only joins: the bytes of each hostname and of each route are remembered."""
     hosts = view.derive(chain_hosts, gateway, chain)
-    shared = sum(len(hosts[w].routes) for host in hosts.values() for w in host.wider) > _MAX_COPIES
-    scheme = "https" if chain.tls else "http"
-    place = Placement(scheme, chain.port)
+    place = Placement("https" if chain.tls else "http", chain.port)
+    # The wildcards come first, since their size decides how the others are encoded.
+    wildcards = {wider for host in hosts.values() for wider in host.wider}
+    sizes = {
+        w: len(view.derive(_encode_host, gateway, hosts[w].routes, place)[0]) for w in wildcards
+    }
+    shared = sum(sizes[w] for host in hosts.values() for w in host.wider) > _MAX_COPIED_BYTES
     extra = view.derive(on_routes, gateway)
     clusters, own = set(extra.clusters), {}
     for hostname, host in hosts.items():
-        at = Placement(scheme, chain.port, hostname) if shared and host.wider else place
+        at = replace(place, authority=hostname) if shared and host.wider else place
         own[hostname], used = view.derive(_encode_host, gateway, host.routes, at)
         clusters |= used
     domains = (_shared_hosts if shared else _separate_hosts)(hosts, own)
@@ -82,11 +97,14 @@ def _encode_host(
 
 
 def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Part:
-    rules = view.derive(route_rules, route)
+    extra = view.derive(on_route, gateway, route)
+    rules = served_rules(view, route, gateway)
+    if extra.fields and not rules and (refused := view.derive(route_rules, route)):
+        # Its requests must not fall to another route, which would skip its callouts.
+        rules = (covering_rule(refused),)
     forwardings = {
         upstream: view.derive(forwarding, upstream, gateway) for upstream in upstreams_of(rules)
     }
-    extra = view.derive(on_route, gateway, route)
     return _Part(
         tuple(e for rule in rules for e in rule_entries(rule, forwardings, place, extra.fields)),
         extra.clusters.union(*(each.clusters for each in forwardings.values())),
@@ -109,11 +127,23 @@ def _shared_hosts(hosts: dict[str, Host], own: dict[str, bytes]) -> list[tuple[s
     return [(hostname, b"".join(bodies)) for hostname, bodies in joined.items()]
 
 
-def _ports(view: View, audience: Audience) -> dict[str, list[FilterChain]]:
-    """By the listener's name. A port that the offset moves out of range has none."""
-    found: dict[str, list[FilterChain]] = {}
-    if gateway := audience.gateway:
-        for chain in view.derive(filter_chains, gateway):
-            if 0 < chain.port + audience.binding.port_offset <= 65535:
-                found.setdefault(f"{gateway.path}/{chain.port}", []).append(chain)
+def _chains_by_name(view: View, gateway: Ref) -> dict[str, FilterChain]:
+    return {chain.name: chain for chain in view.derive(filter_chains, gateway)}
+
+
+def _ports(view: View, audience: Audience) -> dict[str, tuple[FilterChain, ...]]:
+    """The HTTP chains of each listener. A port that the offset moves out of range has no entry."""
+    gateway = audience.gateway
+    if gateway is None:
+        return {}
+    by_port: defaultdict[int, list[FilterChain]] = defaultdict(list)
+    for chain in view.derive(filter_chains, gateway):
+        by_port[chain.port].append(chain)
+    found = {}
+    for name, listeners in view.derive(listeners_by_name, gateway).items():
+        port, protocol = listeners[0].socket
+        chains = tuple(by_port[port] if protocol == "TCP" else ())
+        has_l4 = any(each.spec.protocol not in HTTP_PROTOCOLS for each in listeners)
+        if (chains or has_l4) and 0 < port + audience.binding.port_offset <= 65535:
+            found[name] = chains
     return found

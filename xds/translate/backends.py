@@ -5,13 +5,21 @@ from msgspec import Struct
 from xds.graph.view import View
 from xds.kube.backend import ENVOY_GATEWAY_GROUP, Backend, EnvoyGatewayBackend, target_ref
 from xds.kube.core import Service
+from xds.kube.multicluster import MULTICLUSTER_GROUP
 from xds.kube.policy import GROUP
 from xds.model.backend import BackendName
 from xds.model.ref import Ref
-from xds.translate.endpoints import find_port, port_called
+from xds.translate.endpoints import SERVICE_KINDS, find_port, get_service, port_called
 from xds.translate.listed import backend_object, listing
+from xds.translate.optional_kinds import how_to_enable, is_enabled
 
-_KINDS = {("", "Service"), (GROUP, "Backend"), (ENVOY_GATEWAY_GROUP, "Backend")}
+_KINDS = {
+    ("", "Service"),
+    (MULTICLUSTER_GROUP, "ServiceImport"),
+    (GROUP, "Backend"),
+    (ENVOY_GATEWAY_GROUP, "Backend"),
+}
+_USUAL_GROUPS = {"Backend": GROUP, "ServiceImport": MULTICLUSTER_GROUP}
 _HTTP2 = {"kubernetes.io/h2c", "gateway.envoyproxy.io/h2c", "h2c", "http2", "grpc"}
 
 
@@ -34,50 +42,59 @@ class Target(Struct, frozen=True):
 
 
 def resolve_backend(
-    view: View, group: str, target: Ref, port: int | str | None
+    view: View, group: str, target: Ref, port: int | str | None, protocol: str = "TCP"
 ) -> BackendName | Unresolved:
     """The caller checks ReferenceGrants. A Backend's endpoints have their own ports."""
     if (group, target.kind) not in _KINDS:
         kind = f"{target.kind}.{group}" if group else target.kind
-        hint = f"; ours has group {GROUP}" if target.kind == "Backend" else ""
+        usual = _USUAL_GROUPS.get(target.kind)
+        hint = f"; ours has group {usual}" if usual else ""
         return Unresolved("InvalidKind", f"{kind} is not a supported kind of backend{hint}")
-    if target.kind == "Service":
-        name = view.derive(_service_port, target, port)
+    if not is_enabled(view.settings, target.kind):
+        return Unresolved("InvalidKind", how_to_enable(target.kind))
+    if target.kind in SERVICE_KINDS:
+        name = view.derive(_service_port, target, port, protocol)
     else:
-        name = BackendName(target_ref(group, target.kind, target.namespace, target.name), 0)
+        ref = target_ref(group, target.kind, target.namespace, target.name)
+        name = BackendName(ref, 0, protocol)
     if isinstance(name, Unresolved):
         return name
     listed = view.derive(listing, name)
-    if listed is None and target.kind != "Service":
+    if listed is None and target.kind not in SERVICE_KINDS:
         return Unresolved("BackendNotFound", f"{target} does not exist")
     if listed and listed.refusals:
         first = listed.refusals[0]
         parts = (str(target), first.field, first.cause)
         return Unresolved(first.reason, ": ".join(part for part in parts if part))
+    if protocol == "UDP" and view.derive(describe, name).has_socket:
+        return Unresolved("UnsupportedProtocol", f"{target} has a Unix socket, which takes no UDP")
     return name
 
 
-def _service_port(view: View, ref: Ref, port: int | str | None) -> BackendName | Unresolved:
+def _service_port(
+    view: View, ref: Ref, port: int | str | None, protocol: str
+) -> BackendName | Unresolved:
     if port is None:
         return Unresolved("BackendNotFound", f"a reference to {ref} needs a port")
-    number = view.derive(port_called, ref, port)
+    number = view.derive(port_called, ref, port, protocol)
     if number is not None:
-        return BackendName(ref, number)
-    service = view.get(Service, ref.namespace, ref.name)
+        return BackendName(ref, number, protocol)
+    service = get_service(view, ref)
     if service is None:
         return Unresolved("BackendNotFound", f"{ref} does not exist")
-    if service.spec.type == "ExternalName" and isinstance(port, int):
-        return BackendName(ref, port)  # such a Service need not list its ports
+    external = isinstance(service, Service) and service.spec.type == "ExternalName"
+    if external and isinstance(port, int):
+        return BackendName(ref, port, protocol)  # such a Service need not list its ports
     if any(port in (other.port, other.name) for other in service.spec.ports):
-        return Unresolved("UnsupportedProtocol", f"port {port} of {ref} is not TCP")
+        return Unresolved("UnsupportedProtocol", f"port {port} of {ref} is not {protocol}")
     return Unresolved("BackendNotFound", f"{ref} has no port {port!r}")
 
 
 def describe(view: View, name: BackendName) -> Target:
     backend = backend_object(view, name.ref)
-    service = view.get(Service, name.ref.namespace, name.ref.name)
-    spec = service.spec if service and name.ref.kind == "Service" else None
-    port = find_port(spec.ports, name.port) if spec else None
+    service = get_service(view, name.ref)
+    spec = service.spec if service else None
+    port = find_port(spec.ports, name.port, name.protocol) if spec else None
     match backend:
         case Backend():
             protocols: tuple[str, ...] = (backend.spec.app_protocol or "",)
@@ -90,7 +107,7 @@ def describe(view: View, name: BackendName) -> Target:
     return Target(
         http2=any(protocol.lower() in _HTTP2 for protocol in protocols),
         fallback=isinstance(backend, EnvoyGatewayBackend) and backend.spec.fallback,
-        node_local=spec is not None and spec.internal_traffic_policy == "Local",
+        node_local=isinstance(service, Service) and service.spec.internal_traffic_policy == "Local",
         client_affinity=spec is not None and spec.session_affinity == "ClientIP",
         port_name=port.name if port else "",
         listed=listed is not None,

@@ -1,47 +1,66 @@
-"""The endpoints of a Service's port, from its EndpointSlices."""
+"""The endpoints of a port of a Service or a ServiceImport, from its EndpointSlices."""
 
 from collections.abc import Iterable, Sequence
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from xds.graph.view import Index, View
 from xds.kube.core import (
     SERVICE_NAME_LABEL,
     EndpointSlice,
+    Hints,
     Service,
     ServicePort,
     SliceEndpoint,
     SlicePort,
 )
+from xds.kube.multicluster import IMPORT_NAME_LABEL, SOURCE_CLUSTER_LABEL, ServiceImport
 from xds.model.backend import BackendName, Endpoint
 from xds.model.location import Location
 from xds.model.ref import Ref
-from xds.translate.locations import locate
+from xds.translate.locations import locate, locate_imported
 
 _SLICES_BY_SERVICE = Index(
     EndpointSlice, lambda s: [(s.metadata.namespace, s.metadata.labels.get(SERVICE_NAME_LABEL))]
 )
+_SLICES_BY_IMPORT = Index(
+    EndpointSlice,
+    lambda s: (
+        [(s.metadata.namespace, n)] if (n := s.metadata.labels.get(IMPORT_NAME_LABEL)) else []
+    ),
+)
+
+# The kinds of backend that have ports, and whose endpoints are in slices.
+SERVICE_KINDS = ("Service", "ServiceImport")
 
 AnyPort = TypeVar("AnyPort", ServicePort, SlicePort)
 
 
-def find_port(ports: Iterable[AnyPort], wanted: int | str) -> AnyPort | None:
-    """The TCP port with this number or name. Proxies speak nothing else to a backend."""
-    return next((p for p in ports if p.protocol == "TCP" and wanted in (p.port, p.name)), None)
+def find_port(ports: Iterable[AnyPort], wanted: int | str, protocol: str = "TCP") -> AnyPort | None:
+    """The port with this number or name."""
+    return next((p for p in ports if p.protocol == protocol and wanted in (p.port, p.name)), None)
+
+
+def get_service(view: View, ref: Ref) -> Service | ServiceImport | None:
+    if ref.kind == "ServiceImport":
+        return view.get(ServiceImport, ref.namespace, ref.name)
+    return view.get(Service, ref.namespace, ref.name) if ref.kind == "Service" else None
 
 
 def slices_of(view: View, service: Ref) -> tuple[EndpointSlice, ...]:
-    return view.find(_SLICES_BY_SERVICE, (service.namespace, service.name))
+    index = _SLICES_BY_IMPORT if service.kind == "ServiceImport" else _SLICES_BY_SERVICE
+    return view.find(index, (service.namespace, service.name))
 
 
-def port_called(view: View, ref: Ref, wanted: int | str) -> int | str | None:
+def port_called(view: View, ref: Ref, wanted: int | str, protocol: str = "TCP") -> int | str | None:
     """The port's number. A dump with no Service lends the name or number of a slice's port."""
-    service = view.get(Service, ref.namespace, ref.name)
-    if service:
-        port = find_port(service.spec.ports, wanted)
+    if service := get_service(view, ref):
+        port = find_port(service.spec.ports, wanted, protocol)
         return port.port if port else None
     slices = () if view.settings.live_cluster else slices_of(view, ref)
-    return wanted if any(find_port(s.ports or (), wanted) for s in slices) else None
+    return wanted if any(find_port(s.ports or (), wanted, protocol) for s in slices) else None
 
 
 def canonical_address(address: str, address_type: str) -> str | None:
@@ -55,10 +74,10 @@ def canonical_address(address: str, address_type: str) -> str | None:
 
 def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
     """Ready or not, each once, in an order that does not depend on how slices are cut."""
-    service = view.get(Service, name.ref.namespace, name.ref.name)
+    service = get_service(view, name.ref)
     wanted = name.port
     if service:
-        service_port = find_port(service.spec.ports, wanted)
+        service_port = find_port(service.spec.ports, wanted, name.protocol)
         if service_port is None:
             return ()
         wanted = service_port.name
@@ -67,17 +86,25 @@ def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
 
     slices = slices_of(view, name.ref)
     family = _family(service, slices)
+    imported = name.ref.kind == "ServiceImport"
     found: dict[tuple[str, int], Endpoint] = {}
     for slice_ in slices:
-        port = find_port(slice_.ports or (), wanted)
+        port = find_port(slice_.ports or (), wanted, name.protocol)
         if slice_.address_type != family or port is None or port.port is None:
             continue
         place = _locate_by_node if _zones_are_copies(view, slice_) else locate
+        source = slice_.metadata.labels.get(SOURCE_CLUSTER_LABEL, "")
         for entry in slice_.endpoints or ():
             address = canonical_address(entry.addresses[0], family) if entry.addresses else None
             if address is None:
                 continue
-            where = view.derive(place, Location(zone=entry.zone, node=entry.node_name))
+            if imported:
+                where = view.derive(locate_imported, source, entry.zone)
+                entry = replace(entry, hints=Hints())  # they name the other cluster's zones
+            else:
+                # A Node of another cluster may well have the name of one of ours.
+                node = "" if source else entry.node_name
+                where = view.derive(place, Location(zone=entry.zone, node=node))
             endpoint = _endpoint(entry, address, port.port, where)
             rival = found.get((address, port.port))
             if rival is None or _usefulness(endpoint) > _usefulness(rival):
@@ -85,7 +112,7 @@ def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
     return tuple(found[key] for key in sorted(found))
 
 
-def _family(service: Service | None, slices: Sequence[EndpointSlice]) -> str:
+def _family(service: Service | ServiceImport | None, slices: Sequence[EndpointSlice]) -> str:
     """One family only, or each pod of a dual-stack Service would count twice."""
     if service and service.spec.ip_families:
         return service.spec.ip_families[0]

@@ -19,6 +19,21 @@ def locate(view: View, stated: Location) -> Location:
     return Location(region, zone, sub_zone, stated.node)
 
 
+def locate_imported(view: View, cluster: str, zone: str) -> Location:
+    """The location of an endpoint in another cluster, whose Nodes we cannot see.
+
+    One name can mean different zones in two cloud accounts. So unless the operator says which of
+    our zones it is, the name gets its cluster's in front, and matches none of them.
+    """
+    if not zone:
+        return Location()
+    same = dict(view.settings.same_zones)
+    ours = same.get(f"{cluster}/{zone}") or (zone if cluster in same else "")
+    if ours:
+        return locate(view, Location(zone=ours))
+    return Location(zone=f"{cluster or 'imported'}/{zone}")
+
+
 def vouched_for(view: View, where: Location) -> bool:
     """Whether some Node is in this zone and region."""
     nodes = view.find(_NODES_BY_ZONE, where.zone) if where.zone else ()

@@ -9,7 +9,7 @@ from xds.model.backend import BackendName
 from xds.model.ref import Ref
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backends import Unresolved, describe, resolve_backend
-from xds.translate.endpoints import find_port, port_called, slices_of
+from xds.translate.endpoints import find_port, get_service, port_called, slices_of
 from xds.translate.grants import permitted
 from xds.translate.listed import backend_object
 from xds.translate.policy import policies_on
@@ -49,7 +49,7 @@ def backup_tiers(view: View, upstream: Upstream) -> tuple[tuple[tuple[Backup, ..
 
 def tiers_of(view: View, upstream: Upstream) -> list[list[BackendName]]:
     backups = [[backup.name for backup in tier] for tier in backup_tiers(view, upstream)[0]]
-    # A callout with several primaries has its owner in their place.
+    # The owner takes the place of a primary at weight 0, and of a callout's several primaries.
     if backups and upstream.primary.ref == upstream.owner:
         return backups
     return [[upstream.primary], *backups]
@@ -75,10 +75,10 @@ def resolve_backup(
         return Unresolved("RefNotPermitted", f"no ReferenceGrant allows a reference to {target}")
     wanted: int | str | None = backup.port
     if wanted is None:
-        service = view.get(Service, primary.ref.namespace, primary.ref.name)
-        port = find_port(service.spec.ports, primary.port) if service else None
+        service = get_service(view, primary.ref)
+        port = find_port(service.spec.ports, primary.port, primary.protocol) if service else None
         wanted = port.name if port else primary.port
-    found = resolve_backend(view, backup.group, target, wanted)
+    found = resolve_backend(view, backup.group, target, wanted, primary.protocol)
     if isinstance(found, BackendName) and view.derive(_clash, primary, found):
         return Unresolved("UnsupportedProtocol", f"{target} has another appProtocol")
     return found
@@ -86,9 +86,7 @@ def resolve_backup(
 
 def _clash(view: View, primary: BackendName, backup: BackendName) -> bool:
     """A primary that does not exist has no protocol to clash with."""
-    exists = backend_object(view, primary.ref) or view.get(
-        Service, primary.ref.namespace, primary.ref.name
-    )
+    exists = backend_object(view, primary.ref) or get_service(view, primary.ref)
     return (
         bool(exists) and view.derive(describe, primary).http2 != view.derive(describe, backup).http2
     )

@@ -2,12 +2,12 @@
 
 from xds.graph.view import View
 from xds.kube.backend import target_ref
-from xds.kube.core import Service
 from xds.kube.gateway import Gateway
 from xds.kube.kinds import KINDS
 from xds.kube.policy import LocalityPolicy, TargetRef
+from xds.kube.route import ROUTE_TYPES
 from xds.model.ref import Ref
-from xds.translate.endpoints import slices_of
+from xds.translate.endpoints import get_service, slices_of
 from xds.translate.gateway.attachment import get_route
 from xds.translate.listed import backend_object
 
@@ -25,12 +25,12 @@ def _kind(target: TargetRef) -> str:
 
 def exists(view: View, target: Ref) -> bool:
     match target.kind:
-        case "Service":
-            service = view.get(Service, target.namespace, target.name)
+        case "Service" | "ServiceImport":
+            service = get_service(view, target)
             return service is not None or view.derive(_slices_stand_in, target)
         case "Gateway":
             return view.get(Gateway, target.namespace, target.name) is not None
-        case "HTTPRoute" | "GRPCRoute":
+        case kind if kind in ROUTE_TYPES:
             return get_route(view, target) is not None
     return backend_object(view, target) is not None
 

@@ -1,58 +1,70 @@
 """Which listeners a route attaches to, and under which hostnames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from xds.graph.view import Index, View
-from xds.kube.gateway import AllowedNamespaces
 from xds.kube.grant import GATEWAY_GROUP
-from xds.kube.namespace import NAME_LABEL, Namespace
-from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute, ParentRef
+from xds.kube.route import ROUTE_TYPES, AnyRoute, ParentRef, TCPRoute, UDPRoute
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.translate.gateway import syntax
 from xds.translate.gateway.conditions import ACCEPTED, InvalidField
-from xds.translate.gateway.gateways import GatewayState, gateway_state
+from xds.translate.gateway.gateways import gateway_state, listener_set_state
 from xds.translate.gateway.hostnames import ANY, intersection
+from xds.translate.gateway.listeners import Listener, admits
+from xds.translate.optional_kinds import how_to_enable, is_enabled
+
+# Of one parentRef. Only a TLSRoute may have hostnames enough to reach it.
+_MAX_HOSTS = 4096
 
 
 class Attachment(Struct, frozen=True):
-    """The outcome of one parentRef that names a Gateway of ours."""
+    """The outcome of one parentRef that names a Gateway of ours, or a ListenerSet of one."""
 
     parent: ParentRef
     gateway: Ref
-    hosts: tuple[tuple[str, str], ...] = ()  # pairs of a listener's name and a hostname
+    hosts: tuple[tuple[str, str], ...] = ()  # pairs of a listener's key and a hostname
     fault: Problem | None = None
 
 
-def parent_gateways(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
-    """Each with the position of its parentRef."""
+def parents(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
+    """The Gateways and ListenerSets that it names, each with the position of its parentRef."""
     for index, parent in enumerate(route.spec.parent_refs):
-        if (parent.group, parent.kind) == (GATEWAY_GROUP, "Gateway"):
+        if parent.group == GATEWAY_GROUP and parent.kind in ("Gateway", "ListenerSet"):
             yield index, parent.target(route.ref)
 
 
-def _gateways(route: AnyRoute) -> set[Ref]:
-    return {gateway for _, gateway in parent_gateways(route)}
+def parent_gateways(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
+    return ((index, parent) for index, parent in parents(route) if parent.kind == "Gateway")
 
 
-_HTTP_BY_GATEWAY, _GRPC_BY_GATEWAY = Index(HTTPRoute, _gateways), Index(GRPCRoute, _gateways)
+_ROUTES_BY_PARENT: list[Index[AnyRoute]] = [
+    Index(kind, lambda route: {parent for _, parent in parents(route)})
+    for kind in ROUTE_TYPES.values()
+]
 
 
 def get_route(view: View, ref: Ref) -> AnyRoute | None:
-    if ref.kind == "GRPCRoute":
-        return view.get(GRPCRoute, ref.namespace, ref.name)
-    return view.get(HTTPRoute, ref.namespace, ref.name)
+    kind = ROUTE_TYPES.get(ref.kind)
+    return view.get(kind, ref.namespace, ref.name) if kind else None
 
 
 def routes_naming(view: View, gateway: Ref) -> tuple[Ref, ...]:
     """Attached or not, in the order that breaks ties: the oldest first, then by name."""
-    routes: list[AnyRoute] = [
-        *view.find(_HTTP_BY_GATEWAY, gateway),
-        *view.find(_GRPC_BY_GATEWAY, gateway),
-    ]
-    return tuple(route.ref for route in sorted(routes, key=lambda route: route.seniority))
+    routes = {
+        route.ref: route.seniority
+        for parent in (gateway, *view.derive(_set_refs, gateway))
+        for index in _ROUTES_BY_PARENT
+        for route in view.find(index, parent)
+    }
+    return tuple(sorted(routes, key=routes.__getitem__))
+
+
+def _set_refs(view: View, gateway: Ref) -> tuple[Ref, ...]:
+    state = view.derive(gateway_state, gateway)
+    return tuple(each.ref for each in state.sets if each.listeners) if state else ()
 
 
 def attached_routes(view: View, gateway: Ref) -> tuple[tuple[Ref, frozenset[tuple[str, str]]], ...]:
@@ -71,62 +83,72 @@ def attachments(view: View, ref: Ref) -> tuple[Attachment, ...]:
     if route is None:
         return ()
     found = []
-    for index, gateway in parent_gateways(route):
-        if state := view.derive(gateway_state, gateway):
-            parent = route.spec.parent_refs[index]
+    for index, target in parents(route):
+        if offered := _listeners_of(view, target):
+            parent, (gateway, listeners) = route.spec.parent_refs[index], offered
             try:
-                hosts = _hosts(view, route, index, gateway, state)
+                hosts = _hosts(view, route, index, target, listeners)
                 found.append(Attachment(parent, gateway, hosts))
             except InvalidField as refused:
                 found.append(Attachment(parent, gateway, fault=refused.fault))
     return tuple(found)
 
 
+def _listeners_of(view: View, parent: Ref) -> tuple[Ref, Sequence[Listener]] | None:
+    """With the Gateway that serves them. None unless that is ours."""
+    if parent.kind == "Gateway":
+        state = view.derive(gateway_state, parent)
+        return (parent, state.listeners) if state else None
+    found = view.derive(listener_set_state, parent)
+    return (found[0], found[1].listeners) if found else None
+
+
 def _hosts(
-    view: View, route: AnyRoute, index: int, gateway: Ref, state: GatewayState
+    view: View, route: AnyRoute, index: int, target: Ref, listeners: Sequence[Listener]
 ) -> tuple[tuple[str, str], ...]:
-    # Both part the names of its clusters. Only a file can give a route such a name.
+    # A cluster's name uses / and # as separators. Only a file can give a route such a name.
     if {"/", "#"}.intersection(route.metadata.namespace + route.metadata.name):
         raise InvalidField("metadata", "a name or a namespace must not hold / or #")
     parent, field = route.spec.parent_refs[index], f"spec.parentRefs[{index}]"
+    if not listeners and target.kind == "ListenerSet":
+        message = f"{target} is not attached to its Gateway"
+        raise InvalidField(field, message, ACCEPTED, "NoMatchingParent")
     named = [
         listener
-        for listener in state.listeners
+        for listener in listeners
         if parent.section_name in ("", listener.spec.name)
         and parent.port in (None, listener.spec.port)
     ]
     if not named:
-        message = f"{gateway} has no listener with this sectionName and port"
+        message = f"{target} has no listener with this sectionName and port"
         raise InvalidField(field, message, ACCEPTED, "NoMatchingParent")
     kind, namespace = route.KIND.name, route.metadata.namespace
+    if not is_enabled(view.settings, kind):
+        raise InvalidField(field, how_to_enable(kind), ACCEPTED, "NotAllowedByListeners")
     willing = [
         listener
         for listener in named
         if kind in listener.kinds
-        and _admits(view, listener.spec.allowed_routes.namespaces, gateway, namespace)
+        and admits(view, listener.spec.allowed_routes.namespaces, target, namespace)
     ]
     if not willing:
-        message = f"no listener of {gateway} allows {kind}s from namespace {namespace}"
+        message = f"no listener of {target} allows {kind}s from namespace {namespace}"
         raise InvalidField(field, message, ACCEPTED, "NotAllowedByListeners")
+    written = () if isinstance(route, TCPRoute | UDPRoute) else route.spec.hostnames
     hostnames = [
         syntax.hostname(f"spec.hostnames[{position}]", hostname, wildcard=True)
-        for position, hostname in enumerate(route.spec.hostnames)
+        for position, hostname in enumerate(written)
     ]
     hosts = tuple(
-        (listener.spec.name, shared)
+        (listener.key, shared)
         for listener in willing
         for hostname in hostnames or [ANY]
         if (shared := intersection(listener.hostname, hostname))
     )
     if not hosts:
-        message = f"no listener of {gateway} shares a hostname with this route"
+        message = f"no listener of {target} shares a hostname with this route"
         raise InvalidField(field, message, ACCEPTED, "NoMatchingListenerHostname")
+    if len(hosts) > _MAX_HOSTS:
+        message = f"its hostnames times its listeners exceed {_MAX_HOSTS}; give a sectionName"
+        raise InvalidField(field, message)
     return hosts
-
-
-def _admits(view: View, allowed: AllowedNamespaces, gateway: Ref, namespace: str) -> bool:
-    if allowed.from_ == "Selector" and allowed.selector:
-        found = view.get(Namespace, "", namespace)
-        labels = found.metadata.labels if found else {}
-        return allowed.selector.selects({**labels, NAME_LABEL: namespace})
-    return allowed.from_ == "All" or (allowed.from_ == "Same" and namespace == gateway.namespace)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -9,18 +10,20 @@ from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.backend import target_ref
-from xds.kube.route import FAILOVER_ANNOTATION, BackendObjectRef, BackendRef
+from xds.kube.route import FAILOVER_ANNOTATION, AnyBackendRef, BackendObjectRef, is_l4
 from xds.model.backend import BackendName
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backends import Unresolved, describe, resolve_backend
+from xds.translate.endpoints import SERVICE_KINDS
 from xds.translate.gateway.conditions import RESOLVED_REFS, field_problem, not_permitted
 from xds.translate.grants import permitted
-from xds.translate.services import own_backups
+from xds.translate.services import backup_tiers, own_backups
 
 _MISSING = "BackendNotFound"
+_MOST_UNMATCHED = 16  # that are reported
 
 
 class Primary(Struct, frozen=True):
@@ -32,7 +35,7 @@ class Primary(Struct, frozen=True):
 class _Entry(Struct, frozen=True):
     position: int
     field: str
-    spec: BackendRef
+    spec: AnyBackendRef
     found: BackendName | Problem
 
 
@@ -45,18 +48,21 @@ class Resolver:
         """With `grpc`, every backend is spoken to in HTTP/2, whatever its appProtocol."""
         self.faults: list[Problem] = []
         self._view, self._group, self._owner, self._grpc = view, group, owner, grpc
+        self._protocol = "UDP" if owner.kind == "UDPRoute" else "TCP"
         entries = (entry.strip() for entry in annotation.split(","))
         # Each entry of the failover annotation, as namespace/name, with its spelling.
         self._annotated = {e if "/" in e else f"{owner.namespace}/{e}": e for e in entries if e}
         self._unmatched = dict(self._annotated)
 
-    def primaries(self, field: str, specs: Sequence[BackendRef]) -> list[Primary]:
+    def primaries(self, field: str, specs: Sequence[AnyBackendRef]) -> list[Primary]:
         """Those that take traffic. Pass their upstreams through `final_names`."""
         entries = [
             _Entry(position, f"{field}[{position}]", spec, self._find(f"{field}[{position}]", spec))
             for position, spec in enumerate(specs)
         ]
         primaries, tiers = self._sort(entries)
+        if primaries and not any(entry.spec.weight for entry in primaries):
+            return self._backups_alone(primaries, tiers)
         if primaries:
             weights = [entry.spec.weight for entry in primaries]
         else:
@@ -83,13 +89,13 @@ class Resolver:
         field = f"metadata.annotations[{FAILOVER_ANNOTATION}]"
         return [
             field_problem(field, f"{entry!r} matches no backendRef", RESOLVED_REFS, _MISSING)
-            for entry in self._unmatched.values()
+            for entry in islice(self._unmatched.values(), _MOST_UNMATCHED)
         ]
 
     def _find(self, field: str, spec: BackendObjectRef) -> BackendName | Problem:
         view, target = self._view, spec.target(self._owner)
         if permitted(view, self._group, self._owner, spec.group, target):
-            found = view.derive(resolve_backend, spec.group, target, spec.port)
+            found = view.derive(resolve_backend, spec.group, target, spec.port, self._protocol)
             if not isinstance(found, Unresolved):
                 if view.derive(describe, found).node_local:
                     cause = "a proxy reaches only the pods on its own node"
@@ -131,10 +137,26 @@ class Resolver:
             and self._view.derive(describe, self._as_written(entry.spec)).fallback
         )
 
-    def _as_written(self, spec: BackendRef) -> BackendName:
+    def _as_written(self, spec: AnyBackendRef) -> BackendName:
         target = spec.target(self._owner)
         target = target_ref(spec.group, target.kind, target.namespace, target.name)
-        return BackendName(target, (spec.port or 0) if target.kind == "Service" else 0)
+        port = (spec.port or 0) if target.kind in SERVICE_KINDS else 0
+        return BackendName(target, port, self._protocol)
+
+    def _backups_alone(
+        self, primaries: Sequence[_Entry], tiers: Sequence[Sequence[_Entry]]
+    ) -> list[Primary]:
+        """Primaries that all weigh 0 are served as if they had no endpoint, as in a drill."""
+        found: dict[object, Primary] = {}
+        for entry in primaries:
+            upstream = self._upstream(entry, tiers)
+            backups = backup_tiers(self._view, upstream)[0] if upstream else ()
+            if upstream and backups:
+                name = f"{self._name(upstream.primary)}/backups~{_digest(upstream.name)}"
+                nobody = BackendName(self._owner, 0)
+                alone = replace(upstream, name=name, primary=nobody, backups=backups)
+                found.setdefault((backups, entry.spec.filters), Primary(entry.position, 1, alone))
+        return list(found.values())
 
     def _upstream(self, primary: _Entry, tiers: Sequence[Sequence[_Entry]]) -> Upstream | None:
         found, spec = primary.found, primary.spec
@@ -174,6 +196,8 @@ class Resolver:
         return tuple(tuple(backups) for backups in kept if backups)
 
     def _http2(self, name: BackendName) -> bool:
+        if is_l4(self._owner):
+            return False
         return self._grpc or self._view.derive(describe, name).http2
 
     def _leave_out(self, backup: _Entry, primary: _Entry, difference: str, reason: str) -> None:

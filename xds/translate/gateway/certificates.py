@@ -33,7 +33,7 @@ _UNREADABLE = (
 def key_pair_fault(
     view: View, field: str, gateway: Ref, ref: ObjectRef, reason: str
 ) -> Problem | None:
-    """Why the Gateway may not or cannot use this Secret. Consent is asked before it is read."""
+    """Why a Gateway or a ListenerSet cannot use this Secret. Consent is asked before it is read."""
     target = ref.target(gateway)
     if not permitted(view, GATEWAY_GROUP, gateway, ref.group, target):
         return not_permitted(field, gateway, target)

@@ -1,5 +1,8 @@
 """The features that a GatewayClass claims, by the names of the conformance suite."""
 
+from xds.model.settings import Settings
+from xds.translate.optional_kinds import is_enabled
+
 SUPPORTED_FEATURES = (
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
@@ -40,3 +43,17 @@ SUPPORTED_FEATURES = (
     "HTTPRouteSchemeRedirect",
     "ReferenceGrant",
 )
+_BY_OPTIONAL_KIND = {
+    "ListenerSet": ("ListenerSet",),
+    "TCPRoute": ("TCPRoute",),
+    "TLSRoute": ("TLSRoute", "TLSRouteModeMixed", "TLSRouteModeTerminate"),
+    "UDPRoute": ("UDPRoute",),
+}
+
+
+def supported_features(settings: Settings) -> list[str]:
+    """Sorted, as Gateway API requires."""
+    features = list(SUPPORTED_FEATURES)
+    for kind, names in _BY_OPTIONAL_KIND.items():
+        features += names if is_enabled(settings, kind) else ()
+    return sorted(features)

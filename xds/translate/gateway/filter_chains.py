@@ -1,33 +1,63 @@
-"""A Gateway's listeners as proxies serve them, and the secrets that those may be sent."""
+"""A Gateway's HTTP and HTTPS listeners as proxies serve them, and the secrets of all listeners."""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 from xds.graph.view import View
 from xds.model.listener import FilterChain, KeyPair, Tls
 from xds.model.ref import Ref
 from xds.translate.gateway.certificates import ca_bundle, key_pair
-from xds.translate.gateway.gateways import Listener, gateway_state
+from xds.translate.gateway.gateways import gateway_state
+from xds.translate.gateway.hostnames import ANY, covers
+from xds.translate.gateway.listeners import Listener
+
+# Up to so many listeners on a port, the route configuration of each names all the others.
+_MAX_FOREIGN = 64
+
+
+def placed_listeners(view: View, gateway: Ref) -> tuple[Listener, ...]:
+    """Those that hold a port and a hostname, by hostname."""
+    state = view.derive(gateway_state, gateway)
+    listeners = state.all_listeners if state and state.accepted else ()
+    return tuple(sorted((x for x in listeners if x.holds_hostname), key=lambda x: x.hostname))
+
+
+def listeners_by_name(view: View, gateway: Ref) -> dict[str, tuple[Listener, ...]]:
+    """Those that share a socket, under the name of their Envoy listener."""
+    found: defaultdict[str, list[Listener]] = defaultdict(list)
+    for listener in sorted(view.derive(placed_listeners, gateway), key=lambda x: x.socket):
+        found[listener_name(gateway, listener)].append(listener)
+    return {name: tuple(listeners) for name, listeners in found.items()}
+
+
+def listener_name(gateway: Ref, listener: Listener) -> str:
+    """Of the Envoy listener that serves it."""
+    port, protocol = listener.socket
+    return f"{gateway.path}/{port}{'/udp' if protocol == 'UDP' else ''}"
 
 
 def filter_chains(view: View, gateway: Ref) -> tuple[FilterChain, ...]:
     """Named and ordered by port and hostname, so that renaming a listener drains nothing."""
-    accepted = _accepted(view, gateway)
     chains = []
-    for port in sorted({listener.spec.port for listener in accepted}):
-        name = f"{gateway.path}/{port}"
-        on_port = [listener for listener in accepted if listener.spec.port == port]
+    for name, on_port in view.derive(listeners_by_name, gateway).items():
+        port = on_port[0].spec.port
         if on_port[0].spec.protocol == "HTTP":
-            chains.append(
-                FilterChain(name, port, tuple((x.spec.name, x.hostname) for x in on_port))
-            )
-            continue
+            chains.append(FilterChain(name, port, tuple((x.key, x.hostname) for x in on_port)))
+        hostnames = [listener.hostname for listener in on_port]
         for listener in on_port:
-            if listener.serving:
-                own = listener.spec.name, listener.hostname
-                foreign = tuple(other.hostname for other in on_port if other is not listener)
-                tls = _tls(gateway, listener)
-                chains.append(
-                    FilterChain(f"{name}/{listener.hostname}", port, (own,), tls, foreign)
-                )
+            if listener.spec.protocol == "HTTPS" and listener.serving:
+                own = listener.key, listener.hostname
+                tls, foreign = listener_tls(gateway, listener), _foreign(own[1], hostnames)
+                chains.append(FilterChain(f"{name}/{own[1]}", port, (own,), tls, foreign))
     return tuple(chains)
+
+
+def _foreign(own: str, on_port: Sequence[str]) -> tuple[str, ...]:
+    if len(on_port) <= _MAX_FOREIGN:
+        return tuple(other for other in on_port if other != own)
+    # The size of that would grow with the square, so `*` stands for all that it does not cover.
+    within = (other for other in on_port if covers(own, other)) if own.startswith(ANY) else ()
+    return tuple(other for other in dict.fromkeys((*within, ANY)) if other != own)
 
 
 def client_certificate(view: View, gateway: Ref) -> str:
@@ -39,28 +69,30 @@ def client_certificate(view: View, gateway: Ref) -> str:
 
 def gateway_secret(view: View, gateway: Ref, name: str) -> KeyPair | bytes | None:
     """A key pair or a CA bundle. Only what this Gateway uses, with consent, has a name here."""
-    state = view.derive(gateway_state, gateway)
-    if state is None or not state.accepted:
-        return None
-    serving = [listener for listener in state.listeners if listener.serving]
-    for ref in (state.client_certificate, *(r for x in serving for r in x.certificates)):
-        if ref and _secret_name(ref) == name:
+    match view.derive(_secrets, gateway).get(name):
+        case Ref() as ref:
             pair = view.derive(key_pair, ref)
             return pair if isinstance(pair, KeyPair) else None
-    for listener in serving:
-        if listener.client_cas and _client_ca_name(gateway, listener) == name:
-            bundles = (view.derive(ca_bundle, ref) for ref in listener.client_cas)
+        case tuple() as refs:
+            bundles = (view.derive(ca_bundle, ref) for ref in refs)
             return b"".join(bundle for bundle in bundles if isinstance(bundle, bytes))
     return None
 
 
-def _accepted(view: View, gateway: Ref) -> list[Listener]:
+def _secrets(view: View, gateway: Ref) -> dict[str, Ref | tuple[Ref, ...]]:
+    """By name: the Secret of a key pair, or the holders of a CA bundle."""
     state = view.derive(gateway_state, gateway)
-    listeners = state.listeners if state and state.accepted else ()
-    return sorted((x for x in listeners if x.accepted), key=lambda listener: listener.hostname)
+    if state is None or not state.accepted:
+        return {}
+    serving = [listener for listener in state.all_listeners if listener.serving]
+    pairs = (state.client_certificate, *(ref for x in serving for ref in x.certificates))
+    return {
+        **{_secret_name(ref): ref for ref in pairs if ref},
+        **{_client_ca_name(gateway, x): x.client_cas for x in serving if x.client_cas},
+    }
 
 
-def _tls(gateway: Ref, listener: Listener) -> Tls:
+def listener_tls(gateway: Ref, listener: Listener) -> Tls:
     return Tls(
         tuple(_secret_name(ref) for ref in listener.certificates),
         _client_ca_name(gateway, listener) if listener.client_cas else "",

@@ -5,55 +5,34 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from xds.graph.view import View
-from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSpec
-from xds.kube.grant import GATEWAY_GROUP
+from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
+from xds.kube.route import ROUTE_TYPES
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.gateway import syntax
-from xds.translate.gateway.certificates import ca_fault, key_pair_fault
-from xds.translate.gateway.conditions import (
-    ACCEPTED,
-    CONFLICTED,
-    RESOLVED_REFS,
-    InvalidField,
-    field_problem,
-)
-from xds.translate.gateway.hostnames import ANY
+from xds.translate.gateway.certificates import key_pair_fault
+from xds.translate.gateway.conditions import ACCEPTED, field_problem
+from xds.translate.gateway.listener_sets import ListenerSetState, listener_sets
+from xds.translate.gateway.listeners import Listener as Listener
+from xds.translate.gateway.listeners import read_listeners
 
-ROUTE_KINDS = ("HTTPRoute", "GRPCRoute")
-_PROTOCOLS = ("HTTP", "HTTPS")
+ROUTE_KINDS = tuple(ROUTE_TYPES)
 _NO_PARAMETERS = "zonewise takes no parameters; remove it"
 
 
-class Listener(Struct, frozen=True):
-    spec: ListenerSpec
-    kinds: tuple[str, ...]  # of the routes that it takes
-    faults: tuple[Problem, ...]
-    certificates: tuple[Ref, ...] = ()
-    client_cas: tuple[Ref, ...] = ()
-    client_optional: bool = False
-
-    @property
-    def hostname(self) -> str:
-        return self.spec.hostname or ANY
-
-    @property
-    def accepted(self) -> bool:
-        return not any(fault.condition in (ACCEPTED, CONFLICTED) for fault in self.faults)
-
-    @property
-    def serving(self) -> bool:
-        return self.accepted and (self.spec.protocol == "HTTP" or bool(self.certificates))
-
-
 class GatewayState(Struct, frozen=True):
-    listeners: tuple[Listener, ...]
+    listeners: tuple[Listener, ...]  # its own
     faults: tuple[Problem, ...]
     client_certificate: Ref | None  # what its proxies present to backends
+    sets: tuple[ListenerSetState, ...] = ()  # all that name it, the oldest first
 
     @property
     def accepted(self) -> bool:
         return not any(fault.condition == ACCEPTED for fault in self.faults)
+
+    @property
+    def all_listeners(self) -> tuple[Listener, ...]:
+        """Its own, and those of its ListenerSets."""
+        return (*self.listeners, *(x for each in self.sets for x in each.listeners))
 
 
 def our_gateways(view: View) -> tuple[Ref, ...]:
@@ -92,8 +71,9 @@ def gateway_state(view: View, ref: Ref) -> GatewayState | None:
             faults.append(fault)
         else:
             client_certificate = wanted.target(ref)
-    listeners = (_listener(view, gateway, index) for index in range(len(gateway.spec.listeners)))
-    return GatewayState(tuple(listeners), tuple(faults), client_certificate)
+    listeners = read_listeners(view, gateway, gateway)
+    sets = listener_sets(view, gateway, listeners)
+    return GatewayState(tuple(listeners), tuple(faults), client_certificate, sets)
 
 
 def _unsupported(gateway: Gateway) -> Iterator[Problem]:
@@ -107,87 +87,22 @@ def _unsupported(gateway: Gateway) -> Iterator[Problem]:
             yield field_problem(
                 f"spec.addresses[{index}].type", message, ACCEPTED, "UnsupportedAddress"
             )
-    if spec.allowed_listeners.namespaces.from_ != "None":
-        yield field_problem(
-            "spec.allowedListeners", "ListenerSets are not supported, so none attaches"
-        )
+        if address.routability:
+            field = f"spec.addresses[{index}].routability"
+            message = "not supported; the type of the Gateway's Service decides who can reach it"
+            yield field_problem(field, message, ACCEPTED, "UnsupportedAddress")
     if spec.default_scope != "None":
         yield field_problem("spec.defaultScope", "only routes that name this Gateway attach to it")
 
 
-def _listener(view: View, gateway: Gateway, index: int) -> Listener:
-    spec, field = gateway.spec.listeners[index], f"spec.listeners[{index}]"
-    if spec.protocol not in _PROTOCOLS:
-        message = f"{spec.protocol!r} is not supported; use HTTP, HTTPS"
-        fault = field_problem(f"{field}.protocol", message, ACCEPTED, "UnsupportedProtocol")
-        return Listener(spec, (), (fault,))
-
-    faults = list(_conflicts(field, gateway, index))
-    kinds: dict[str, None] = {} if spec.allowed_routes.kinds else dict.fromkeys(ROUTE_KINDS)
-    for position, kind in enumerate(spec.allowed_routes.kinds):
-        if kind.group == GATEWAY_GROUP and kind.kind in ROUTE_KINDS:
-            kinds[kind.kind] = None
-        else:
-            at = f"{field}.allowedRoutes.kinds[{position}]"
-            message = f"{kind.kind!r} of group {kind.group!r} is not supported"
-            faults.append(field_problem(at, message, RESOLVED_REFS, "InvalidRouteKinds"))
-    try:
-        _check(field, spec)
-    except InvalidField as refused:
-        return Listener(spec, tuple(kinds), (*faults, refused.fault))
-    if spec.tls is None:
-        return Listener(spec, tuple(kinds), tuple(faults))
-
-    certificates: dict[Ref, None] = {}
-    for position, ref in enumerate(spec.tls.certificate_refs):
-        at = f"{field}.tls.certificateRefs[{position}]"
-        if unusable := key_pair_fault(view, at, gateway.ref, ref, "InvalidCertificateRef"):
-            faults.append(unusable)
-        else:
-            certificates[ref.target(gateway.ref)] = None
-    validation = gateway.spec.tls.frontend.validation(spec.port)
-    cas = []
-    for ref in validation.ca_certificate_refs if validation else ():
-        if unusable := ca_fault(view, "spec.tls.frontend", gateway.ref, ref):
-            faults.append(unusable)
-        else:
-            cas.append(ref.target(gateway.ref))
-    if validation and not cas:
-        message = f"no CA certificate to check the clients of port {spec.port} against"
-        faults.append(field_problem("spec.tls.frontend", message, ACCEPTED, "NoValidCACertificate"))
-    optional = validation is not None and validation.mode == "AllowInsecureFallback"
-    return Listener(spec, tuple(kinds), tuple(faults), tuple(certificates), tuple(cas), optional)
+def listener_set_state(view: View, ref: Ref) -> tuple[Ref, ListenerSetState] | None:
+    """With its Gateway. None unless both exist and the Gateway is ours."""
+    listener_set = view.get(ListenerSet, ref.namespace, ref.name)
+    gateway = listener_set.gateway if listener_set else None
+    state = view.derive(_sets_by_ref, gateway).get(ref) if gateway else None
+    return (gateway, state) if gateway and state else None
 
 
-def _check(field: str, spec: ListenerSpec) -> None:
-    syntax.token(f"{field}.name", spec.name)
-    if spec.hostname:
-        syntax.hostname(f"{field}.hostname", spec.hostname, wildcard=True)
-    if spec.protocol == "HTTP":
-        if spec.tls:
-            raise InvalidField(f"{field}.tls", "an HTTP listener has none; use protocol HTTPS")
-        return
-    if spec.tls:
-        syntax.choice(f"{field}.tls.mode", spec.tls.mode, ("Terminate",))
-        if spec.tls.options:
-            raise InvalidField(f"{field}.tls.options", "no option is supported")
-    if not (spec.tls and spec.tls.certificate_refs):
-        raise InvalidField(f"{field}.tls.certificateRefs", "an HTTPS listener needs a certificate")
-
-
-def _conflicts(field: str, gateway: Gateway, index: int) -> Iterator[Problem]:
-    """No side of a conflict wins, as Gateway API requires."""
-    spec = gateway.spec.listeners[index]
-    for position, other in enumerate(gateway.spec.listeners):
-        if position == index or other.protocol not in _PROTOCOLS:
-            continue
-        if other.name == spec.name:
-            yield field_problem(
-                f"{field}.name", "another listener has it", ACCEPTED, "UnsupportedValue"
-            )
-        elif other.port == spec.port and other.protocol != spec.protocol:
-            message = f"listener {other.name!r} speaks {other.protocol} on port {spec.port}"
-            yield field_problem(f"{field}.protocol", message, CONFLICTED, "ProtocolConflict")
-        elif (other.port, other.hostname) == (spec.port, spec.hostname):
-            message = f"listener {other.name!r} has the same port and hostname"
-            yield field_problem(f"{field}.hostname", message, CONFLICTED, "HostnameConflict")
+def _sets_by_ref(view: View, gateway: Ref) -> dict[Ref, ListenerSetState]:
+    state = view.derive(gateway_state, gateway)
+    return {each.ref: each for each in state.sets} if state else {}

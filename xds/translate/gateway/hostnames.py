@@ -15,7 +15,11 @@ def widening(hostname: str) -> Iterator[str]:
         yield ANY
 
 
+def covers(wider: str, hostname: str) -> bool:
+    return wider == hostname or (wider.startswith(ANY) and hostname.endswith(wider[1:]))
+
+
 def intersection(one: str, other: str) -> str | None:
-    if one in widening(other):
+    if covers(one, other):
         return other
-    return one if other in widening(one) else None
+    return one if covers(other, one) else None

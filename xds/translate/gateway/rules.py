@@ -9,7 +9,16 @@ from msgspec.structs import replace
 from xds.graph.view import View
 from xds.kube.duration import seconds
 from xds.kube.grant import GATEWAY_GROUP
-from xds.kube.route import FAILOVER_ANNOTATION, Filter, GrpcMatch, GrpcRule, HttpMatch, HttpRule
+from xds.kube.route import (
+    FAILOVER_ANNOTATION,
+    Filter,
+    GrpcMatch,
+    GrpcRule,
+    HttpMatch,
+    HttpRule,
+    L4Route,
+    L4Rule,
+)
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.route import Comparison, Filters, Match, RequestPolicy, Rule, RuleRetry, Share
@@ -38,19 +47,20 @@ def route_state(view: View, ref: Ref) -> RouteState:
         return RouteState()
     annotation = route.metadata.annotations.get(FAILOVER_ANNOTATION, "")
     resolver = Resolver(view, GATEWAY_GROUP, ref, annotation, grpc=ref.kind == "GRPCRoute")
-    readers = [
-        _RuleReader(resolver, f"spec.rules[{index}]", spec)
-        for index, spec in enumerate[HttpRule | GrpcRule](route.spec.rules)
-    ]
-    rules = [rule for reader in readers if (rule := reader.read(ref)).matches]
+    if isinstance(route, L4Route):
+        rule, accepted = _l4_rule(resolver, ref, route.spec.rules)
+        rules = [rule]
+    else:
+        readers = [
+            _RuleReader(resolver, f"spec.rules[{index}]", spec)
+            for index, spec in enumerate[HttpRule | GrpcRule](route.spec.rules)
+        ]
+        rules = [rule for reader in readers if (rule := reader.read(ref)).matches]
+        accepted = not readers or any(reader.valid for reader in readers)
     faults = [*resolver.faults, *resolver.unmatched()]
     if route.spec.use_default_gateways != "None":
         faults.append(field_problem("spec.useDefaultGateways", "not supported; use parentRefs"))
-    return RouteState(
-        _renamed(rules),
-        tuple(dict.fromkeys(faults)),
-        accepted=not readers or any(reader.valid for reader in readers),
-    )
+    return RouteState(_renamed(rules), tuple(dict.fromkeys(faults)), accepted)
 
 
 def route_rules(view: View, ref: Ref) -> tuple[Rule, ...]:
@@ -78,6 +88,20 @@ def _renamed(rules: list[Rule]) -> tuple[Rule, ...]:
         )
         for rule in rules
     )
+
+
+def _l4_rule(resolver: Resolver, route: Ref, specs: tuple[L4Rule, ...]) -> tuple[Rule, bool]:
+    """And whether it is valid. If not, it keeps its listeners and refuses their connections."""
+    name = f"{route.kind.lower()}/{route.path}"
+    try:
+        if len(specs) != 1:
+            raise InvalidField("spec.rules", f"a {route.kind} has exactly one rule")
+        primaries = resolver.primaries("spec.rules[0].backendRefs", specs[0].backend_refs)
+    except InvalidField as refused:
+        resolver.faults.append(refused.fault)
+        return Rule(name, (), (Share(None),)), False
+    shares = tuple(Share(primary.upstream, primary.weight) for primary in primaries)
+    return Rule(name, (), shares or (Share(None),)), True
 
 
 class _RuleReader:

@@ -2,27 +2,31 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from xds.graph.view import View
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.drain import ZoneDrain
-from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass
+from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
-from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
+from xds.kube.route import ROUTE_TYPES, AnyRoute
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
 from xds.translate.drain_status import drain_status
 from xds.translate.gateway.attachment import Attachment, attachments
 from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition, judged, listed
 from xds.translate.gateway.gateway_status import class_status, gateway_status
+from xds.translate.gateway.listener_status import listener_set_status
 from xds.translate.gateway.policy_status import backend_tls_status, callout_status, locality_status
 from xds.translate.gateway.rules import RouteState, route_state
+from xds.translate.gateway.sizes import size_fault
 
 STATUS_KINDS: tuple[type[Object], ...] = (
     GatewayClass,
     Gateway,
-    HTTPRoute,
-    GRPCRoute,
+    ListenerSet,
+    *ROUTE_TYPES.values(),
     LocalityPolicy,
     BackendTLSPolicy,
     CalloutPolicy,
@@ -37,7 +41,9 @@ def status_of(view: View, kind: type[Object], namespace: str, name: str) -> Stat
             return class_status(view, gateway_class)
         case Gateway() as gateway:
             return gateway_status(view, gateway)
-        case HTTPRoute() | GRPCRoute() as route:
+        case ListenerSet() as listener_set:
+            return listener_set_status(view, listener_set)
+        case route if isinstance(route, AnyRoute):
             return _route_status(view, route)
         case LocalityPolicy() as policy:
             return locality_status(view, policy)
@@ -59,7 +65,8 @@ def _route_status(view: View, route: AnyRoute) -> RouteStatus | None:
     for attachment in ours:
         ref = attachment.parent
         parent = Reference(ref.group, ref.kind, ref.name, ref.namespace, ref.section_name, ref.port)
-        conditions = tuple(_route_conditions(route, state, attachment))
+        fault = attachment.fault or view.derive(size_fault, route.ref, attachment.gateway)
+        conditions = tuple(_route_conditions(route, state, replace(attachment, fault=fault)))
         parents.append(ParentStatus(parent, CONTROLLER_NAME, conditions))
     return RouteStatus(tuple(parents))
 

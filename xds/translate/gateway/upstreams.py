@@ -6,13 +6,19 @@ from xds.model.upstream import Upstream
 from xds.translate.gateway.attachment import attached_routes, hosts_on
 from xds.translate.gateway.gateways import ROUTE_KINDS
 from xds.translate.gateway.rules import route_rules, upstreams_of
+from xds.translate.gateway.sizes import size_fault
 
 _KINDS = {kind.lower(): kind for kind in ROUTE_KINDS}
 
 
 def gateway_upstreams(view: View, gateway: Ref) -> frozenset[str]:
     routes = view.derive(attached_routes, gateway)
-    return frozenset(name for route, _ in routes for name in view.derive(route_upstreams, route))
+    return frozenset(name for route, _ in routes for name in view.derive(_names, route, gateway))
+
+
+def _names(view: View, route: Ref, gateway: Ref) -> frozenset[str]:
+    too_large = view.derive(size_fault, route, gateway)
+    return frozenset(() if too_large else view.derive(route_upstreams, route))
 
 
 def find_upstream(view: View, gateway: Ref, name: str) -> Upstream | None:

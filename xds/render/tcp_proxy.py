@@ -1,0 +1,96 @@
+"""TCP and TLS listeners. A changed filter chain is drained, and the others are left alone."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from envoy_data_plane.envoy.config.core import v3 as core
+from envoy_data_plane.envoy.config.listener import v3 as lds
+from envoy_data_plane.envoy.extensions.filters.listener.tls_inspector.v3 import TlsInspector
+from envoy_data_plane.envoy.extensions.filters.network.tcp_proxy import v3 as tcp
+from envoy_data_plane.envoy.type import v3 as types
+from envoy_data_plane.google.protobuf import Any
+
+from xds.model.listener import L4Chain, L4Forwarding
+from xds.model.proxy import Binding
+from xds.render.listener import tls_context
+from xds.render.wire import nested
+
+# No cluster has this name, so Envoy refuses the traffic that is sent to it.
+NO_CLUSTER = "no-valid-backend"
+
+_FILTER_CHAINS = 3  # a field of Listener
+_AGE_JITTER_PERCENT = 25
+
+
+def tcp_listener(name: str, port: int, binding: Binding, by_sni: bool) -> bytes:
+    """A Listener with no filter chain yet."""
+    message = lds.Listener(
+        name=name,
+        address=core.Address(socket_address=socket_address(port, binding)),
+        per_connection_buffer_limit_bytes=32 << 10,
+    )
+    if by_sni:
+        inspector = Any.pack(TlsInspector())
+        message.listener_filters = [
+            lds.ListenerFilter(name="envoy.filters.listener.tls_inspector", typed_config=inspector)
+        ]
+    return bytes(message)
+
+
+def socket_address(port: int, binding: Binding) -> core.SocketAddress:
+    return core.SocketAddress(
+        address=binding.address or "0.0.0.0",
+        port_value=port + binding.port_offset,
+        ipv4_compat=binding.address == "::",
+    )
+
+
+def filter_chain(chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_sni: bool) -> bytes:
+    """A field of a Listener. Envoy closes a connection whose chain has no filter."""
+    message = lds.FilterChain()
+    if by_sni:
+        message.filter_chain_match = lds.FilterChainMatch(
+            server_names=list(chain.server_names), transport_protocol="tls"
+        )
+    if chain.route and forwarding:
+        message.name = f"{chain.route.kind.lower()}/{chain.route.path}"
+        proxy = Any.pack(_tcp_proxy(f"{'tls' if by_sni else 'tcp'}_{port}", forwarding))
+        message.filters = [lds.Filter(name="envoy.filters.network.tcp_proxy", typed_config=proxy)]
+        if chain.tls:
+            context = Any.pack(tls_context(chain.tls, alpn=()))
+            message.transport_socket = core.TransportSocket(
+                name="envoy.transport_sockets.tls", typed_config=context
+            )
+            message.transport_socket_connect_timeout = timedelta(seconds=15)
+    return nested(_FILTER_CHAINS, bytes(message))
+
+
+def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding) -> tcp.TcpProxy:
+    proxy = tcp.TcpProxy(
+        stat_prefix=stat_prefix,
+        max_connect_attempts=forwarding.attempts,
+        # The wait lets the ejection of the endpoint that failed reach this worker.
+        backoff_options=core.BackoffStrategy(base_interval=timedelta(seconds=forwarding.backoff)),
+    )
+    if len(forwarding.clusters) == 1:
+        proxy.cluster = forwarding.clusters[0][0]
+    else:
+        proxy.weighted_clusters = _weighted(forwarding.clusters)
+    if forwarding.by_client_address:
+        proxy.hash_policy = [types.HashPolicy(source_ip=types.HashPolicySourceIp())]
+    if forwarding.idle_timeout:
+        proxy.idle_timeout = timedelta(seconds=forwarding.idle_timeout)
+    if forwarding.max_age:
+        proxy.max_downstream_connection_duration = timedelta(seconds=forwarding.max_age)
+        jitter = types.Percent(value=_AGE_JITTER_PERCENT)
+        proxy.max_downstream_connection_duration_jitter_percentage = jitter
+    return proxy
+
+
+def _weighted(clusters: Iterable[tuple[str, int]]) -> tcp.TcpProxyWeightedCluster:
+    return tcp.TcpProxyWeightedCluster(
+        clusters=[
+            tcp.TcpProxyWeightedClusterClusterWeight(name=name or NO_CLUSTER, weight=weight)
+            for name, weight in clusters
+        ]
+    )

@@ -1,0 +1,47 @@
+"""The TCP, TLS and UDP listeners of a proxy's Gateway."""
+
+from xds.graph.view import View
+from xds.model.listener import L4Chain, L4Forwarding
+from xds.model.proxy import Binding
+from xds.model.ref import Ref
+from xds.model.resource import Resource, version_of
+from xds.render.tcp_proxy import filter_chain, tcp_listener
+from xds.render.udp_proxy import udp_listener
+from xds.translate.gateway.filter_chains import listeners_by_name
+from xds.translate.gateway.l4_chains import l4_chains
+from xds.translate.l4_forwarding import l4_forwarding
+
+
+def l4_listener(
+    view: View, gateway: Ref, name: str, binding: Binding, https: Resource | None
+) -> Resource | None:
+    """`https` is the listener for the port's HTTP or HTTPS chains, which TLS chains then join."""
+    chains = view.derive(l4_chains, gateway, name)
+    if not chains:
+        return https
+    spec = view.derive(listeners_by_name, gateway)[name][0].spec
+    if spec.protocol == "UDP":
+        forwarding, clusters = _forwarding(view, gateway, chains[0])
+        body = udp_listener(name, spec.port, binding, forwarding)
+        return Resource(name, version_of(body), body, clusters)
+    by_sni = spec.protocol != "TCP"
+    parts = [view.derive(_encode_chain, gateway, chain, spec.port, by_sni) for chain in chains]
+    head = https.body if https else tcp_listener(name, spec.port, binding, by_sni)
+    body = b"".join([head, *(encoded for encoded, _ in parts)])
+    clusters = frozenset(https.clusters if https else ()).union(*(used for _, used in parts))
+    return Resource(name, version_of(body), body, clusters)
+
+
+def _encode_chain(
+    view: View, gateway: Ref, chain: L4Chain, port: int, by_sni: bool
+) -> tuple[bytes, frozenset[str]]:
+    forwarding, clusters = _forwarding(view, gateway, chain)
+    return filter_chain(chain, forwarding, port, by_sni), clusters
+
+
+def _forwarding(
+    view: View, gateway: Ref, chain: L4Chain
+) -> tuple[L4Forwarding | None, frozenset[str]]:
+    """None refuses the chain's traffic."""
+    found = view.derive(l4_forwarding, chain.route, gateway) if chain.route else None
+    return found or (None, frozenset())
