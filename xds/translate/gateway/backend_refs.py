@@ -23,6 +23,8 @@ from xds.translate.grants import permitted
 from xds.translate.services import backup_tiers, own_backups
 
 _MISSING = "BackendNotFound"
+# Starts an entry of the annotation that means a ServiceImport, and not the Service of its name.
+_IMPORT = "ServiceImport/"
 _MOST_UNMATCHED = 16  # that are reported
 
 
@@ -50,8 +52,8 @@ class Resolver:
         self._view, self._group, self._owner, self._grpc = view, group, owner, grpc
         self._protocol = "UDP" if owner.kind == "UDPRoute" else "TCP"
         entries = (entry.strip() for entry in annotation.split(","))
-        # Each entry of the failover annotation, as namespace/name, with its spelling.
-        self._annotated = {e if "/" in e else f"{owner.namespace}/{e}": e for e in entries if e}
+        # Each entry of the failover annotation, in full, with its spelling.
+        self._annotated = {_in_full(entry, owner.namespace): entry for entry in entries if entry}
         self._unmatched = dict(self._annotated)
 
     def primaries(self, field: str, specs: Sequence[AnyBackendRef]) -> list[Primary]:
@@ -117,6 +119,8 @@ class Resolver:
         annotated: dict[str, list[_Entry]] = {path: [] for path in self._annotated}
         for entry in entries:
             path = entry.spec.target(self._owner).path
+            if entry.spec.kind == "ServiceImport" and _IMPORT + path in annotated:
+                path = _IMPORT + path
             self._unmatched.pop(path, None)
             if path in annotated or entry.spec.failover:
                 annotated.get(path, flagged).append(entry)
@@ -226,6 +230,11 @@ def final_names(upstreams: Iterable[Upstream]) -> dict[Upstream, Upstream]:
                 name = f"{plain}~{_digest((upstream.name, upstream.backups))}"
             renamed[upstream] = replace(upstream, name=name)
     return renamed
+
+
+def _in_full(entry: str, namespace: str) -> str:
+    name = entry.removeprefix(_IMPORT)
+    return entry if "/" in name else f"{entry.removesuffix(name)}{namespace}/{name}"
 
 
 def _digest(value: object) -> str:
