@@ -73,8 +73,8 @@ def test_a_class_with_parameters_is_refused_with_its_gateways():
     ("objects", "type_", "verdict"),
     [
         ([edge()], "Programmed", (True, "Programmed")),
-        ([edge(http(protocol="TCP"))], "Accepted", (False, "ListenersNotValid")),
-        ([edge(http(), http("tcp", 1, protocol="TCP"))], "Accepted", (True, "ListenersNotValid")),
+        ([edge(http(protocol="SCTP"))], "Accepted", (False, "ListenersNotValid")),
+        ([edge(http(), http("tcp", 1, protocol="SCTP"))], "Accepted", (True, "ListenersNotValid")),
         ([edge(https())], "Programmed", (False, "Invalid")),
         ([edge(https())], "ResolvedRefs", (False, "ListenersNotResolved")),
         (
@@ -118,7 +118,7 @@ def test_addresses_come_from_the_load_balancer_then_the_cluster_ip_then_the_spec
         ([http()], "Conflicted", (False, "NoConflicts"), True),
         ([http(), http("twin")], "Conflicted", (True, "HostnameConflict"), False),
         ([http(port=10443), https()], "Conflicted", (True, "ProtocolConflict"), False),
-        ([http(protocol="UDP")], "Accepted", (False, "UnsupportedProtocol"), False),
+        ([http(protocol="SCTP")], "Accepted", (False, "UnsupportedProtocol"), False),
         ([http(hostname="Shop.Test:80")], "Accepted", (False, "UnsupportedValue"), False),
         ([https(tls={"mode": "Passthrough"})], "Accepted", (False, "UnsupportedValue"), False),
         ([https(secret="gone")], "ResolvedRefs", (False, "InvalidCertificateRef"), False),

@@ -89,7 +89,7 @@ def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
 
 
 def service_parents(view: View) -> Iterator[Problem]:
-    """For `check` alone: beside a mesh such routes are right, and the server should not complain."""
+    """For `check` alone: beside a mesh such routes are right, and the server stays quiet."""
     routes: list[AnyRoute] = [route for kind in ROUTE_TYPES.values() for route in view.all(kind)]
     for route in routes:
         for index, parent in enumerate(route.spec.parent_refs):

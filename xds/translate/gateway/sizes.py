@@ -5,7 +5,7 @@ small route can become a huge one. The size is estimated here, where status can 
 """
 
 from collections import Counter
-from os.path import commonprefix
+from posixpath import commonpath
 
 from msgspec.json import encode
 
@@ -42,8 +42,8 @@ def served_rules(view: View, route: Ref, gateway: Ref) -> tuple[Rule, ...]:
 def covering_rule(rules: tuple[Rule, ...]) -> Rule:
     """One small rule that fails every request that these match, and perhaps others too."""
     matches = [match for rule in rules for match in rule.matches]
-    paths = ["" if m.comparison is Comparison.REGEX else m.path for m in matches]
-    prefix = commonprefix([f"{path}/" for path in paths]).rpartition("/")[0].rstrip("/")
+    paths = ["/" if m.comparison is Comparison.REGEX else m.path or "/" for m in matches]
+    prefix = commonpath(paths).rstrip("/")
     match = Match(min(match.rank for match in matches), Comparison.PREFIX, prefix)
     return Rule(rules[0].name[:256], (match,), (Share(None),))
 
