@@ -41,7 +41,11 @@ rules:
   - gateways
   - grpcroutes
   - httproutes
+  - listenersets
   - referencegrants
+  - tcproutes
+  - tlsroutes
+  - udproutes
   verbs:
   - list
   - watch
@@ -52,6 +56,13 @@ rules:
   - calloutpolicies
   - localitypolicies
   - zonedrains
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - multicluster.x-k8s.io
+  resources:
+  - serviceimports
   verbs:
   - list
   - watch
@@ -86,6 +97,10 @@ rules:
   - gateways/status
   - grpcroutes/status
   - httproutes/status
+  - listenersets/status
+  - tcproutes/status
+  - tlsroutes/status
+  - udproutes/status
   verbs:
   - patch
 - apiGroups:

@@ -91,7 +91,7 @@ spec:
                           description: Empty for a Service, zonewise.dev for a Backend.
                         kind:
                           type: string
-                          description: Service, or Backend.
+                          description: Service, ServiceImport or Backend.
                         port:
                           type: integer
                           minimum: 1
@@ -152,7 +152,7 @@ spec:
                           description: Empty for a Service, zonewise.dev for a Backend.
                         kind:
                           type: string
-                          description: Service, or Backend.
+                          description: Service, ServiceImport or Backend.
                         port:
                           type: integer
                           minimum: 1
@@ -211,7 +211,7 @@ spec:
                           description: Empty for a Service, zonewise.dev for a Backend.
                         kind:
                           type: string
-                          description: Service, or Backend.
+                          description: Service, ServiceImport or Backend.
                         port:
                           type: integer
                           minimum: 1
@@ -251,7 +251,7 @@ spec:
                           description: Empty for a Service, zonewise.dev for a Backend.
                         kind:
                           type: string
-                          description: Service, or Backend.
+                          description: Service, ServiceImport or Backend.
                         port:
                           type: integer
                           minimum: 1

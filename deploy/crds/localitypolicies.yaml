@@ -67,6 +67,10 @@ spec:
                       - Gateway
                       - HTTPRoute
                       - Service
+                      - ServiceImport
+                      - TCPRoute
+                      - TLSRoute
+                      - UDPRoute
                     name:
                       type: string
                     group:
@@ -158,7 +162,7 @@ spec:
                           description: Empty for a Service, zonewise.dev for a Backend.
                         kind:
                           type: string
-                          description: Service, or Backend.
+                          description: Service, ServiceImport or Backend.
                         port:
                           type: integer
                           minimum: 1
@@ -343,6 +347,11 @@ spec:
                     maximum: 1000
                     description: How many times slower a sick zone is. 2 if nothing sets it.
                 description: Moving traffic off a sick zone.
+              maxConnectionAge:
+                type: string
+                pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                description: 'TCPRoute and TLSRoute: close a connection after this, plus up to 25%. Off
+                  by default.'
           apiVersion:
             type: string
           kind:

@@ -6,7 +6,7 @@ spec:
   gatewayClassName: zonewise
   listeners:
   - {name: http, protocol: HTTP, port: 10080}
-  - {name: tcp, protocol: TCP, port: 10081}
+  - {name: sctp, protocol: SCTP, port: 10081}
   - {name: one, protocol: HTTP, port: 10082}
   - {name: twin, protocol: HTTP, port: 10082}
 ---

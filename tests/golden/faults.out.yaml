@@ -1,5 +1,6 @@
 problems:
-- 'error: Gateway faults/edge: spec.listeners[1].protocol: ''TCP'' is not supported; use HTTP, HTTPS'
+- 'error: Gateway faults/edge: spec.listeners[1].protocol: ''SCTP'' is not supported; use HTTP, HTTPS,
+  TLS, TCP, UDP'
 - 'error: Gateway faults/edge: spec.listeners[2].hostname: listener ''twin'' has the same port and hostname'
 - 'error: Gateway faults/edge: spec.listeners[3].hostname: listener ''one'' has the same port and hostname'
 - 'error: HTTPRoute faults/web: spec.rules[1].matches[0].path.value: not an RE2 regular expression: ''missing
@@ -12,7 +13,7 @@ status:
     (ResolvedRefs)
   listener http: 1 routes, Accepted=True (Accepted), Conflicted=False (NoConflicts), ResolvedRefs=True
     (ResolvedRefs), Programmed=True (Programmed)
-  listener tcp: 0 routes, Accepted=False (UnsupportedProtocol), Conflicted=False (NoConflicts), ResolvedRefs=True
+  listener sctp: 0 routes, Accepted=False (UnsupportedProtocol), Conflicted=False (NoConflicts), ResolvedRefs=True
     (ResolvedRefs), Programmed=False (Invalid)
   listener one: 1 routes, Accepted=False (HostnameConflict), Conflicted=True (HostnameConflict), ResolvedRefs=True
     (ResolvedRefs), Programmed=False (Invalid)

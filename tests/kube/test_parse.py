@@ -122,7 +122,7 @@ def test_kubernetes_fields_that_we_do_not_read_are_no_problem():
         ("zonewise.io/v1alpha1", "LocalityPolicy", "use zonewise.dev/v1alpha1"),
         ("discovery.k8s.io/v1beta1", "EndpointSlice", "use discovery.k8s.io/v1"),
         ("v1", "EndpointSlice", "use discovery.k8s.io/v1"),
-        ("gateway.networking.k8s.io/v1", "TCPRoute", "does not serve the kind 'TCPRoute'"),
+        ("gateway.networking.k8s.io/v1", "Mesh", "does not serve the kind 'Mesh'"),
     ],
 )
 def test_a_wrong_kind_or_version_is_told_the_right_one(api_version, kind, ending):

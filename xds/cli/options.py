@@ -1,6 +1,7 @@
 """The options that several commands share, and loading the objects that they name."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
@@ -21,6 +22,7 @@ from xds.model.settings import Settings
 from xds.sources.files import Catalog
 from xds.sources.kubernetes.errors import ClusterError
 from xds.sources.kubernetes.scope import Scope
+from xds.translate.optional_kinds import OPTIONAL_KINDS
 
 
 def option(flag: str, help: str, *aliases: str, **details: Any) -> Any:
@@ -115,6 +117,23 @@ class Inputs:
         AutoDrainMode,
         option("--auto-drain", "Move traffic off a sick zone, where no policy says otherwise."),
     ] = AutoDrainMode.OBSERVE
+    enable_kinds: Annotated[
+        list[str] | None,
+        option(
+            "--enable-kind",
+            f"Serve this kind from a cluster: {', '.join(OPTIONAL_KINDS)}, or all. Repeatable.",
+            metavar="KIND",
+        ),
+    ] = None
+    same_zones: Annotated[
+        list[str] | None,
+        option(
+            "--same-zones",
+            "The zones of this source cluster of ServiceImports are ours of the same name."
+            " Or one of them is ours of another name. Repeatable.",
+            metavar="CLUSTER[/ZONE=OURS]",
+        ),
+    ] = None
 
     @property
     def given(self) -> bool:
@@ -143,7 +162,25 @@ class Inputs:
             enable_backends=self.enable_backends,
             allow_local_backends=self.allow_local_backends,
             auto_drain=self.auto_drain,
+            enabled_kinds=frozenset(k for name in self.enable_kinds or () for k in _kinds(name)),
+            same_zones=tuple(map(_same_zones, self.same_zones or ())),
         )
+
+
+def _kinds(name: str) -> list[str]:
+    kinds = [kind for kind in OPTIONAL_KINDS if name.lower() in (kind.lower(), "all")]
+    if not kinds:
+        message = f"{name!r} is none of {', '.join(OPTIONAL_KINDS)} and all"
+        raise typer.BadParameter(message, param_hint="--enable-kind")
+    return kinds
+
+
+def _same_zones(typed: str) -> tuple[str, str]:
+    if not re.fullmatch(r"[-\w.]+(/[-\w.]+=[-\w.]+)?", typed):
+        message = f"{typed!r} is neither CLUSTER nor CLUSTER/ZONE=OURS"
+        raise typer.BadParameter(message, param_hint="--same-zones")
+    theirs, _, ours = typed.partition("=")
+    return theirs, ours
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,12 +5,13 @@ from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.core import EndpointSlice, Node, Service
 from xds.kube.drain import ZoneDrain
-from xds.kube.gateway import Gateway, GatewayClass
+from xds.kube.gateway import Gateway, GatewayClass, ListenerSet
 from xds.kube.grant import ReferenceGrant
 from xds.kube.meta import Object
+from xds.kube.multicluster import ServiceImport
 from xds.kube.namespace import Namespace
 from xds.kube.policy import LocalityPolicy
-from xds.kube.route import GRPCRoute, HTTPRoute
+from xds.kube.route import GRPCRoute, HTTPRoute, TCPRoute, TLSRoute, UDPRoute
 from xds.kube.secret import ConfigMap, Secret
 
 KINDS: tuple[type[Object], ...] = (
@@ -26,6 +27,11 @@ KINDS: tuple[type[Object], ...] = (
     Gateway,
     HTTPRoute,
     GRPCRoute,
+    TCPRoute,
+    TLSRoute,
+    UDPRoute,
+    ListenerSet,
+    ServiceImport,
     BackendTLSPolicy,
     Backend,
     EnvoyGatewayBackend,

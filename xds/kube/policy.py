@@ -30,7 +30,17 @@ class OurFields(Fields, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class TargetRef(OurFields, frozen=True, kw_only=True):
-    kind: Literal["Gateway", "HTTPRoute", "GRPCRoute", "Service", "Backend"]
+    kind: Literal[
+        "Gateway",
+        "HTTPRoute",
+        "GRPCRoute",
+        "TCPRoute",
+        "TLSRoute",
+        "UDPRoute",
+        "Service",
+        "ServiceImport",
+        "Backend",
+    ]
     name: str
     group: Annotated[
         str | None, doc("Needed only for Envoy Gateway's Backend: gateway.envoyproxy.io.")
@@ -56,7 +66,7 @@ class BackupRef(OurFields, frozen=True, kw_only=True):
     name: str
     namespace: Annotated[str, doc("Another namespace needs a ReferenceGrant.")] = ""
     group: Annotated[str, doc("Empty for a Service, zonewise.dev for a Backend.")] = ""
-    kind: Annotated[str, doc("Service, or Backend.")] = "Service"
+    kind: Annotated[str, doc("Service, ServiceImport or Backend.")] = "Service"
     port: Annotated[Port | None, doc("If unset, the port named like the primary's.")] = None
     weight: Annotated[int, Meta(ge=0, le=1_000_000), doc("Against the others of its tier.")] = 1
 
@@ -201,6 +211,12 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
         LoadBalancer | None, doc("The choice inside a priority. RoundRobin by default.")
     ] = None
     auto_drain: Annotated[AutoDrain, doc("Moving traffic off a sick zone.")] = AutoDrain()
+    max_connection_age: Annotated[
+        Duration | None,
+        doc(
+            "TCPRoute and TLSRoute: close a connection after this, plus up to 25%. Off by default."
+        ),
+    ] = None
 
 
 class LocalityPolicy(Object, frozen=True, kw_only=True):

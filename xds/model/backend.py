@@ -18,15 +18,21 @@ class BackendName(Struct, frozen=True, cache_hash=True):
 
     ref: Ref
     port: int | str
+    protocol: str = "TCP"
 
     def __lt__(self, other: "BackendName") -> bool:
         """Inputs are listed in the order of their keys, and a port is a number or a name."""
-        return (self.ref, str(self.port)) < (other.ref, str(other.port))
+        return (self.ref, str(self.port), self.protocol) < (
+            other.ref,
+            str(other.port),
+            other.protocol,
+        )
 
     def __str__(self) -> str:
+        port = f":{self.port}" if self.protocol == "TCP" else f":{self.port}/{self.protocol}"
         if self.ref.kind == "Service":
-            return f"{self.ref.path}:{self.port}"
-        return f"{self.ref.kind.lower()}/{self.ref.path}"
+            return f"{self.ref.path}{port}"
+        return f"{self.ref.kind.lower()}/{self.ref.path}{port if self.port else ''}"
 
 
 class Endpoint(Struct, frozen=True, gc=False):

@@ -79,7 +79,7 @@ def _filter_chain(chain: FilterChain, extra: bytes) -> lds.FilterChain:
         server_names = [hostname for _, hostname in chain.listeners if hostname != "*"]
         message.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
         message.transport_socket = core.TransportSocket(
-            name="envoy.transport_sockets.tls", typed_config=Any.pack(_tls_context(chain.tls))
+            name="envoy.transport_sockets.tls", typed_config=Any.pack(tls_context(chain.tls))
         )
         message.transport_socket_connect_timeout = timedelta(seconds=15)
     return message
@@ -118,10 +118,12 @@ def _connection_manager(chain: FilterChain) -> hcm.HttpConnectionManager:
     )
 
 
-def _tls_context(settings: Tls) -> tls.DownstreamTlsContext:
+def tls_context(
+    settings: Tls, alpn: Sequence[str] = ("h2", "http/1.1")
+) -> tls.DownstreamTlsContext:
     common = tls.CommonTlsContext(
         tls_certificate_sds_secret_configs=[_sds(name) for name in settings.certificates],
-        alpn_protocols=["h2", "http/1.1"],
+        alpn_protocols=list(alpn),
     )
     context = tls.DownstreamTlsContext(common_tls_context=common)
     if settings.client_ca:

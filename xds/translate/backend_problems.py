@@ -6,15 +6,16 @@ from xds.graph.view import View
 from xds.kube.backend import Backend, EnvoyGatewayBackend
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
-from xds.kube.core import Service
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy
+from xds.kube.route import ROUTE_TYPES
 from xds.model.backend import BackendName
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.translate.backend_tls import Verdict, inline_tls, tls_targets, tls_verdict
 from xds.translate.backends import Unresolved
 from xds.translate.callouts import callout_faults, callout_targets
+from xds.translate.endpoints import SERVICE_KINDS, get_service
 from xds.translate.listed import backend_object, listing
 from xds.translate.services import resolve_backup
 from xds.translate.targets import exists, locality_targets
@@ -74,7 +75,7 @@ def _missing_targets(view: View, subject: Ref, targets: list[Ref]) -> Iterator[P
 def _of_own_backups(view: View, policy: LocalityPolicy) -> Iterator[Problem]:
     backups = policy.spec.failover.backend_refs or ()
     targets = locality_targets(policy)
-    if backups and all(t.kind in ("Gateway", "HTTPRoute", "GRPCRoute") for t in targets):
+    if backups and all(t.kind in ("Gateway", *ROUTE_TYPES) for t in targets):
         cause = "is read only on a Service or a Backend; a route marks backups in its backendRefs"
         yield Problem(cause, policy.ref, "spec.failover.backendRefs", severity=Severity.WARNING)
     for primary in (name for target in targets if backups for name in _ports(view, target)):
@@ -87,11 +88,13 @@ def _of_own_backups(view: View, policy: LocalityPolicy) -> Iterator[Problem]:
 
 
 def _ports(view: View, target: Ref) -> list[BackendName]:
-    if target.kind != "Service":
+    if target.kind not in SERVICE_KINDS:
         return [BackendName(target, 0)] if backend_object(view, target) else []
-    service = view.get(Service, target.namespace, target.name)
+    service = get_service(view, target)
     ports = service.spec.ports if service else ()
-    return [BackendName(target, port.port) for port in ports if port.protocol == "TCP"]
+    return [
+        BackendName(target, port.port, port.protocol) for port in ports if port.protocol == "TCP"
+    ] or [BackendName(target, port.port, port.protocol) for port in ports if port.protocol == "UDP"]
 
 
 def _unread_settings(policy: LocalityPolicy) -> Iterator[Problem]:

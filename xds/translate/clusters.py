@@ -6,6 +6,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from xds.graph.view import View
+from xds.kube.route import is_l4
 from xds.model.backend import BackendName
 from xds.model.cluster import (
     Balancer,
@@ -23,6 +24,7 @@ from xds.model.upstream import Upstream
 from xds.translate.backend_tls import tls_of
 from xds.translate.backends import describe
 from xds.translate.gateway.filter_chains import client_certificate
+from xds.translate.l4_clusters import originates_tls
 from xds.translate.services import tiers_of
 from xds.translate.tuning import hash_key_of, retry_of, shares_with_backups, tuning_of
 
@@ -56,7 +58,7 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
 
     members = members_of(view, upstream, gateway)
     entry = joined("all", [member.name for member in members])
-    if any(map(_hashes, members)):
+    if any(map(_hashes, members)) and not is_l4(upstream.owner):
         # Envoy's hashing balancers keep every retry in the dead priority, so retries get
         # clusters that do not hash.
         twins = [_unhashed(member) for member in members]
@@ -99,7 +101,8 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
 
 
 def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -> Transport:
-    tls = {str(name): view.derive(tls_of, name) for name in member.backends}
+    wraps = originates_tls(view, upstream.owner, gateway)
+    tls = {str(name): view.derive(tls_of, name) if wraps else None for name in member.backends}
     usual = tls[str(member.backends[0])]
     targets = [view.derive(describe, name) for name in member.backends]
     encrypted = any(tls.values())
@@ -108,7 +111,8 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
     return Transport(
         member.tuning.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
         http2=upstream.grpc
-        or any(target.http2 for target in targets)  # they agree, but for one that is missing
+        # They agree, but for one that is missing.
+        or (any(target.http2 for target in targets) and not is_l4(upstream.owner))
         or (probe is not None and probe.type is CheckType.GRPC),
         tls=usual,
         exceptions=tuple((name, own) for name, own in tls.items() if own != usual),

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from xds.graph.view import View
 from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from xds.kube.meta import Object
+from xds.kube.multicluster import IMPORT_NAME_LABEL
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.translate.drain_status import idle_drains
 from xds.translate.endpoints import slices_of
+from xds.translate.gateway.problems import service_parents
 
 _DISTRIBUTIONS = ("PreferSameZone", "PreferSameNode", "PreferClose")
 
@@ -21,11 +23,14 @@ def lint(view: View) -> tuple[Problem, ...]:
         *(problem for each in view.all(EndpointSlice) for problem in _in_slice(view, each)),
         *(problem for each in view.all(Service) for problem in _in_service(view, each)),
         *idle_drains(view),
+        *service_parents(view),
     )
 
 
 def _in_slice(view: View, slice_: EndpointSlice) -> Iterator[Problem]:
     namespace, name = slice_.metadata.namespace, slice_.metadata.labels.get(SERVICE_NAME_LABEL)
+    if IMPORT_NAME_LABEL in slice_.metadata.labels:
+        return
     if not name:
         cause = f"is not used: it needs the label {SERVICE_NAME_LABEL}"
         yield _warning(slice_, "metadata.labels", cause)

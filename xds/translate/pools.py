@@ -10,7 +10,7 @@ from xds.model.cluster import Member
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backends import describe
-from xds.translate.endpoints import service_endpoints
+from xds.translate.endpoints import SERVICE_KINDS, service_endpoints
 from xds.translate.listed import listing
 from xds.translate.policy import effective_policy
 from xds.translate.services import backup_tiers, tiers_of
@@ -40,7 +40,7 @@ def endpoints_of(view: View, name: BackendName) -> tuple[Endpoint, ...]:
     listed = view.derive(listing, name)
     if listed is not None:
         return listed.endpoints
-    return service_endpoints(view, name) if name.ref.kind == "Service" else ()
+    return service_endpoints(view, name) if name.ref.kind in SERVICE_KINDS else ()
 
 
 def _endpoints(

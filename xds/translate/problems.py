@@ -10,7 +10,7 @@ from xds.graph.view import Index, View
 from xds.kube.core import EndpointSlice, Service
 from xds.kube.meta import Object
 from xds.kube.policy import GROUP
-from xds.kube.route import FAILOVER_ANNOTATION, GRPCRoute, HTTPRoute
+from xds.kube.route import FAILOVER_ANNOTATION, ROUTE_TYPES, AnyRoute
 from xds.kube.spelling import nearest, quoted
 from xds.model.problem import Problem, Severity
 from xds.translate.backend_problems import backend_problems
@@ -49,7 +49,7 @@ def _in_slice(slice_: EndpointSlice) -> Iterator[Problem]:
 
 
 def _in_annotations(value: Object) -> Iterator[Problem]:
-    is_route = isinstance(value, HTTPRoute | GRPCRoute)
+    is_route = isinstance(value, AnyRoute)
     for key in value.metadata.annotations:
         field = f"metadata.annotations.{key}"
         if key == FAILOVER_ANNOTATION:
@@ -66,5 +66,5 @@ def _in_annotations(value: Object) -> Iterator[Problem]:
 _FAULTY_SLICES = Index(EndpointSlice, lambda s: [_FAULTY] if any(_in_slice(s)) else [])
 _MISANNOTATED: tuple[Index[Object], ...] = tuple(
     Index(kind, lambda value: [_FAULTY] if any(_in_annotations(value)) else [])
-    for kind in (HTTPRoute, GRPCRoute, Service)
+    for kind in (*ROUTE_TYPES.values(), Service)
 )

@@ -6,10 +6,12 @@ from typing import TypeVar
 from xds.graph.view import View
 from xds.kube.duration import seconds
 from xds.kube.policy import ActiveCheck, LoadBalancer, LocalityPolicySpec
+from xds.kube.route import is_l4
 from xds.model.backend import BackendName
 from xds.model.cluster import Balancer, CheckType, Ejection, HashKey, Probe, RetryPolicy, Tuning
 from xds.model.ref import Ref
 from xds.translate.backends import describe
+from xds.translate.l4_clusters import l4_tuning
 from xds.translate.policy import policies_on
 
 T = TypeVar("T")
@@ -32,12 +34,15 @@ def tuning_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | N
     active = _first((spec.health_check.active for spec in specs), None)
     # Endpoints with no readiness are checked unless a policy says not to.
     unasked = Probe() if view.derive(describe, name).listed else None
-    return Tuning(
+    tuning = Tuning(
         connect_timeout=_time((spec.connect_timeout for spec in specs), None),
         balancer=Balancer(_load_balancer(view, name, route, gateway).type),
         ejection=_ejection(specs),
         probe=_probe(active) if active else unasked,
     )
+    if route and is_l4(route):
+        return l4_tuning(tuning, route, specs_on(view, route, name.ref), specs_on(view, gateway))
+    return tuning
 
 
 def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> RetryPolicy:

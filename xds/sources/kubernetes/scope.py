@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Kind
+from xds.kube.route import ROUTE_TYPES
 
 # A slice carries its Service's labels, so one selector finds both.
-_SELECTED_BY_DEFAULT = frozenset({"HTTPRoute", "GRPCRoute", "Service", "EndpointSlice"})
+_SELECTED_BY_DEFAULT = frozenset({*ROUTE_TYPES, "Service", "EndpointSlice"})
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"

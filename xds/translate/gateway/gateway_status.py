@@ -1,12 +1,10 @@
 """The status of a GatewayClass, and of a Gateway with its listeners and addresses."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from xds.graph.view import Index, View
 from xds.kube.core import Service
 from xds.kube.gateway import GATEWAY_NAME_LABEL, Gateway, GatewayClass
-from xds.kube.grant import GATEWAY_GROUP
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.status import (
@@ -15,30 +13,23 @@ from xds.model.status import (
     Feature,
     GatewayClassStatus,
     GatewayStatus,
-    GroupKind,
-    ListenerStatus,
 )
-from xds.translate.gateway.attachment import attached_routes
 from xds.translate.gateway.conditions import (
     ACCEPTED,
-    CONFLICTED,
     PROGRAMMED,
     RESOLVED_REFS,
     condition,
     field_problem,
     judged,
-    listed,
 )
-from xds.translate.gateway.features import SUPPORTED_FEATURES
+from xds.translate.gateway.features import supported_features
 from xds.translate.gateway.gateways import (
     GatewayState,
-    Listener,
     class_faults,
     gateway_state,
     our_class,
 )
-from xds.translate.gateway.hostnames import intersection
-from xds.translate.gateway.rules import route_state
+from xds.translate.gateway.listener_status import attached_listener_sets, listener_statuses
 
 _MAX_ADDRESSES = 16
 _RESOLVED = "All references are resolved"
@@ -56,38 +47,17 @@ def class_status(view: View, gateway_class: GatewayClass) -> GatewayClassStatus 
     if not our_class(view, gateway_class.metadata.name):
         return None
     accepted = judged(gateway_class, ACCEPTED, class_faults(gateway_class), "Served by zonewise")
-    return GatewayClassStatus((accepted,), tuple(map(Feature, SUPPORTED_FEATURES)))
+    return GatewayClassStatus((accepted,), tuple(map(Feature, supported_features(view.settings))))
 
 
 def gateway_status(view: View, gateway: Gateway) -> GatewayStatus | None:
     state = view.derive(gateway_state, gateway.ref)
     if state is None:
         return None
-    counts = view.derive(_attached_counts, gateway.ref)
-    listeners = tuple(
-        ListenerStatus(
-            listener.spec.name,
-            tuple(GroupKind(GATEWAY_GROUP, kind) for kind in listener.kinds),
-            counts[listener.spec.name],
-            tuple(_listener_conditions(gateway, state, listener)),
-        )
-        for listener in state.listeners
-    )
+    listeners = listener_statuses(view, gateway, gateway.ref, state, state.listeners)
     addresses = _addresses(view, gateway)
-    return GatewayStatus(addresses, tuple(_conditions(gateway, state, addresses)), listeners)
-
-
-def _attached_counts(view: View, gateway: Ref) -> Counter[str]:
-    return Counter(
-        listener
-        for route, hosts in view.derive(attached_routes, gateway)
-        if view.derive(_accepted, route)
-        for listener in {name for name, _ in hosts}
-    )
-
-
-def _accepted(view: View, route: Ref) -> bool:
-    return view.derive(route_state, route).accepted
+    conditions = tuple(_conditions(gateway, state, addresses))
+    return GatewayStatus(addresses, conditions, listeners, attached_listener_sets(state))
 
 
 def _addresses(view: View, gateway: Gateway) -> tuple[Address, ...]:
@@ -126,7 +96,7 @@ def _conditions(
             faults.append(field_problem("", message, RESOLVED_REFS, "ListenersNotResolved"))
     yield judged(gateway, RESOLVED_REFS, faults, _RESOLVED)
 
-    if any(listener.client_optional for listener in state.listeners):
+    if any(listener.client_optional for listener in state.all_listeners):
         message = "Clients without a valid certificate are let in"
         type_ = "InsecureFrontendValidationMode"
         yield condition(gateway, type_, True, "ConfigurationChanged", message)
@@ -135,7 +105,7 @@ def _conditions(
 def _obstacles(
     gateway: Gateway, state: GatewayState, addresses: tuple[Address, ...]
 ) -> Iterator[Problem]:
-    if not (state.accepted and any(listener.serving for listener in state.listeners)):
+    if not (state.accepted and any(listener.serving for listener in state.all_listeners)):
         yield field_problem("", "No listener can be served", PROGRAMMED, "Invalid")
     for index, wanted in enumerate(gateway.spec.addresses):
         field = f"spec.addresses[{index}]"
@@ -145,34 +115,3 @@ def _obstacles(
         elif wanted.value and Address(wanted.type, wanted.value) not in addresses:
             message = f"the Gateway's Service does not have the address {wanted.value}"
             yield field_problem(field, message, PROGRAMMED, "AddressNotUsable")
-
-
-def _listener_conditions(
-    gateway: Gateway, state: GatewayState, listener: Listener
-) -> Iterator[Condition]:
-    conflicts = [fault for fault in listener.faults if fault.condition == CONFLICTED]
-    if conflicts:
-        yield condition(gateway, ACCEPTED, False, conflicts[0].reason, listed(conflicts))
-        yield condition(gateway, CONFLICTED, True, conflicts[0].reason, listed(conflicts))
-    else:
-        yield judged(gateway, ACCEPTED, listener.faults, "The listener is valid")
-        yield condition(
-            gateway, CONFLICTED, False, "NoConflicts", "No other listener is in the way"
-        )
-    yield judged(gateway, RESOLVED_REFS, listener.faults, _RESOLVED)
-    if listener.serving and state.accepted:
-        yield condition(gateway, PROGRAMMED, True, PROGRAMMED, "Offered to proxies")
-    else:
-        causes = listed(listener.faults if state.accepted else state.faults)
-        yield condition(gateway, PROGRAMMED, False, "Invalid", causes)
-    overlapping = [
-        other.spec.name
-        for other in state.listeners
-        if other is not listener
-        and other.spec.port == listener.spec.port
-        and other.spec.protocol == listener.spec.protocol == "HTTPS"
-        and intersection(other.hostname, listener.hostname)
-    ]
-    if overlapping:
-        message = f"Shares hostnames with {', '.join(overlapping)}"
-        yield condition(gateway, "OverlappingTLSConfig", True, "OverlappingHostnames", message)

@@ -9,8 +9,9 @@ from xds.kube.callout import CalloutPolicy
 from xds.kube.gateway import CONTROLLER_NAME
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.meta import Object
+from xds.kube.multicluster import MULTICLUSTER_GROUP
 from xds.kube.policy import GROUP, LocalityPolicy
-from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
+from xds.kube.route import ROUTE_TYPES, AnyRoute, BackendObjectRef
 from xds.model.ref import Ref
 from xds.model.status import AncestorStatus, Condition, PolicyStatus, Reference
 from xds.translate.backend_tls import Verdict, tls_targets, tls_verdict
@@ -24,6 +25,7 @@ from xds.translate.targets import exists, locality_targets
 _MAX_ANCESTORS = 16
 _OTHER_KINDS = {
     "Service": ("", "Service"),
+    "ServiceImport": (MULTICLUSTER_GROUP, "ServiceImport"),
     "Backend": (GROUP, "Backend"),
     ENVOY_GATEWAY_BACKEND: (ENVOY_GATEWAY_GROUP, "Backend"),
 }
@@ -31,7 +33,7 @@ _OTHER_KINDS = {
 
 def _backends(route: AnyRoute) -> set[tuple[str, str]]:
     """By namespace and name alone, whatever their kind."""
-    named = []
+    named: list[BackendObjectRef] = []
     for rule in route.spec.rules:
         filters = [*rule.filters, *(f for ref in rule.backend_refs for f in ref.filters)]
         named += [
@@ -41,7 +43,7 @@ def _backends(route: AnyRoute) -> set[tuple[str, str]]:
     return {(ref.namespace or route.metadata.namespace, ref.name) for ref in named}
 
 
-_HTTP_BY_BACKEND, _GRPC_BY_BACKEND = Index(HTTPRoute, _backends), Index(GRPCRoute, _backends)
+_ROUTES_BY_BACKEND = [Index(kind, _backends) for kind in ROUTE_TYPES.values()]
 
 
 def locality_status(view: View, policy: LocalityPolicy) -> PolicyStatus:
@@ -104,8 +106,7 @@ def _gateways_over(view: View, target: Ref) -> tuple[Ref, ...]:
     routes = [target]
     if target.kind not in ROUTE_KINDS:
         key = (target.namespace, target.name)
-        users = (*view.find(_HTTP_BY_BACKEND, key), *view.find(_GRPC_BY_BACKEND, key))
-        routes = [route.ref for route in users]
+        routes = [route.ref for index in _ROUTES_BY_BACKEND for route in view.find(index, key)]
     found = (each for route in routes for each in view.derive(attachments, route))
     return tuple(sorted({each.gateway for each in found if each.hosts}))
 
