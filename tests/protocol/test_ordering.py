@@ -3,8 +3,13 @@
 import pytest
 
 from tests.support.client import CDS, EDS, LDS, RDS, decode_reply, priorities
-from tests.support.objects import gateway, policy, route
-from xds.protocol.ordering import HOLD_SECONDS
+from tests.support.gateways import http, http_route, rule
+from tests.support.objects import endpoint, endpoint_slice, gateway, policy, route
+from xds.graph.view import Change
+from xds.model.defects import UnreadGuard
+from xds.model.problem import Problem
+from xds.protocol.ordering import DRAIN_SECONDS, HOLD_SECONDS
+from xds.translate.tuning import MAX_CHECK_TIMEOUT
 
 
 def kinds(replies):
@@ -115,5 +120,135 @@ def test_a_reconnecting_envoy_keeps_its_old_cluster_until_its_routes_have_moved(
     assert wire.reply(CDS).removed == []
     wire.send(EDS, [old], known=earlier.last[EDS].versions)
     assert wire.reply(EDS).resources == {}
-    plane.now = wire.stream.deadline
+    wire.send(RDS, earlier.names[RDS], known=earlier.last[RDS].versions)
+    for _ in range(3):  # however long the route is held or goes unacknowledged
+        plane.now += HOLD_SECONDS
+        assert CDS not in kinds(wire.replies())
+    wire.ack(RDS)
+    assert wire.replies() == []
+    plane.now += DRAIN_SECONDS
     assert wire.replies()[0].removed == [old]
+
+
+def test_a_route_waits_for_as_long_as_a_health_check_may_take(plane, delta):
+    wire = plane.connect(delta, zone="a")
+    (old,) = wire.start_like_envoy()
+    check = {"type": "HTTP", "timeout": "10s", "interval": "20s"}
+    plane.apply(route("site", "api"), policy("Service", "api", healthCheck={"active": check}))
+    (new,) = set(wire.reply(CDS).resources) - {old}
+    wire.subscribe(EDS, new)
+    assert kinds(wire.replies()) == [EDS]
+    plane.now += MAX_CHECK_TIMEOUT + 1
+    assert wire.replies() == []
+    plane.now += HOLD_SECONDS
+    assert kinds(wire.replies()) == [RDS]
+
+
+def test_a_second_change_has_a_deadline_of_its_own(switching, plane):
+    wire, _, _ = switching
+    plane.now += HOLD_SECONDS - 1
+    plane.apply(http_route("other", rule("web", path="/other")))
+    assert kinds(wire.replies()) == [CDS]
+    plane.now += 1
+    assert wire.replies() == []
+    plane.now += HOLD_SECONDS - 1
+    assert kinds(wire.replies()) == [RDS]
+
+
+def test_endless_new_clusters_do_not_hold_routes_for_ever(switching, plane):
+    wire, _, _ = switching
+    for number in range(20):
+        plane.now += HOLD_SECONDS - 1
+        if RDS in kinds(wire.replies()):
+            return
+        plane.apply(http_route(f"r{number}", rule("web", path=f"/{number}")))
+        assert kinds(wire.replies()) == [CDS]
+    pytest.fail("no routes were sent")
+
+
+def test_a_route_does_not_wait_for_a_cluster_that_serves_while_it_warms_again(plane, delta):
+    wire = plane.connect(delta, zone="a")
+    wire.start_like_envoy()
+    checked = policy("Service", "web", healthCheck={"active": {"type": "HTTP"}})
+    plane.apply(http_route("site", rule("web", path="/new")), checked)
+    assert kinds(wire.replies()) == [CDS, EDS, RDS]
+
+
+def test_an_envoy_keeps_a_cluster_for_the_requests_that_began_on_its_route(plane, delta):
+    wire = plane.connect(delta, zone="a", agent="envoy")
+    (old,) = wire.start_like_envoy()
+    plane.apply(http_route("site", rule("missing")))
+    assert kinds(wire.replies()) == [RDS]
+    wire.ack(RDS)
+    assert wire.replies() == []
+    assert wire.stream.deadline == plane.now + DRAIN_SECONDS
+    plane.now += DRAIN_SECONDS
+    assert removes(wire.replies()[0], old, delta)
+    assert wire.stream.deadline is None
+
+
+def test_a_nack_of_an_older_nonce_stands_whatever_is_acknowledged_later(plane, delta):
+    def on(listener, backend, path="/"):
+        made = http_route(listener, rule(backend, path=path))
+        made["spec"]["parentRefs"][0]["sectionName"] = listener
+        return made
+
+    plane.delete(route("site", "web"))
+    plane.apply(gateway(listeners=[http("x"), http("y", 10081)]), on("x", "web"), on("y", "api"))
+    wire = plane.connect(delta, zone="a")
+    wire.start_like_envoy()
+    plane.apply(on("x", "missing"))
+    older = wire.reply(RDS)
+    plane.apply(on("y", "api", "/new"))
+    newer = wire.reply(RDS)
+
+    names = () if delta else wire.names[RDS]
+    rejection = wire.send(RDS, names, nonce=older.nonce, error="no good")
+    wire.ack(RDS)
+    assert rejection.version == older.version != newer.version
+    assert wire.replies() == []
+    assert not wire.stream.in_sync
+
+    plane.apply(on("x", "missing", "/mended"))
+    wire.reply(RDS)
+    wire.ack(RDS)
+    assert removes(wire.replies()[0], "httproute/shop/x/shop/web:80", delta)
+    assert wire.stream.subscriptions[RDS].acknowledged
+
+
+def test_an_envoy_that_reconnects_while_a_cluster_warms_gets_no_route_before_clusters(plane):
+    earlier = plane.connect(True, zone="a")
+    (old,) = earlier.start_like_envoy()
+    plane.apply(route("other", "api"))
+    wire = plane.connect(True, zone="a", agent="envoy")
+    wire.send(EDS, [old], known=earlier.last[EDS].versions)
+    wire.send(RDS, earlier.names[RDS], known=earlier.last[RDS].versions)
+    assert list(wire.reply(EDS).resources) == [old]  # although it holds this version
+    wire.send(CDS, known=earlier.last[CDS].versions)
+    (new,) = wire.reply(CDS).resources
+    wire.send(EDS, [new])
+    assert kinds(wire.replies()) == [EDS, RDS]
+
+
+def test_a_frozen_proxy_loses_nothing_and_still_gets_endpoints(plane, delta):
+    wire = plane.connect(delta, zone="a")
+    (old,) = wire.start_like_envoy()
+    plane.submit([Change(UnreadGuard, ("x",), UnreadGuard(Problem("damaged")))])
+    plane.apply(endpoint_slice("web", [endpoint("127.9.9.9", "a")]))
+    assert priorities(wire.reply(EDS).resources[old]) == [["127.9.9.9:8080"]]
+    plane.apply(route("site", "api"))
+    late = plane.connect(delta, zone="a")
+    late.subscribe(CDS)
+    late.subscribe(LDS)
+    assert wire.replies() == late.replies() == []
+    plane.submit([Change(UnreadGuard, ("x",), None)])
+    assert kinds(wire.replies()) == [CDS]
+    assert kinds(late.replies()) == [CDS, LDS]
+
+
+def test_a_list_that_could_not_be_computed_is_not_sent_as_an_empty_one(plane, delta, monkeypatch):
+    monkeypatch.setattr("xds.resources.clusters.cluster_names", lambda *_: 1 / 0)
+    wire = plane.connect(delta, zone="a")
+    wire.subscribe(CDS)
+    assert wire.replies() == []
+    assert "ZeroDivisionError" in plane.graph.failures()[0].cause

@@ -8,12 +8,14 @@ from msgspec import Struct
 from xds.model.resource import Resource, ResourceType
 from xds.protocol.resumption import Resumption
 from xds.protocol.selection import Selection
+from xds.protocol.stand_ins import with_names
 from xds.render.wire import header, nested, text
 
 COMPLETE_TYPES = (ResourceType.CLUSTER, ResourceType.LISTENER)
 
 _CACHE_BYTES = 32 << 20
 _CACHE_ENTRIES = 256
+_VERSION_LENGTH = 16
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -70,14 +72,15 @@ class Responses:
         return body
 
     def numbered(self, body: Body, after: int) -> tuple[int, Response]:
-        """The body with a serial over `after` as its nonce.
+        """The body with a nonce made of its version and a serial over `after`.
 
         A nonce need only be new to its stream, so all that are owed one body get the same bytes.
         """
         found = self._numbered.get(body.data)
         if found is None or found[0] <= after:
             self.serial += 1
-            found = self._numbered[body.data] = self.serial, Response(body.data, str(self.serial))
+            nonce = f"{self.serial}:{body.version}"
+            found = self._numbered[body.data] = self.serial, Response(body.data, nonce)
         return found
 
     def union(self, owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
@@ -87,6 +90,11 @@ class Responses:
 
 def _union(owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
     return owed if more <= owed else owed | more
+
+
+def version_in(nonce: str) -> str:
+    """Of the response that had this nonce, even on an earlier stream. Else empty."""
+    return nonce.partition(":")[2][:_VERSION_LENGTH]
 
 
 def empty_body(type_url: str) -> bytes:
@@ -109,7 +117,10 @@ def _encode(
         digest ^= int(resource.version, 16)
     version = f"{digest:016x}"
 
-    fields = [text(1, version), *_entries(kind, delta, [*present, *kept]), text(4, kind)]
+    sent = [*present, *kept]
+    all_clusters = complete and kind is ResourceType.CLUSTER and not selection.names
+    stated = with_names(version, sent) if all_clusters else version
+    fields = [text(1, stated), *_entries(kind, delta, sent), text(4, kind)]
     # An assignment is only ever missing because the hook has yet to answer.
     removable = delta and kind is not ResourceType.ASSIGNMENT
     removed = [nested(6, n.encode()) for n in names if n not in resources] if removable else []

@@ -26,5 +26,9 @@ class Selection(Protocol):
 
 
 class Snapshot(Protocol):
+    @property
+    def frozen(self) -> bool:
+        """Whether the proxy must keep the clusters, listeners and routes that it has."""
+
     def select(self, kind: ResourceType, names: frozenset[str], wildcard: bool) -> Selection:
         """Replaces the selection of that type. Changes to it are passed to `Stream.changed`."""

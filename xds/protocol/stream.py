@@ -6,15 +6,17 @@ from msgspec import Struct
 
 from xds.model.limits import Limits, OverLimit
 from xds.model.resource import Resource, ResourceType
-from xds.protocol.ordering import Ordering
+from xds.protocol.ordering import DRAIN_SECONDS, Ordering
 from xds.protocol.redaction import redacted
 from xds.protocol.requests import NOTHING, Request
-from xds.protocol.responses import COMPLETE_TYPES, Response, Responses, empty_body
+from xds.protocol.responses import COMPLETE_TYPES, Response, Responses, empty_body, version_in
 from xds.protocol.selection import Snapshot
+from xds.protocol.stand_ins import names_in, stand_in
 from xds.protocol.subscription import Subscription
 
 CLUSTER, ASSIGNMENT = ResourceType.CLUSTER, ResourceType.ASSIGNMENT
 _ROUTING = LISTENER, ROUTES = ResourceType.LISTENER, ResourceType.ROUTES
+_STRUCTURE = (CLUSTER, *_ROUTING)
 _KINDS = {kind.value: kind for kind in ResourceType}
 _FOREIGN_TYPES = 16
 
@@ -41,6 +43,9 @@ class Stream:
         self._limits = limits
         self._expects_routes = expects_routes
         self._ordering: Ordering | None = None
+        # State of the world: the version of clusters that a reconnected Envoy holds, if it is not
+        # ours, until its request for assignments has told us which clusters those are.
+        self._earlier_clusters = ""
         self._foreign: dict[str, bool] = {}  # types that we do not serve: whether answered yet
         self._serial = responses.serial  # so no nonce of the proxy's last stream comes again
 
@@ -71,14 +76,14 @@ class Stream:
             return None
 
         kind, accepted = subscription.kind, request.rejection is None
-        if request.nonce == subscription.nonce and not subscription.rejected:
-            subscription.acknowledged, subscription.rejected = accepted, not accepted
+        if subscription.replied(request.nonce, accepted, not self.delta and kind in COMPLETE_TYPES):
             if self._ordering and kind is not ASSIGNMENT:
-                self._ordering.replied(kind, accepted)
-            if accepted and kind is LISTENER and (routes := self.subscriptions.get(ROUTES)):
+                newest = request.nonce == subscription.nonce
+                self._ordering.replied(kind, accepted, request.nonce, newest)
+            if kind is LISTENER and subscription.acknowledged and ROUTES in self.subscriptions:
                 # Envoy asks for a removed listener's routes while it drains, for ten minutes.
                 # Their clusters must not keep their last endpoints for so long.
-                self._reselected(routes)
+                self._reselected(self.subscriptions[ROUTES])
 
         if self.delta:
             if request.subscribe or request.unsubscribe:
@@ -90,7 +95,8 @@ class Stream:
 
         if request.rejection is None:
             return None
-        return Rejection(kind, subscription.version, redacted(kind, request.rejection))
+        version = version_in(request.nonce) or subscription.version
+        return Rejection(kind, version, redacted(kind, request.rejection))
 
     def changed(
         self, kind: ResourceType, names: frozenset[str], gone: Mapping[str, Resource]
@@ -104,6 +110,8 @@ class Stream:
         """The next response, built from the newest state at the moment that it can be written."""
         if self._ordering:
             self._ordering.tick(now)
+            if self._ordering.resuming:
+                self._go_on_resuming(self._ordering, now)
         for subscription in self.subscriptions.values():
             if subscription.owed or subscription.must_answer:
                 response = self._answer(subscription, now)
@@ -125,15 +133,49 @@ class Stream:
         subscription = Subscription.open(kind, request, self.delta, self._snapshot)
         opened = {**self.subscriptions, kind: subscription}
         self.subscriptions = {k.value: opened[k] for k in ResourceType if k in opened}
-        if kind is CLUSTER and subscription.wildcard:
-            self._ordering = Ordering()
-        if request.initial_versions:
+        resumed = self._expects_routes and bool(request.version or request.initial_versions)
+        clusters = self.subscriptions.get(CLUSTER)
+        if clusters and not clusters.wildcard:
+            self._ordering = None
+        elif clusters or resumed:
+            drain_seconds = DRAIN_SECONDS if self._expects_routes else 0.0
+            self._ordering = self._ordering or Ordering(drain_seconds)
+        strangers = NOTHING
+        # An Envoy asks for no clusters while one warms, which only its assignment can end.
+        may_be_warming = resumed and kind is ASSIGNMENT and not clusters
+        if request.initial_versions and not may_be_warming:
             resumption = self._responses.resumption
             difference = resumption.compare(subscription.selection, request.initial_versions)
             subscription.resume(difference)
-            if kind is CLUSTER and self._ordering and self._expects_routes:
-                self._ordering.resumed(difference.strangers, now)
+            strangers = difference.strangers if kind is CLUSTER else NOTHING
+        if self._ordering and resumed:
+            self._ordering.resumed(strangers, now)
+            if kind is CLUSTER and request.version[:16] != f"{subscription.selection.digest:016x}":
+                self._earlier_clusters = request.version
         self._reselected(subscription)
+
+    def _go_on_resuming(self, ordering: Ordering, now: float) -> None:
+        """Learns which clusters a reconnected Envoy holds, and when its routes have moved on."""
+        waiting = ordering.resume_deadline is not None
+        assignments = self.subscriptions.get(ASSIGNMENT)
+        if self._earlier_clusters and (assignments or not waiting):
+            names = set(names_in(self._earlier_clusters))
+            if assignments:
+                resources = assignments.selection.resources
+                names.update(name for name, each in resources.items() if each.placeholder)
+            clusters, self._earlier_clusters = self.subscriptions[CLUSTER], ""
+            strangers = frozenset(names.difference(clusters.selection.resources, ordering.leaving))
+            ordering.resumed(strangers, now)
+            self._owe(clusters, strangers)
+        routing = [self.subscriptions[kind] for kind in _ROUTING if kind in self.subscriptions]
+        all_heard = len(routing) == len(_ROUTING) and not self._clusters_unknown(ordering)
+        if (all_heard or not waiting) and all(s.acknowledged and not s.owed for s in routing):
+            ordering.routes_known(now)
+
+    def _clusters_unknown(self, ordering: Ordering) -> bool:
+        if ordering.resume_deadline is None:
+            return False
+        return bool(self._earlier_clusters) or CLUSTER not in self.subscriptions
 
     def _reselected(self, subscription: Subscription) -> None:
         if self._ordering is None:
@@ -155,30 +197,39 @@ class Stream:
         kind, selection, ordering = subscription.kind, subscription.selection, self._ordering
         names, withheld = subscription.owed, NOTHING
         kept: tuple[Resource, ...] = ()
-        if ordering and kind in _ROUTING:
+        # Then nothing may be sent that would take something from the proxy.
+        blind = self._snapshot.frozen or (ordering is not None and self._clusters_unknown(ordering))
+        if blind and kind in _STRUCTURE:
+            return None
+        if blind:
+            withheld = _lacking(names, selection.resources)
+        elif ordering and kind in _ROUTING:
             if ordering.holds(names, selection.resources, now):
                 return None
-        elif ordering and ordering.leaving and kind in (CLUSTER, ASSIGNMENT):
+        elif ordering and kind is CLUSTER and ordering.leaving:
             withheld = names.intersection(ordering.leaving)
+            if not self.delta:
+                kept = tuple(last or stand_in(name) for name, last in ordering.leaving.items())
+        elif ordering and kind is ASSIGNMENT and (ordering.leaving or ordering.unacknowledged):
+            # A cluster that changes from EDS to DNS serves from its endpoints until it is warm.
+            changing = _lacking(names.intersection(ordering.unacknowledged), selection.resources)
+            withheld = names.intersection(ordering.leaving) | changing
+        if withheld:
             names -= withheld
             if not names and not subscription.must_answer:
                 return None
-            if kind is CLUSTER and not self.delta:
-                kept = tuple(filter(None, ordering.leaving.values()))
 
         body = self._responses.body(kind, self.delta, selection, names, kept)
         subscription.owed = withheld
+        complete = not self.delta and kind in COMPLETE_TYPES
         if subscription.must_answer:
             if body.empty and names and kind is ASSIGNMENT:
                 return None  # the hook's answers will follow
-        elif body.empty or (
-            body.version == subscription.version and not self.delta and kind in COMPLETE_TYPES
-        ):
+        elif body.empty or (complete and body.version == subscription.version):
             return None
 
         self._serial, response = self._responses.numbered(body, self._serial)
-        subscription.nonce, subscription.version = response.nonce, body.version
-        subscription.must_answer = subscription.acknowledged = subscription.rejected = False
+        subscription.sent(response.nonce, body.version, names, complete)
         if kind is not ASSIGNMENT or (ordering and ordering.warming):
             self._note_sent(subscription, names)
         return response
@@ -192,8 +243,13 @@ class Stream:
         if self._ordering is None:
             return
         if kind is CLUSTER:
-            self._ordering.clusters_sent(names, resources)
+            self._ordering.clusters_sent(names, resources, subscription.nonce)
         elif kind is ASSIGNMENT:
             self._ordering.assignments_sent(names, resources)
         elif kind in _ROUTING:
-            self._ordering.routes_sent(kind, names, resources)
+            self._ordering.routes_sent(kind, names, resources, subscription.nonce)
+
+
+def _lacking(names: frozenset[str], resources: Mapping[str, Resource]) -> frozenset[str]:
+    """Those that would be sent as removed, or as an empty assignment."""
+    return frozenset(name for name in names if name not in resources or resources[name].placeholder)

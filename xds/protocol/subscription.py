@@ -1,6 +1,6 @@
 """What one stream wants of one type, and what it is still owed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xds.model.limits import Limits
 from xds.model.resource import ResourceType
@@ -10,6 +10,7 @@ from xds.protocol.resumption import Difference
 from xds.protocol.selection import Selection, Snapshot
 
 _STAR = frozenset("*")
+_MOST_UNANSWERED = 64
 
 
 @dataclass(slots=True)
@@ -34,9 +35,15 @@ class Subscription:
     nonce: str = ""
     # Of the last response: a hash of content, so a change that alters nothing sends nothing.
     version: str = ""
-    # The reply to that nonce, an ACK or a NACK. Neither while it is awaited.
+    # The last response was accepted, and no rejection stands.
     acknowledged: bool = False
+    # A NACK rejects the response whose nonce it carries, whatever is acknowledged later. It
+    # stands until some of `refused`, the names in that response, is sent anew.
     rejected: bool = False
+    refused: frozenset[str] = NOTHING
+    # By nonce, the names in each response that awaits its reply. Only a first reply counts, since
+    # in state of the world a change of names quotes the last nonce again.
+    unanswered: dict[str, frozenset[str]] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -55,6 +62,30 @@ class Subscription:
         self.owed = difference.outdated | missing
         if self.wildcard:
             self.owed |= difference.strangers
+
+    def sent(self, nonce: str, version: str, names: frozenset[str], complete: bool) -> None:
+        self.nonce, self.version = nonce, version
+        self.must_answer = self.acknowledged = False
+        if self.rejected and (complete or not self.refused or not names.isdisjoint(self.refused)):
+            self.rejected, self.refused = False, NOTHING
+        if len(self.unanswered) >= _MOST_UNANSWERED:
+            del self.unanswered[next(iter(self.unanswered))]
+        self.unanswered[nonce] = names
+
+    def replied(self, nonce: str, accepted: bool, complete: bool) -> bool:
+        """False if the nonce awaits no reply."""
+        names = self.unanswered.pop(nonce, None)
+        if names is None:
+            return False
+        newest = nonce == self.nonce
+        if not accepted:
+            again = (complete or not names.isdisjoint(later) for later in self.unanswered.values())
+            if newest or not any(again):
+                self.rejected, self.refused = True, self.refused | names
+        if newest:
+            self.acknowledged = not self.rejected
+            self.unanswered.clear()
+        return True
 
     def everything(self) -> frozenset[str]:
         names = self.selection.names
@@ -91,6 +122,9 @@ class Subscription:
         self.selection, self.wildcard = snapshot.select(self.kind, names, wildcard), wildcard
         if not wildcard:
             self.owed &= names
+            if self.refused and self.refused.isdisjoint(names):
+                self.rejected, self.refused = False, NOTHING
+                self.acknowledged = not self.unanswered
 
 
 def _named(names: frozenset[str]) -> frozenset[str]:

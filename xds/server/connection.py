@@ -44,6 +44,9 @@ class Connection:
         self.proxy = proxy
         self.address = address
         self.connected_at = time.time()
+        # On the monotonic clock: its last request, or the first response that followed it.
+        self.silent_since = time.monotonic()
+        self._spoke_last = True
         self.last_rejection: tuple[float, Rejection] | None = None  # with its time
         self.snapshot = NodeSnapshot(shared.cache, proxy, self._changed, self._forbidden)
         expects_routes = proxy.user_agent == "envoy" and proxy.audience.gateway is not None
@@ -56,7 +59,8 @@ class Connection:
         self._allowance_at = time.monotonic()
 
     def receive(self, request: Request) -> None:
-        now = time.monotonic()
+        self.silent_since = now = time.monotonic()
+        self._spoke_last = True
         self._allowance -= 1
         if self._allowance < 0:
             self._replenish(now)
@@ -80,6 +84,8 @@ class Connection:
                 counters.responses += 1
                 counters.response_bytes += size
                 self._allowance += 1
+                if self._spoke_last:
+                    self.silent_since, self._spoke_last = now, False
                 if self._behind_since:
                     counters.pushed(now - self._behind_since)
                     self._behind_since = 0.0

@@ -41,6 +41,7 @@ class Feed:
         self.revision = object()
         self.varying: frozenset[str] = frozenset()
         self.forbidden = _forbidden(key.audience, key.names)
+        self._failed: set[str] = set()  # names that could not be computed even once
         self._cells = cells
         self._amendments = amendments if key.kind is ResourceType.ASSIGNMENT else None
         self._on_change = on_change
@@ -54,6 +55,11 @@ class Feed:
             else None
         )
         self.refresh()
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether a fault in a computation leaves out something that may exist."""
+        return bool(self._failed) or (self._listing is not None and self._listing.value is None)
 
     def changed(self, tag: Hashable) -> None:
         if isinstance(tag, str):
@@ -81,6 +87,10 @@ class Feed:
         for name in stale:
             held = self._held.get(name)
             value = held.value if held else None
+            if value is None and held and held.error:
+                self._failed.add(name)
+            elif self._failed:
+                self._failed.discard(name)
             if (value is catalog.Varies.WITHIN_ZONE) != (name in self.varying):
                 toggled.add(name)
             old = self.resources.get(name)

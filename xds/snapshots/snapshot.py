@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from xds.graph.cell import Held, interest_in
 from xds.model.proxy import Audience, Proxy, Subscriber
 from xds.model.resource import Resource, ResourceType
+from xds.protocol.responses import COMPLETE_TYPES
 from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.feed import Feed, FeedKey
 from xds.translate.locations import locate
+from xds.translate.withholding import withheld
 
 OnChange = Callable[[ResourceType, frozenset[str], Mapping[str, Resource]], None]
 
@@ -95,7 +97,18 @@ class NodeSnapshot:
         self._location = cache.cells.hold(self, None, locate, proxy.audience.location)
         self.audience = self._current_audience()
         self._subscriber: Held[None] | None = None
+        self._withheld = (
+            cache.cells.hold(self, withheld, withheld) if proxy.audience.gateway else None
+        )
         cache.count(self.audience, +1)
+
+    @property
+    def frozen(self) -> bool:
+        """An incomplete list of clusters or listeners would remove the others from the proxy."""
+        if self._withheld is None:
+            return False
+        lists = filter(None, map(self.selections.get, COMPLETE_TYPES))
+        return self._withheld.value is not False or any(each.feed.incomplete for each in lists)
 
     def select(self, kind: ResourceType, names: frozenset[str], wildcard: bool) -> NodeSelection:
         key = FeedKey(kind, audience_for(kind, self.audience), names, wildcard)
@@ -117,8 +130,8 @@ class NodeSnapshot:
         return selection
 
     def changed(self, tag: Hashable) -> None:
-        """The proxy's Node was relabelled."""
-        self._cache.after_publishing(self._move)
+        """The snapshot froze or thawed, or the proxy's Node was relabelled."""
+        self._cache.after_publishing(self._wake if tag is withheld else self._move)
 
     def close(self) -> None:
         for selection in self.selections.values():
@@ -127,6 +140,8 @@ class NodeSnapshot:
         self.selections.clear()
         self._declare()
         self._cache.cells.release(self, self._location)
+        if self._withheld:
+            self._cache.cells.release(self, self._withheld)
         self._cache.count(self.audience, -1)
         self._cache.dismiss(self._zone)
 
@@ -134,6 +149,10 @@ class NodeSnapshot:
         where, amendments = self._location.value, self._cache.amendments
         traits = amendments.traits(self._proxy, where) if amendments else ()
         return replace(self._proxy.audience, location=where, traits=traits)
+
+    def _wake(self) -> None:
+        for kind in self.selections:
+            self._on_change(kind, frozenset(), {})
 
     def _move(self) -> None:
         self._cache.count(self.audience, -1)
