@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from inspect import signature
+from inspect import iscoroutinefunction, signature
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -177,8 +177,14 @@ def _accepting(function: Callable[..., Any], renamed: Mapping[str, str]) -> Call
     def call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
 
-    vars(call)["__signature__"] = signature(function)
-    return call
+    @wraps(function)
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    # Callers such as tenacity await only what looks like a coroutine function.
+    wrapper = awaited if iscoroutinefunction(function) else call
+    vars(wrapper)["__signature__"] = signature(function)
+    return wrapper
 
 
 def _forwarded(name: str) -> property:
