@@ -15,12 +15,12 @@ from bench.plan import Run
 from bench.results import Outcome
 
 _HERE = Path(__file__).parent
-_BINARIES = _HERE.parent / ".tools/bench"
+BINARIES = _HERE.parent / ".tools/bench"
 
 COMMANDS = {
     "zonewise": [sys.executable, "-m", "xds", "serve", "--kubernetes"],
-    "common": [str(_BINARIES / "peer"), "common"],
-    "tuned": [str(_BINARIES / "peer"), "tuned"],
+    "common": [str(BINARIES / "peer"), "common"],
+    "tuned": [str(BINARIES / "peer"), "tuned"],
     "floor": [sys.executable, str(_HERE / "floor.py")],
 }
 
@@ -30,7 +30,7 @@ class Failed(Exception):
 
 
 def build() -> None:
-    command = ["go", "build", "-tags", "vtprotobuf", "-o", f"{_BINARIES}/", "./..."]
+    command = ["go", "build", "-tags", "vtprotobuf", "-o", f"{BINARIES}/", "./..."]
     subprocess.run(command, cwd=_HERE / "go", check=True)
 
 
@@ -59,7 +59,7 @@ class _Player:
 
     def __init__(self, stack: ExitStack, run: Run, server: list[str]) -> None:
         command = [
-            str(_BINARIES / "load"),
+            str(BINARIES / "load"),
             f"-variant={run.key.variant}",
             f"-scenes={','.join(run.scenes)}",
             f"-unchecked={run.key.server == 'floor'}",

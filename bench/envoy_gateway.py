@@ -1,0 +1,64 @@
+"""The real Envoy Gateway, built from its Go module, on a benchmark's own API server."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from bench.play import BINARIES
+from e2e.api import TOOLS
+from e2e.control_plane import ControlPlane
+from e2e.manifests import create, manifest
+
+VERSION = "1.9.1"
+CLASS = "envoy-gateway"
+_HOME = BINARIES / f"envoy-gateway-{VERSION}"
+_PROGRAM, _CRDS = _HOME / "envoy-gateway", _HOME / "crds"
+_CONTROLLER = "gateway.envoyproxy.io/gatewayclass-controller"
+_SETTINGS = {
+    "apiVersion": "gateway.envoyproxy.io/v1alpha1",
+    "kind": "EnvoyGateway",
+    "gateway": {"controllerName": _CONTROLLER},
+    "provider": {
+        "type": "Kubernetes",
+        # The webhook needs a Service. With an election, each restart would wait for the old Lease.
+        "kubernetes": {
+            "proxyTopologyInjector": {"disabled": True},
+            "leaderElection": {"disable": True},
+        },
+    },
+}
+
+
+def build() -> None:
+    """Needs the network, and some minutes the first time."""
+    if _CRDS.exists():
+        return
+    _HOME.mkdir(parents=True, exist_ok=True)
+    download = ["go", "mod", "download", "-json", f"github.com/envoyproxy/gateway@v{VERSION}"]
+    source = Path(json.loads(subprocess.check_output(download, cwd=_HOME))["Dir"])
+    if not _PROGRAM.exists():
+        subprocess.run(
+            ["go", "build", "-o", _PROGRAM, "./cmd/envoy-gateway"], cwd=source, check=True
+        )
+    _CRDS.symlink_to(source / "charts/gateway-helm/charts/crds/crds/generated")
+
+
+def install(plane: ControlPlane, certificates: Path) -> list[str]:
+    """Returns the command that serves on port 18000. That is on every address, so isolate it."""
+    plane.api.install_crds(_CRDS.resolve())
+    class_ = manifest("GatewayClass", CLASS, spec={"controllerName": _CONTROLLER})
+    create(plane.api, manifest("Namespace", "envoy-gateway-system"), class_)
+    settings = plane.directory / "envoy-gateway.json"
+    settings.write_text(json.dumps(_SETTINGS))
+    # It reads its certificates from /certs, so it gets a root directory of its own.
+    shown = ("/usr", "/lib", "/lib64", plane.directory, _PROGRAM)
+    program = [
+        *(TOOLS / "bin/bwrap", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"),
+        *(part for path in shown for part in ("--ro-bind-try", path, path)),
+        *("--ro-bind", certificates, "/certs", "--setenv", "KUBECONFIG", plane.kubeconfig),
+        _PROGRAM,
+    ]
+    subprocess.run(
+        [*program, "certgen", "--disable-topology-injector"], check=True, capture_output=True
+    )
+    return [*map(str, program), "server", f"--config-path={settings}"]
