@@ -4,10 +4,12 @@ from collections import defaultdict
 
 from xds.model.backend import Backend, BackendName, Endpoint, Pool
 from xds.model.demand import Basis, Demand
+from xds.model.drain import Drain
 from xds.model.location import Location
 from xds.model.policy import Policy
 from xds.model.ramp import Ramp
 from xds.model.ref import Ref
+from xds.priority.drain import Draining
 from xds.priority.tiers import prioritize
 
 
@@ -47,12 +49,17 @@ def measured(background=None, **rates):
     return Demand.of(Basis.MEASURED, located(rates), located(background))
 
 
-def tiers(subject, proxy, demand=None, ramp=None):
-    """`demand` is that on each Balanced backend, and `ramp` the progress of the primary's zones."""
+def tiers(subject, proxy, demand=None, ramp=None, drain=None):
+    """`demand` is that on each backend, `ramp` the progress of the primary's zones, and `drain` the
+    percent by which each zone is cut.
+    """
     subject = subject if isinstance(subject, Pool) else pool(subject)
     demands = {b.name: demand for b in subject.backends if b.policy.mode == "balanced"}
     ramps = {} if ramp is None else {subject.primary.name: Ramp(tuple(ramp.items()))}
-    return prioritize(subject, at(proxy) if isinstance(proxy, str) else proxy, demands, ramps)
+    cuts = tuple(Drain(at(zone), percent) for zone, percent in (drain or {}).items())
+    drains = {b.name: Draining(cuts, demand) for b in subject.backends if cuts}
+    where = at(proxy) if isinstance(proxy, str) else proxy
+    return prioritize(subject, where, demands, ramps, drains)
 
 
 def names(*args, **more):

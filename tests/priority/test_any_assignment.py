@@ -10,9 +10,11 @@ from pytest import approx
 from tests.priority.builders import backend, pool, shares
 from xds.model.backend import Endpoint
 from xds.model.demand import Basis, Demand
+from xds.model.drain import Drain
 from xds.model.location import Level, Location
 from xds.model.policy import Mode
 from xds.model.ramp import Ramp
+from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
@@ -38,6 +40,9 @@ DEMANDS = st.builds(Demand.of, st.just(Basis.MEASURED), AMOUNTS, AMOUNTS)
 RAMPS = st.dictionaries(ZONES, st.sampled_from([0, 0.02, 0.5, 1])).map(
     lambda d: Ramp((*d.items(),))
 )
+DRAINS = st.builds(
+    Drain, st.builds(Location, REGIONS, ZONES), st.sampled_from([1, 50, 95, 100, 100])
+)
 
 
 def backends(name):
@@ -60,7 +65,11 @@ def situations(draw):
     subject = pool(primary, *draw(st.sampled_from([(), (x,), ([x, y],), ([x, y], z), (primary,)])))
     demands = {b.name: draw(DEMANDS) for b in subject.backends if b.policy.mode is Mode.BALANCED}
     ramps = {b.name: draw(RAMPS) for b in subject.backends if draw(st.booleans())}
-    return subject, draw(PLACES), demands, ramps
+    cuts = tuple(draw(st.lists(DRAINS, max_size=3)))
+    drains = {
+        b.name: Draining(cuts, demands.get(b.name) or draw(DEMANDS)) for b in subject.backends
+    }
+    return subject, draw(PLACES), demands, ramps, drains
 
 
 @settings(max_examples=150)
@@ -104,3 +113,26 @@ def test_every_ready_endpoint_is_sent_and_a_narrowed_location_changes_nothing(si
         assert {e.address for tier in tiers for e in tier.endpoints} == usable
     narrowed = prioritize(subject, narrow(proxy, levels_read(subject)), *live)
     assert assignment("web", narrowed, 140) == assignment("web", tiers, 140)
+
+
+@settings(max_examples=80)
+@given(situations())
+def test_a_drain_wakes_no_backup_and_sends_its_zone_no_more(situation):
+    subject, proxy, demands, _, drains = situation
+    before = prioritize(subject, proxy, demands, {})
+    after = prioritize(subject, proxy, demands, {}, drains)
+    assert bool(after) == bool(before)
+    if not before or any(part.backup for part in before[0].parts):
+        return
+    assert not any(part.backup for part in after[0].parts)
+    cuts = drains[subject.primary.name].drains
+    if len(cuts) == 1:
+
+        def inside(tiers):
+            return shares(tiers[0], lambda _, e: cuts[0].covers(e.location)).get(True, 0)
+
+        own = (e for tier in before for p in tier.parts if not p.backup for e in p.endpoints)
+        local = subject.primary.policy.mode is Mode.NODE_LOCAL
+        movable = not local and any(not cuts[0].covers(e.location) for e in own)
+        kept = 1 - cuts[0].percent / 100 if movable else 1
+        assert inside(after) == approx(inside(before) * kept)

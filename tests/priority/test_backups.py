@@ -83,3 +83,14 @@ def test_terminating_pods_stand_in_only_when_no_backend_has_a_ready_one():
 def test_backups_apply_behind_a_node_local_service():
     local = backend([pod("here", at("a", node="n1"))], mode=Mode.NODE_LOCAL)
     assert names(pool(local, DR), at("a", node="n2")) == ["dr-a1", "dr-b1"]
+
+
+def test_a_called_up_backup_that_overlaps_its_primary_loads_every_pod_alike():
+    web = backend(pods(a=4) + unready("a7 a8"), below_ready_percent=80)
+    (only,) = tiers(pool(web, backend(pods(a=5), "all")), "a")
+    assert shares(only, lambda _, e: e.address) == approx({f"a{n}": 0.2 for n in range(1, 6)})
+
+
+def test_a_pod_of_two_backups_in_one_tier_gets_its_share_of_each():
+    (only,) = tiers(pool(backend([]), [backend(pods(a=1), "x"), backend(pods(a=2), "y")]), "a")
+    assert shares(only, lambda _, e: e.address) == approx({"a1": 0.75, "a2": 0.25})

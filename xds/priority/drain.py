@@ -14,6 +14,7 @@ from xds.model.location import Level, Location
 from xds.model.policy import Mode
 from xds.model.tier import Part, Row
 from xds.priority.balanced import pod_ceiling, zoning
+from xds.priority.parts import joined, piece
 from xds.priority.scope import levels_read, narrow
 from xds.priority.split import Amounts, split
 
@@ -108,14 +109,14 @@ def _with_less(
     undrained: Undrained,
 ) -> list[Row]:
     """Cuts the drained zones in each row. What leaves the first goes where there is room."""
-    first, *behind = ([piece for part in row for piece in _cut(part, cuts)] for row in rows)
+    first, *behind = ([cut for part in row for cut in _cut(part, cuts)] for row in rows)
     if hit := {cuts[e.location].drain for part in first if part.drained for e in part.endpoints}:
         moved = 1 - sum(part.share for part in first)
         drains = _in_order(hit)
         reason = f"takes from {_zones(drains)} drained"
         for endpoints, share in _receivers(backend, proxy, cuts, demand, undrained):
             taker = Part(backend.name, endpoints, moved * share, reason, drains[0].origin)
-            first = _joined(first, replace(taker, relieves=True))
+            first = joined(first, replace(taker, relieves=True))
     serving = {endpoint for part in first for endpoint in part.endpoints}
     later = [row for row in (_without(row, serving) for row in behind) if row]
     return [first, *sorted(later, key=stands_by)]
@@ -127,16 +128,16 @@ def _cut(part: Part, cuts: Cuts) -> list[Part]:
         by_cut[cuts.get(endpoint.location)].append(endpoint)
     pieces = []
     for cut, endpoints in by_cut.items():
-        piece = _piece(part, endpoints)
+        some = piece(part, endpoints)
         if cut:
-            piece = replace(
-                piece,
-                share=piece.share * cut.keeps,
+            some = replace(
+                some,
+                share=some.share * cut.keeps,
                 reason=f"{part.reason}; {cut.drain.zone.zone} is drained {1 - cut.keeps:.0%}",
                 origin=cut.drain.origin,
                 drained=True,
             )
-        pieces.append(piece)
+        pieces.append(some)
     return pieces
 
 
@@ -166,8 +167,7 @@ def _receivers(
     load: Amounts = defaultdict(float)
     for place, share in demand.background:
         load[zone_of(place)] += share
-    # A proxy in a zone with no known demand must be given somewhere to send, too.
-    leaving: Amounts = defaultdict(float, {zone_of(proxy): 1e-6})
+    leaving: Amounts = defaultdict(float)
     for source, offered in sources.items():
         for part in undrained(backend, narrow(source, read))[0]:
             for place, count in Counter(e.location for e in part.endpoints).items():
@@ -176,6 +176,8 @@ def _receivers(
                     leaving[zone_of(source)] += amount * (1 - cut.keeps)
                 else:
                     load[zone_of(place)] += amount
+    # A proxy in a zone with no known demand needs somewhere to send, too.
+    leaving[zone_of(proxy)] = max(leaving[zone_of(proxy)], 1e-6)
 
     ceiling = inf  # only Balanced leaves a region that still has ready endpoints
     if policy.mode is Mode.BALANCED:
@@ -187,35 +189,11 @@ def _receivers(
     return [(tuple(members[zone]), amount / total) for zone, amount in sent.items()]
 
 
-def _joined(row: Row, taker: Part) -> Row:
-    """The row with a further share for some endpoints, which may be in it already."""
-    each = taker.share / len(taker.endpoints)
-    waiting = dict.fromkeys(taker.endpoints)
-    joined = []
-    for part in row:
-        if others := [e for e in part.endpoints if e not in waiting]:
-            joined.append(_piece(part, others))
-        if both := [e for e in part.endpoints if e in waiting]:
-            piece = _piece(part, both)
-            reason = f"{part.reason}; {taker.reason}"
-            share = piece.share + each * len(both)
-            joined.append(replace(piece, share=share, reason=reason, relieves=True))
-            for endpoint in both:
-                del waiting[endpoint]
-    return [*joined, _piece(taker, list(waiting))] if waiting else joined
-
-
 def _without(row: Row, serving: set[Endpoint]) -> Row:
-    pieces = (_piece(part, [e for e in part.endpoints if e not in serving]) for part in row)
-    left = [piece for piece in pieces if piece.endpoints]
-    total = sum(piece.share for piece in left)
-    return [replace(piece, share=piece.share / total) for piece in left]
-
-
-def _piece(part: Part, endpoints: Sequence[Endpoint]) -> Part:
-    """Some of a part's endpoints, each with the share that it had."""
-    share = part.share * len(endpoints) / len(part.endpoints)
-    return replace(part, endpoints=tuple(endpoints), share=share)
+    pieces = (piece(part, [e for e in part.endpoints if e not in serving]) for part in row)
+    left = [part for part in pieces if part.endpoints]
+    total = sum(part.share for part in left)
+    return [replace(part, share=part.share / total) for part in left]
 
 
 def _in_order(drains: Iterable[Drain]) -> list[Drain]:

@@ -13,6 +13,7 @@ from xds.model.tier import Part, Row, Tier
 from xds.priority.balanced import balanced_rows
 from xds.priority.drain import Draining, drained_rows, stands_by
 from xds.priority.groups import groups, reachable, readiness
+from xds.priority.parts import without_repeats
 from xds.priority.ramp import ramped
 
 Demands = Mapping[BackendName, Demand]
@@ -44,14 +45,14 @@ def prioritize(
 
     def stack(pool: Pool) -> list[Row]:
         rows = _rows(pool, proxy, own_rows)
-        return list(_without_repeats(rows)) if pool.backups else rows
+        return list(without_repeats(rows)) if pool.backups else rows
 
     rows = stack(pool)
     if not rows:
         why = "terminating, as none is ready"
         rows = [[_also(part, why) for part in row] for row in stack(_last_resort(pool))]
     elif ramps and (first := ramped(pool, ramps, rows[0], stack)):
-        rows = list(_without_repeats([first, *rows]))
+        rows = list(without_repeats([first, *rows]))
     return tuple([Tier(tuple(row)) for row in rows])
 
 
@@ -71,9 +72,11 @@ def _rows(pool: Pool, proxy: Location, own_rows: _OwnRows) -> list[Row]:
             f" under belowReadyPercent {policy.below_ready_percent}"
         )
         origin = policy.origin("below_ready_percent")
+        # Before they are counted, or a backup's own pods get the share of those it has in common.
+        others = list(without_repeats([*primary, *backups.pop(0)]))[len(primary) :]
         called_up = [
             [replace(_also(part, why), origin=origin, own_origin="") for part in row]
-            for row in backups.pop(0)
+            for row in others
         ]
         primary = [
             _by_size(own) + _by_size(extra) for own, extra in _side_by_side([primary, called_up])
@@ -121,22 +124,6 @@ def _by_size(row: Row) -> Row:
     """Rescales a row's shares to add up to its number of endpoints."""
     size, total = sum(len(part.endpoints) for part in row), sum(part.share for part in row)
     return [replace(part, share=part.share * size / total) for part in row]
-
-
-def _without_repeats(rows: Sequence[Row]) -> Iterator[Row]:
-    """An address in two tiers is kept in the better one."""
-    seen: set[tuple[str, int]] = set()
-    for row in rows:
-        kept = []
-        for part in row:
-            fresh = tuple([e for e in part.endpoints if (e.address, e.port) not in seen])
-            seen.update([(e.address, e.port) for e in fresh])
-            if fresh:
-                kept.append(replace(part, endpoints=fresh))
-        if any(part.share for part in kept):
-            yield kept
-        elif kept:
-            yield [replace(part, share=1.0) for part in kept]
 
 
 def _last_resort(pool: Pool) -> Pool:
