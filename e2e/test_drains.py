@@ -1,0 +1,70 @@
+"""`zonewise drain` and `undrain` against a real API server, under traffic."""
+
+import pytest
+
+from e2e.api import ApiError, eventually
+from e2e.manifests import manifest, path, route, service
+from e2e.scene import Scene
+from e2e.zonewise import run
+from tests.support.drains import zone_drain
+
+
+def status_of(api, name):
+    status = api.get(path("ZoneDrain", name)).get("status", {})
+    return status | {each["type"]: each["reason"] for each in status.get("conditions", ())}
+
+
+def events(api, reason):
+    listed = api.get(
+        f"/apis/events.k8s.io/v1/namespaces/default/events?fieldSelector=reason={reason}"
+    )
+    return listed["items"]
+
+
+def test_a_zone_is_drained_by_command_and_comes_back(cluster):
+    api = cluster.api
+    access = ("--kubeconfig", api.kubeconfig)
+    drain = ("drain", "zone-a", "--for=1h", "--reason=bad switch", "--kubernetes", *access)
+    with Scene(cluster, "drain") as scene:
+        scene.create(service("drain"), service("drain-lone"), route("drain"))
+        scene.start("a1", "b1", "c1")
+        scene.start("a2-lone", app="drain-lone")
+        scene.send_traffic()
+        scene.expect(a1="a1", b1="b1")
+
+        refused = run(*drain)
+        assert refused.returncode == 1
+        assert "drain-lone:80" in refused.stderr
+        assert not api.get(path("ZoneDrain"))["items"]
+
+        assert "created" in run(*drain, "--force").stdout
+        scene.expect(a1="b1 c1", a2="b1 c1", b1="b1", c1="c1")
+        status = eventually(lambda: status_of(api, "zone-a"), "its status")
+        assert status["Active"] == "Active"
+        assert [name for name in status["moved"] if "drain" in name] == ["shop/drain:80"]
+        assert "shop/drain-lone:80" in status["stranded"]
+        eventually(lambda: events(api, "ZoneDrained"), "its Event")
+        assert (
+            "bad switch" in api.kubectl("describe", "zonedrain", "zone-a").partition("Events:")[2]
+        )
+
+        assert "replaced" in run(*drain, "--force", "--percent=50").stdout
+        scene.until(lambda seen: "a1" in seen["a1"] and len(seen["a1"]) > 1, "a part to return")
+
+        assert run("undrain", "zone-a", *access).stdout == "ZoneDrain zone-a deleted\n"
+        scene.expect(a1="a1", a2="a1")
+        eventually(lambda: events(api, "ZoneRestored"), "the Event of its end")
+        assert run("undrain", "zone-a", *access).returncode == 1
+
+
+def test_status_tells_of_expiry_and_of_a_drain_that_is_too_long(cluster):
+    api, collection = cluster.api, path("ZoneDrain")
+    api.create(collection, zone_drain("zone-c", 2, "brief", namespaces=["none"]))
+    api.create(collection, zone_drain("zone-c", 80 * 3600, "long"))
+    eventually(lambda: status_of(api, "long").get("Accepted") == "TooLong", "the refusal")
+    eventually(lambda: status_of(api, "brief").get("Active") == "Expired", "the expiry")
+    api.delete(collection)
+    with pytest.raises(ApiError, match="expiresAt"):
+        api.create(
+            collection, manifest("ZoneDrain", "vague", spec={"zone": "a", "expiresAt": "1h"})
+        )
