@@ -99,7 +99,7 @@ def _impact(view: View, backend: Backend, drain: Drain, rates: Rates | None) -> 
         found, growth=round(growth, 2), requests_per_second=round(rate, 1) if rates else None
     )
     if rates and (capacity := backend.policy.max_requests_per_endpoint):
-        if found.growth > 1 and round(rate, 1) > capacity:
+        if round(rate, 1) > capacity:
             why = f"{rate:.4g} requests a second on a pod, over maxRequestsPerEndpoint {capacity:g}"
             return replace(found, objection=why)
     elif found.growth > MOST_GROWTH:

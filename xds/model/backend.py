@@ -22,11 +22,7 @@ class BackendName(Struct, frozen=True, cache_hash=True):
 
     def __lt__(self, other: "BackendName") -> bool:
         """Inputs are listed in the order of their keys, and a port is a number or a name."""
-        return (self.ref, str(self.port), self.protocol) < (
-            other.ref,
-            str(other.port),
-            other.protocol,
-        )
+        return (self.ref, str(self)) < (other.ref, str(other))
 
     def __str__(self) -> str:
         port = f":{self.port}" if self.protocol == "TCP" else f":{self.port}/{self.protocol}"

@@ -15,9 +15,11 @@ from xds.model.status import Condition, ZoneDrainStatus
 from xds.priority.drain import cuts_of
 from xds.translate.drains import manual_drains
 from xds.translate.gateway.conditions import ACCEPTED, condition
+from xds.translate.gateway.gateways import our_gateways
+from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
 from xds.translate.policy import effective_policy
 from xds.translate.pools import endpoints_of
-from xds.translate.services import service_port_names, service_upstream
+from xds.translate.services import service_port_names, service_upstream, tiers_of
 from xds.translate.topology import endpoint_zones
 
 _ACTIVE = "Active"
@@ -75,10 +77,14 @@ def known_zones(view: View) -> tuple[str, ...]:
 
 
 def all_backends(view: View) -> tuple[BackendName, ...]:
-    """Every Service port and Backend, used or not: which are used differs between replicas."""
-    ports = (view.derive(service_upstream, name) for name in service_port_names(view))
-    listed = (each.ref for each in (*view.all(BackendObject), *view.all(EnvoyGatewayBackend)))
-    return (*(port.primary for port in ports if port), *(BackendName(ref, 0) for ref in listed))
+    """Every Service port and Backend, used or not, and whatever else a route leads to."""
+    upstreams = [view.derive(service_upstream, name) for name in service_port_names(view)]
+    for gateway in view.derive(our_gateways):
+        names = view.derive(gateway_upstreams, gateway)
+        upstreams += [view.derive(find_upstream, gateway, name) for name in names]
+    found = {name for each in upstreams if each for tier in tiers_of(view, each) for name in tier}
+    listed = (*view.all(BackendObject), *view.all(EnvoyGatewayBackend))
+    return tuple(sorted(found.union(BackendName(each.ref, 0) for each in listed)))
 
 
 def _moves(view: View, name: BackendName, drain: Drain) -> bool | None:
