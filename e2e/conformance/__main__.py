@@ -16,6 +16,7 @@ from e2e.node.container import Image, Mount
 from e2e.node.images import checkout_image, envoy_image
 
 BUILT = TOOLS / "conformance"
+PROFILES = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP"
 RESULT = re.compile(r"^ {4}--- (PASS|FAIL): TestConformance/(\w+) (.*)$", re.MULTILINE)
 
 
@@ -42,8 +43,9 @@ def images():
         "zonewise": checkout_image(),
         "envoyproxy/envoy": envoy_image(),
         "registry.k8s.io/gateway-api/echo-basic": echo,
-        # Only the UDPRoute tests send it anything, but every test waits until it is ready.
-        "registry.k8s.io/coredns/coredns": Image(("sh", "-c", "exec sleep infinity")),
+        "registry.k8s.io/coredns/coredns": Image(
+            ("/coredns",), mounts=(Mount(BUILT / "coredns/bin/coredns", "/coredns"),)
+        ),
     }
 
 
@@ -53,7 +55,7 @@ def run_suite(cluster, flags):
     eventually(lambda: cluster.api.get(path)["status"].get("supportedFeatures"), "class status")
     command = [BUILT / "suite", "-test.v", "-test.timeout=40m", "-test.parallel=4"]
     command += [f"-kubeconfig={cluster.plane.kubeconfig}", "-gateway-class=zonewise"]
-    command += ["-conformance-profiles=GATEWAY-HTTP,GATEWAY-GRPC", "-cleanup-base-resources=false"]
+    command += [f"-conformance-profiles={PROFILES}", "-cleanup-base-resources=false"]
     with open(cluster.directory / "suite.log", "w") as log:
         return subprocess.run([*command, *flags], stdout=log, stderr=log).returncode
 
@@ -72,7 +74,7 @@ def main():
     with Cluster(directory, images()) as cluster:
         # Retries are in the experimental channel only.
         cluster.api.install_gateway_api("experimental")
-        install(cluster.api, {})
+        install(cluster.api, {"extraArgs": ["--enable-kind=all"]})
         await_rollout(cluster.api, NAMESPACE, "zonewise", cluster.failures)
         with Provisioner(cluster).running():
             status = run_suite(cluster, flags)

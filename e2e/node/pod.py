@@ -46,6 +46,11 @@ class Pod(threading.Thread):
     def run(self):
         self._directory.mkdir(parents=True)
         sysctls = [(each["name"], each["value"]) for each in self._security.get("sysctls", ())]
+        for spec in self._spec["containers"]:
+            # A capability in a container's own user namespace would not reach the pod's network.
+            added = spec.get("securityContext", {}).get("capabilities", {}).get("add", ())
+            if "NET_BIND_SERVICE" in added:
+                sysctls.append(("net.ipv4.ip_unprivileged_port_start", "0"))
         self._host = self._cluster.network.add_host(sysctls=sysctls)
         try:
             with unless_gone(), contextlib.suppress(Abandoned):
