@@ -48,8 +48,9 @@ async def test_every_registered_method_is_behind_the_gate(server, ca):
             assert outcome(server, path, stranger) == grpc.StatusCode.UNAVAILABLE, path
         if not path.startswith("/grpc.health."):
             assert outcome(server, path, nameless) == grpc.StatusCode.PERMISSION_DENIED, path
-    (exchange,) = (path for path in paths if path.startswith("/zonewise."))
-    assert outcome(server, exchange, credentials(ca, EDGE)) == grpc.StatusCode.PERMISSION_DENIED
+    exchanges = [path for path in paths if path.startswith("/zonewise.")]
+    outcomes = {outcome(server, path, credentials(ca, EDGE)) for path in exchanges}
+    assert outcomes == {grpc.StatusCode.PERMISSION_DENIED}
 
 
 def test_a_proxy_reads_the_gateway_that_its_certificate_names(server, ca, delta):

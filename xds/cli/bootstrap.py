@@ -65,6 +65,14 @@ def command(
             help="Write two SDS files here, so that Envoy reloads rotated certificates.",
         ),
     ] = "",
+    status_port: Annotated[
+        int,
+        Option(min=0, max=65535, help="Serve /ready and /stats/prometheus of --admin here."),
+    ] = 0,
+    pod_ips: Annotated[
+        str,
+        Option(metavar="IP,IP", help="If one of these is IPv6, listen on both IP families."),
+    ] = "",
 ) -> None:
     """Print the bootstrap that connects an Envoy to zonewise.
 
@@ -74,6 +82,11 @@ def command(
         raise BadParameter("expected NS/NAME, such as shop/edge", param_hint="--gateway")
     if bind:
         _require_ip(bind, "--bind")
+    for pod_ip in filter(None, map(str.strip, pod_ips.split(","))):
+        _require_ip(pod_ip, "--pod-ips")
+        bind = bind or ("::" if ":" in pod_ip else "")
+    if status_port and not (admin and _admin(admin).port):
+        raise BadParameter("needs --admin, with a fixed port", param_hint="--status-port")
     address = _server(server)
     tls = _tls(tls_cert, tls_key, tls_ca, tls_server_name, tls_sds_dir, address)
     client = Client(
@@ -86,6 +99,7 @@ def command(
         delta=not sotw,
         tls=tls,
         max_heap_bytes=max_heap_mib * 2**20,
+        status=Address(bind or "0.0.0.0", status_port) if status_port else None,
     )
     if output_file == Path("-"):
         output_file = None

@@ -16,17 +16,21 @@ from xds.graph.view import View
 from xds.kube.status import update
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.status import Status
+from xds.model.status import GatewayStatus, ListenerSetStatus, Status
 from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.query import Identity, decode
 from xds.sources.kubernetes.retry import failure_of, retrying
+from xds.translate.gateway.conditions import PROGRAMMED
+from xds.translate.gateway.programmed import PENDING
 from xds.translate.gateway.status import STATUS_KINDS, status_of
 
 log = logging.getLogger(__name__)
 
 # If somebody keeps undoing a write, we repeat it no faster than this.
 _REPAIR_INTERVAL = 5
+# Proxies that lose a replica are at another within this time, so it is no news until then.
+_RECONNECT_WITHIN = 15
 
 
 class _Observed(Struct):
@@ -46,6 +50,25 @@ def _wanted(view: View, ref: Ref) -> _Wanted | None:
     return _Wanted(found.metadata.generation, status) if found else None
 
 
+class _Held(Struct, rename="camel"):
+    type: str = ""
+    status: str = ""
+    observed_generation: int = 0
+
+
+class _Conditions(Struct):
+    conditions: list[_Held] = []
+
+
+def _lapses(current: bytes, wanted: Status | None) -> bool:
+    """Whether an unedited Gateway would go from programmed to waiting for its proxies."""
+    for new in wanted.conditions if isinstance(wanted, GatewayStatus | ListenerSetStatus) else ():
+        if (new.type, new.reason) == (PROGRAMMED, PENDING) and current != b"null":
+            before = _Held(PROGRAMMED, "True", new.observed_generation)
+            return before in decode(current, _Conditions).conditions
+    return False
+
+
 @dataclass(slots=True)
 class _Subject:
     generation: int = 0
@@ -56,6 +79,7 @@ class _Subject:
     # An entry that comes back once removed belongs to another installation of zonewise.
     removed: frozenset[bytes] = frozenset()
     problem: Problem | None = None
+    lapsed_at: float | None = None  # since when a programmed Gateway has lacked its proxies
 
     def see(self, raw: bytes) -> None:
         observed = decode(raw, _Observed)
@@ -114,7 +138,7 @@ class StatusWriter:
     def _release(self, subject: _Subject) -> None:
         if subject.wanted:
             self._cells.release(self, subject.wanted)
-        subject.wanted = subject.problem = None
+        subject.wanted = subject.problem = subject.lapsed_at = None
 
     async def _drain(self, queue: "_Queue") -> None:
         while True:
@@ -145,9 +169,15 @@ class StatusWriter:
             return  # the cells are a round behind the watch, and will call `changed`
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         change = update(subject.status, wanted.status, now, subject.removed)
+        due = subject.written_at + _REPAIR_INTERVAL
+        if _lapses(subject.status, wanted.status):
+            subject.lapsed_at = subject.lapsed_at or time.monotonic()
+            due = max(due, subject.lapsed_at + _RECONNECT_WITHIN)
+        else:
+            subject.lapsed_at = None
         if not change.fields:
             return
-        if (wait := subject.written_at + _REPAIR_INTERVAL - time.monotonic()) > 0:
+        if (wait := due - time.monotonic()) > 0:
             asyncio.get_running_loop().call_later(wait, self._enqueue, ref)
             return
         version = subject.resource_version

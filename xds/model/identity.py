@@ -1,13 +1,15 @@
-"""What a client may read, by the names in its certificate."""
+"""What a client may read, by the names in its certificate or by its token."""
 
 from collections.abc import Iterable
 
 from msgspec import Struct
 
+from xds.model.limits import StreamError
 from xds.model.ref import Ref
 
 DOMAIN = "zonewise.internal"
 PEER_NAME = f"peer.{DOMAIN}"
+TOKEN_HEADER = "zonewise-token"
 
 
 class Identity(Struct, frozen=True):
@@ -43,7 +45,18 @@ class Identity(Struct, frozen=True):
 
     @property
     def is_proxy(self) -> bool:
-        return self.namespaces is None or bool(self.namespaces)
+        return self.namespaces is None or bool(self.namespaces or self.gateways)
 
     def may_read(self, gateway: Ref | None) -> bool:
         return gateway is None or self.gateways is None or gateway in self.gateways
+
+
+class Admission(Struct, frozen=True):
+    """What a token allows, and until when."""
+
+    identity: Identity
+    expires_at: float  # seconds since the epoch
+
+
+class NotReviewed(StreamError):
+    """Nobody can say just now whether a token is good."""

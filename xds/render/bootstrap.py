@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from msgspec import Struct
 
 from xds.model.address import Address
+from xds.model.identity import TOKEN_HEADER
 from xds.model.location import Location
 from xds.model.proxy import Binding
 
@@ -18,6 +19,7 @@ MAX_CONNECTIONS = 50_000
 _TYPE = "type.googleapis.com/envoy.extensions."
 _CERTIFICATE = "zonewise-certificate"
 _CA = "zonewise-ca"
+_TOKEN = "zonewise-token"
 
 Json = dict[str, object]
 
@@ -31,6 +33,8 @@ class ClientTls(Struct, frozen=True):
     server_name: str
     # Where `sds_files` are kept. Envoy reloads a certificate only if it came by SDS.
     sds_directory: str = ""
+    # A file whose token proves who the proxy is, in place of a certificate. It needs SDS.
+    token: str = ""
 
 
 class Client(Struct, frozen=True, kw_only=True):
@@ -43,12 +47,15 @@ class Client(Struct, frozen=True, kw_only=True):
     delta: bool = True
     tls: ClientTls | None = None
     max_heap_bytes: int = 0
+    status: Address | None = None  # see `status_resources`
 
 
 def envoy_bootstrap(client: Client) -> Json:
     # With no timeout, a proxy that cannot reach us never reports ready with nothing to serve.
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     ads = _api("DELTA_GRPC" if client.delta else "GRPC")
+    static = status_resources(client.status, client.admin) if client.status and client.admin else {}
+    static["clusters"] = [_xds_cluster(client), *static.get("clusters", ())]
     return _present(
         node=_node(client),
         admin=client.admin and {"address": _socket(client.admin)},
@@ -58,7 +65,7 @@ def envoy_bootstrap(client: Client) -> Json:
             "lds_config": dict(from_ads),
         },
         cluster_manager={"load_stats_config": _api("GRPC")},
-        static_resources={"clusters": [_xds_cluster(client)]},
+        static_resources=static,
         overload_manager=_overload_manager(client.max_heap_bytes),
     )
 
@@ -83,15 +90,47 @@ def grpc_bootstrap(client: Client) -> Json:
 
 def sds_files(tls: ClientTls) -> dict[str, Json]:
     """By path. They hold no key: they name the files that Envoy is to watch."""
-    secrets: dict[str, Json] = {
-        _CERTIFICATE: {"tls_certificate": _certificate(tls)},
-        _CA: {"validation_context": {"trusted_ca": {"filename": tls.ca}}},
-    }
+    secrets: dict[str, Json] = (
+        {_TOKEN: {"generic_secret": {"secret": {"filename": tls.token}}}}
+        if tls.token
+        else {_CERTIFICATE: {"tls_certificate": _certificate(tls)}}
+    )
+    secrets[_CA] = {"validation_context": {"trusted_ca": {"filename": tls.ca}}}
     secret_type = _TYPE + "transport_sockets.tls.v3.Secret"
     return {
         _sds_path(tls, name): {"resources": [{"@type": secret_type, "name": name, **secret}]}
         for name, secret in secrets.items()
     }
+
+
+def status_resources(address: Address, admin: Address) -> dict[str, list[Json]]:
+    """A listener that passes on the two admin paths that the kubelet and Prometheus need.
+
+    The admin port itself can stop the proxy, so it has to stay on loopback.
+    """
+    routes = [
+        {"match": {"path": path}, "route": {"cluster": "admin"}}
+        for path in ("/ready", "/stats/prometheus")
+    ]
+    manager = {
+        "@type": _TYPE + "filters.network.http_connection_manager.v3.HttpConnectionManager",
+        "stat_prefix": "status",
+        "route_config": {"virtual_hosts": [{"name": "status", "domains": ["*"], "routes": routes}]},
+        "http_filters": [_extension("router", "filters.http.router.v3.Router")],
+    }
+    socket = _present(
+        address=address.host, port_value=address.port, ipv4_compat=address.host == "::"
+    )
+    listener: Json = {
+        "name": "status",
+        "address": {"socket_address": socket},
+        # A busy proxy that failed its probe would leave its load to the others.
+        "ignore_global_conn_limit": True,
+        "bypass_overload_manager": True,
+        "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}],
+    }
+    cluster: Json = {"name": "admin", "load_assignment": _assignment("admin", admin)}
+    return {"listeners": [listener], "clusters": [cluster]}
 
 
 def is_ip(host: str) -> bool:
@@ -135,28 +174,51 @@ def _socket(address: Address) -> Json:
     return {"socket_address": {"address": address.host, "port_value": address.port}}
 
 
+def _assignment(cluster: str, address: Address) -> Json:
+    endpoint = {"endpoint": {"address": _socket(address)}}
+    return {"cluster_name": cluster, "endpoints": [{"lb_endpoints": [endpoint]}]}
+
+
+def _extension(name: str, type_: str, **fields: object) -> Json:
+    return {"name": name, "typed_config": {"@type": _TYPE + type_, **fields}}
+
+
+def _token_filters(tls: ClientTls) -> list[Json]:
+    """Unlike a gRPC service's fixed metadata, these follow the file as the kubelet renews it."""
+    credential = _extension(
+        "envoy.http.injected_credentials.generic",
+        "http.injected_credentials.generic.v3.Generic",
+        credential=_from_sds(tls, _TOKEN),
+        header=TOKEN_HEADER,
+    )
+    injector = "filters.http.credential_injector.v3.CredentialInjector"
+    codec = "filters.http.upstream_codec.v3.UpstreamCodec"
+    return [
+        _extension("envoy.filters.http.credential_injector", injector, credential=credential),
+        _extension("envoy.filters.http.upstream_codec", codec),
+    ]
+
+
 def _xds_cluster(client: Client) -> Json:
     http_options = "upstreams.http.v3.HttpProtocolOptions"
     # Pings find a server that vanished without closing its connections.
     http2 = {"connection_keepalive": {"interval": "30s", "timeout": "10s"}}
-    by_name = not is_ip(client.server.host)
+    by_name, tls = not is_ip(client.server.host), client.tls
     return _present(
         name=XDS_CLUSTER,
         # Every address of the name is a host, so a retry goes to the next replica.
         type="STRICT_DNS" if by_name else "STATIC",
         dns_lookup_family=by_name and "V4_PREFERRED",
         connect_timeout="2s",
-        load_assignment={
-            "cluster_name": XDS_CLUSTER,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": _socket(client.server)}}]}],
-        },
+        load_assignment=_assignment(XDS_CLUSTER, client.server),
         typed_extension_protocol_options={
             f"envoy.extensions.{http_options}": {
                 "@type": _TYPE + http_options,
                 "explicit_http_config": {"http2_protocol_options": http2},
+                **_present(http_filters=tls and tls.token and _token_filters(tls)),
             }
         },
-        transport_socket=client.tls and _transport_socket(client.tls),
+        transport_socket=tls and _transport_socket(tls),
     )
 
 
@@ -185,7 +247,8 @@ def _transport_socket(tls: ClientTls) -> Json:
         "tls_params": {"tls_maximum_protocol_version": "TLSv1_3"},
     }
     if tls.sds_directory:
-        context["tls_certificate_sds_secret_configs"] = [_from_sds(tls, _CERTIFICATE)]
+        if not tls.token:
+            context["tls_certificate_sds_secret_configs"] = [_from_sds(tls, _CERTIFICATE)]
         context["combined_validation_context"] = {
             "default_validation_context": validation,
             "validation_context_sds_secret_config": _from_sds(tls, _CA),

@@ -1,6 +1,8 @@
 """The one gate in front of every RPC. A method that nobody gave a rule is closed."""
 
+import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,7 +11,7 @@ import grpc
 from cryptography import x509
 from msgspec import Struct
 
-from xds.model.identity import DOMAIN, Identity
+from xds.model.identity import DOMAIN, TOKEN_HEADER, Admission, Identity, NotReviewed
 from xds.model.limits import Forbidden, Limits, OverLimit, StreamError
 from xds.server.counters import Counters
 
@@ -17,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Rule = Callable[[Identity], bool]
+Review = Callable[[str], Awaitable[Admission]]  # of a token; raises a StreamError
 
 
 class Rpc(Struct, frozen=True):
@@ -40,7 +43,7 @@ def peers(identity: Identity) -> bool:
 
 
 def anyone(identity: Identity) -> bool:
-    """With TLS that still takes a certificate from our CA."""
+    """With TLS that still takes a certificate from our CA, or a good token."""
     return True
 
 
@@ -48,8 +51,14 @@ class Gate(grpc.GenericRpcHandler):
     """The server's only handler, so there is no way to register a method around it."""
 
     def __init__(
-        self, rpcs: Mapping[str, Rpc], tls: bool, limits: Limits, counters: Counters
+        self,
+        rpcs: Mapping[str, Rpc],
+        tls: bool,
+        limits: Limits,
+        counters: Counters,
+        review: Review | None = None,
     ) -> None:
+        self._review = review
         self._rpcs = rpcs
         self._tls = tls
         self._limits = limits
@@ -72,20 +81,37 @@ class Gate(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(behaviour)
 
     async def _admit(self, rpc: Rpc, context: Context) -> None:
-        identity = Identity.unchecked()
-        if self._tls:
-            certificate = next(iter(context.auth_context().get("x509_pem_cert", ())), b"")
-            identity = _identity(certificate)
+        identity, lifetime = await self._identify(context)
         if not rpc.rule(identity):
             message = f"the certificate has no DNS name under {DOMAIN} that allows this call"
-            raise Forbidden("identity", message)
+            raise Forbidden(
+                "identity", message if lifetime is None else "no token allows this call"
+            )
         if self._open[rpc.path] >= self._limits.streams:
             raise OverLimit("streams", f"the limit of {self._limits.streams} streams is reached")
         self._open[rpc.path] += 1
         try:
-            await rpc.handler(identity, context)
+            # A stream ends with its token, and the proxy opens another with the renewed one.
+            async with asyncio.timeout(lifetime) as timeout:
+                await rpc.handler(identity, context)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
         finally:
             self._open[rpc.path] -= 1
+
+    async def _identify(self, context: Context) -> tuple[Identity, float | None]:
+        """Who calls, and for how many seconds that holds if it is by a token."""
+        if not self._tls:
+            return Identity.unchecked(), None
+        # Only the port for tokens lets a client in without a certificate.
+        certificate = next(iter(context.auth_context().get("x509_pem_cert", ())), b"")
+        if certificate or not self._review:
+            return _identity(certificate), None
+        metadata = context.invocation_metadata() or ()
+        token = next((str(value) for key, value in metadata if key == TOKEN_HEADER), "")
+        admission = await self._review(token)
+        return admission.identity, admission.expires_at - time.time()
 
 
 def _status(error: StreamError) -> grpc.StatusCode:
@@ -93,6 +119,8 @@ def _status(error: StreamError) -> grpc.StatusCode:
         return grpc.StatusCode.PERMISSION_DENIED
     if isinstance(error, OverLimit):
         return grpc.StatusCode.RESOURCE_EXHAUSTED
+    if isinstance(error, NotReviewed):
+        return grpc.StatusCode.UNAVAILABLE
     return grpc.StatusCode.INVALID_ARGUMENT
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import grpc
@@ -10,6 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
+from xds.model.certificates import Bundle
 from xds.server.counters import Counters
 
 log = logging.getLogger(__name__)
@@ -26,45 +28,52 @@ class TlsFiles(Struct, frozen=True):
 
 
 class Certificates:
-    def __init__(self, files: TlsFiles, counters: Counters) -> None:
-        self._files = files
-        self._counters = counters
-        self._stamp = self._read_stamp()
-        self._cert, self._key, self._ca = _load(files)
+    def __init__(self, files: TlsFiles | Callable[[], Bundle], counters: Counters) -> None:
+        """In place of files, takes a function that gives the certificates in force."""
+        self._current = _Reloader(files, counters).current if isinstance(files, TlsFiles) else files
 
-    def server_credentials(self) -> grpc.ServerCredentials:
+    def authorities(self) -> bytes:
+        return self._current().ca
+
+    def server_credentials(self, mutual: bool = True) -> grpc.ServerCredentials:
         """gRPC asks before each handshake, so nothing has to watch the files."""
-        served = (self._cert, self._key, self._ca)
+        served = self._current()
 
         def fetch() -> grpc.ServerCertificateConfiguration | None:
             nonlocal served
-            self._reload()
-            if served == (self._cert, self._key, self._ca):
-                return None
-            served = (self._cert, self._key, self._ca)
-            return self._configuration()
+            before, served = served, self._current()
+            return None if served == before else _configuration(served)
 
         return grpc.dynamic_ssl_server_credentials(
-            self._configuration(),
+            _configuration(served),
             fetch,  # type: ignore[arg-type]  # None means unchanged
-            require_client_authentication=True,
+            require_client_authentication=mutual,
         )
 
     def channel_credentials(self) -> grpc.ChannelCredentials:
         """For a new channel of ours, as a client."""
-        self._reload()
-        return grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
+        bundle = self._current()
+        return grpc.ssl_channel_credentials(bundle.ca, bundle.key, bundle.cert)
 
-    def _configuration(self) -> grpc.ServerCertificateConfiguration:
-        return grpc.ssl_server_certificate_configuration([(self._key, self._cert)], self._ca)
 
-    def _reload(self) -> None:
+def _configuration(bundle: Bundle) -> grpc.ServerCertificateConfiguration:
+    return grpc.ssl_server_certificate_configuration([(bundle.key, bundle.cert)], bundle.ca)
+
+
+class _Reloader:
+    def __init__(self, files: TlsFiles, counters: Counters) -> None:
+        self._files = files
+        self._counters = counters
+        self._stamp = self._read_stamp()
+        self._bundle = Bundle(*_load(files))
+
+    def current(self) -> Bundle:
         stamp = self._read_stamp()
         if stamp == self._stamp:
-            return
+            return self._bundle
         self._stamp = stamp
         try:
-            self._cert, self._key, self._ca = _load(self._files)
+            self._bundle = Bundle(*_load(self._files))
         except TlsError as error:
             # Also the state between the writes of a certificate and of its key.
             self._counters.certificate_reloads["failed"] += 1
@@ -72,6 +81,7 @@ class Certificates:
         else:
             self._counters.certificate_reloads["ok"] += 1
             log.info("reloaded the certificates")
+        return self._bundle
 
     def _read_stamp(self) -> list[tuple[int, int, int]] | None:
         try:

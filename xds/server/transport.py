@@ -1,4 +1,4 @@
-"""The gRPC server and its port."""
+"""The gRPC server and its ports."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ import grpc
 from xds.model.address import Address, PortError
 from xds.model.limits import Limits
 from xds.server.counters import Counters
-from xds.server.gate import Gate, Rpc
+from xds.server.gate import Gate, Review, Rpc
 from xds.server.tls import Certificates
 
 
@@ -18,24 +18,32 @@ class Transport:
         certificates: Certificates | None,
         limits: Limits,
         counters: Counters,
+        review: Review | None = None,
     ) -> None:
         self.rpcs = {rpc.path: rpc for rpc in rpcs}
         self._certificates = certificates
-        gate = Gate(self.rpcs, certificates is not None, limits, counters)
+        gate = Gate(self.rpcs, certificates is not None, limits, counters, review)
         self._server = grpc.aio.server(handlers=[gate], options=_options(limits))
 
-    async def start(self, address: Address) -> Address:
-        """Returns the address with the port that was bound."""
-        try:
-            if self._certificates:
-                credentials = self._certificates.server_credentials()
-                port = self._server.add_secure_port(str(address), credentials)
-            else:
-                port = self._server.add_insecure_port(str(address))
-        except RuntimeError:
-            raise PortError(address, "the address is in use or not on this machine") from None
+    async def start(self, address: Address, for_tokens: Address | None = None) -> Address:
+        """Returns the address with the port that was bound.
+
+        Tokens need a port of their own: gRPC cannot make a client's certificate optional.
+        """
+        port = self._listen(address, mutual=True)
+        if for_tokens:
+            self._listen(for_tokens, mutual=False)
         await self._server.start()
         return Address(address.host, port)
+
+    def _listen(self, address: Address, mutual: bool) -> int:
+        try:
+            if self._certificates:
+                credentials = self._certificates.server_credentials(mutual)
+                return self._server.add_secure_port(str(address), credentials)
+            return self._server.add_insecure_port(str(address))
+        except RuntimeError:
+            raise PortError(address, "the address is in use or not on this machine") from None
 
     async def stop(self) -> None:
         """Streams never end of their own accord, so there is nothing to wait for."""

@@ -1,0 +1,1 @@
+../../../provisioning-rbac.yaml

@@ -1,0 +1,125 @@
+"""Which Gateways get proxies, with what parameters, and what status says of them."""
+
+import re
+
+import pytest
+
+from tests.support.gateways import EDGE, PROXY, graph, http, problems, status
+from tests.support.objects import GATEWAY_API, gateway, manifest
+from xds.graph.view import Change
+from xds.model.fleet import Acceptance, AcceptanceKnown, FleetState
+from xds.model.status import Address
+from xds.resources.gateways import listener_names
+from xds.translate.gateway.fleets import dismissed, fleet, fleet_name
+
+REFERENCE = {"group": "zonewise.dev", "kind": "GatewayParameters"}
+RUNNING = FleetState(True, (Address("IPAddress", "192.0.2.1"),))
+BOTH = Acceptance(frozenset({"shop/edge/80", "shop/edge/81"}))
+
+
+def parameters(name, namespace, spec):
+    return manifest("zonewise.dev/v1alpha1", "GatewayParameters", name, namespace, spec=spec)
+
+
+def cluster(*more, of_class=None, own=None, provision=True, **infrastructure):
+    spec = {
+        "controllerName": "zonewise.dev/gateway-controller",
+        "parametersRef": REFERENCE | {"name": "all", "namespace": "admin"},
+    }
+    edge = gateway(listeners=[http("a", 80), http("b", 81)])
+    edge["spec"]["infrastructure"] = {"parametersRef": REFERENCE | {"name": "own"}} | infrastructure
+    return graph(
+        manifest(GATEWAY_API, "GatewayClass", "zonewise", None, spec=spec),
+        parameters("all", "admin", of_class or {}),
+        parameters("own", "shop", own or {}),
+        edge,
+        *more,
+        provision=provision,
+    )
+
+
+def programmed(view):
+    found = status(view, "Gateway", "edge")
+    conditions = [c for each in (found, *found["listeners"]) for c in each["conditions"]]
+    return [c["reason"] for c in conditions if c["type"] == "Programmed"]
+
+
+def test_nothing_is_provisioned_or_dismissed_unless_the_server_is_told_to():
+    view = cluster(provision=False)
+    assert fleet(view, EDGE) is None and not dismissed(view, EDGE)
+    assert listener_names(view, PROXY)
+
+
+def test_a_gateways_parameters_go_over_those_of_its_class():
+    of_class = {"image": "mine", "autoscaling": {"minReplicas": 2, "maxReplicas": 4}}
+    merged = fleet(cluster(of_class=of_class, own={"replicas": 0}), EDGE).parameters
+    assert (merged.image, merged.replicas, merged.autoscaling) == ("mine", 0, None)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"image": "other"},
+        {"extraArgs": ["--config-yaml", "{}"]},
+        {"workload": "DaemonSet"},
+        {"tolerations": [{"operator": "Exists"}]},
+        {"priorityClassName": "system-node-critical"},
+        {"podAnnotations": {"sidecar.example.com/image": "other"}},
+        {"serviceType": "NodePort"},
+        {"loadBalancerSourceRanges": []},
+    ],
+    ids=lambda own: next(iter(own)),
+)
+def test_what_takes_rights_needs_the_classes_leave_and_a_refusal_stops_no_listener(own):
+    (field,) = own
+    view = cluster(own=own)
+    assert fleet(view, EDGE) is None
+    assert f"sets {field}, which is not in" in str(problems(view))
+    assert len(listener_names(view, PROXY)) == 2
+    assert fleet(cluster(own=own, of_class={"allowedOverrides": [field]}), EDGE)
+
+
+def test_a_gateway_cannot_give_itself_leave():
+    assert fleet(cluster(own={"allowedOverrides": ["image"], "image": "other"}), EDGE) is None
+
+
+def test_a_key_with_a_domain_needs_the_classes_leave():
+    keys = {"team": "shop", "dns.example.com/hostname": "bank.example.com"}
+    assert fleet(cluster(annotations=keys), EDGE) is None
+    allowing = {"allowedKeyPrefixes": ["dns.example.com/"]}
+    assert fleet(cluster(annotations=keys, of_class=allowing), EDGE).annotations == keys
+
+
+def test_a_label_cannot_put_the_proxies_behind_another_service():
+    web = manifest("v1", "Service", "web", spec={"selector": {"app": "web"}})
+    view = cluster(web, labels={"app": "web", "team": "shop"})
+    assert fleet(view, EDGE).pod_labels == {"team": "shop"}
+    assert "'app' is left off the pods" in str(problems(view))
+
+
+def test_every_gateway_name_gives_a_distinct_name_that_a_service_can_have():
+    names = ["edge", "a.b", "a-b", "1st", "x" * 54, "x" * 55, "x" * 253, "x" * 37 + ".y" * 20]
+    made = {fleet_name(name) for name in names}
+    assert len(made) == len(names)
+    assert all(re.fullmatch(r"[a-z][-a-z0-9]{0,61}[a-z0-9]", name) for name in made)
+
+
+@pytest.mark.parametrize(
+    ("state", "acceptance", "reasons"),
+    [
+        (None, None, ["Pending", "Pending", "Pending"]),
+        (FleetState(True), BOTH, ["AddressNotAssigned", "Programmed", "Programmed"]),
+        (RUNNING, Acceptance(frozenset({"shop/edge/80"})), ["Pending", "Programmed", "Pending"]),
+        (RUNNING, BOTH, ["Programmed", "Programmed", "Programmed"]),
+        (
+            RUNNING,
+            BOTH | Acceptance(rejected={"shop/edge/81": "cannot bind"}),
+            ["Invalid", "Programmed", "Invalid"],
+        ),
+    ],
+)
+def test_programmed_follows_the_pods_and_what_the_proxies_accepted(state, acceptance, reasons):
+    view, key = cluster(), ("shop", "edge")
+    known = Change(AcceptanceKnown, (), AcceptanceKnown())
+    view.apply([known, Change(FleetState, key, state), Change(Acceptance, key, acceptance)])
+    assert programmed(view) == reasons

@@ -1,0 +1,1 @@
+"""Runs a fleet of proxies for each Gateway, and knows those proxies by their tokens."""

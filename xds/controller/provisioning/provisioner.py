@@ -1,0 +1,166 @@
+"""Decides when each Gateway's fleet is looked at, and reports what came of it."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Hashable, Iterable
+from typing import cast
+
+from xds.controller.provisioning.fleet_writer import FleetWriter, Objects, Occupied
+from xds.controller.provisioning.kinds import FLEET_KINDS
+from xds.controller.provisioning.manifests import Setting
+from xds.controller.provisioning.observed import Collection, Key, Observed
+from xds.graph.cell import Cells
+from xds.graph.view import Change, View
+from xds.model.address import Address
+from xds.model.fleet import FleetState
+from xds.model.problem import Problem
+from xds.model.ref import Ref
+from xds.sources.kubernetes.client import Client
+from xds.sources.kubernetes.errors import ApiError
+from xds.sources.kubernetes.query import Query
+from xds.sources.kubernetes.watch import Watch
+from xds.sources.source import Emit
+from xds.translate.gateway.fleets import FLEET_LABEL, Fleet, dismissed, fleet, fleet_name
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 4  # fleets being written
+# In seconds.
+_PAUSE = 0.5  # between two rounds of one fleet, so that a fight over a field costs little
+_LONGEST_RETRY = 30
+_CHECK_CA_EVERY = 10
+
+
+def _wanted(view: View, ref: Ref) -> tuple[Fleet | None, bool]:
+    return fleet(view, ref), dismissed(view, ref)
+
+
+class Provisioner:
+    """Every replica observes Gateways; the one that holds the Lease also runs."""
+
+    def __init__(
+        self,
+        client: Client,
+        cells: Cells,
+        namespaces: Iterable[str],
+        server: Address,
+        authorities: Callable[[], bytes],
+    ) -> None:
+        self._client = client
+        self._cells = cells
+        self._namespaces = tuple(namespaces) or ("",)
+        self._server = server
+        self._authorities = authorities
+        self._uids: dict[Ref, str] = {}  # of the Gateways that are not being deleted
+        self._news = asyncio.Event()  # of those, or of the watches
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._watches: dict[Watch, Collection] = {}
+        self._due: dict[Key, asyncio.Event] = {}  # by the namespace and name of a fleet
+        self._failures: dict[Ref, str] = {}
+
+    def problems(self) -> list[Problem]:
+        refused = {str(w.trouble) for w in self._watches if w.trouble and w.trouble.refused}
+        found = [Problem(f"no proxies are provisioned: {cause}") for cause in sorted(refused)]
+        return found + [Problem(cause, ref) for ref, cause in self._failures.items() if cause]
+
+    def observe(self, ref: Ref, raw: bytes | None) -> None:
+        metadata = Observed.of(raw).metadata if raw else None
+        known = self._uids.pop(ref, None)
+        if metadata and not metadata.deletion_timestamp:
+            self._uids[ref] = metadata.uid
+        if known != self._uids.get(ref):
+            self._news.set()
+            self._wake(_key(ref))
+
+    def changed(self, tag: Hashable) -> None:
+        self._wake(cast("Key", tag))
+
+    async def run(self, emit: Emit) -> None:
+        for kind in FLEET_KINDS:
+            for namespace in self._namespaces:
+                query, collection = Query(kind, namespace, FLEET_LABEL), Collection(self._wake)
+                self._watches[Watch(self._client, query, collection, self._news.set)] = collection
+        keepers: dict[Ref, asyncio.Task[None]] = {}
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._follow_authorities())
+                for watch in self._watches:
+                    tasks.create_task(watch.run())
+                while True:
+                    self._news.clear()
+                    if all(watch.listed for watch in self._watches):
+                        for ref in self._uids.keys() - keepers.keys():
+                            keepers[ref] = tasks.create_task(self._keep(ref, emit))
+                    for ref in keepers.keys() - self._uids.keys():
+                        # Kubernetes deletes its objects, by their owner references.
+                        keepers[ref].cancel()
+                        await asyncio.wait([keepers.pop(ref)])
+                    await self._news.wait()
+        finally:
+            self._watches.clear()
+
+    def _wake(self, key: Key) -> None:
+        if due := self._due.get(key):
+            due.set()
+
+    async def _follow_authorities(self) -> None:
+        while True:
+            before = self._authorities()
+            await asyncio.sleep(_CHECK_CA_EVERY)
+            if self._authorities() != before:
+                for due in self._due.values():
+                    due.set()
+
+    async def _keep(self, ref: Ref, emit: Emit) -> None:
+        key, writer = _key(ref), FleetWriter(self._client, ref)
+        due = self._due[key] = asyncio.Event()
+        wanted = self._cells.hold(self, key, _wanted, ref)
+        reported, retry = None, None
+        try:
+            while True:
+                due.clear()
+                async with self._turns:
+                    done = await self._write(ref, writer, *wanted.value)
+                retry = None if done else min(2 * (retry or _PAUSE), _LONGEST_RETRY)
+                state = writer.state(self._objects(key), self._failures.get(ref, ""))
+                if state != reported:
+                    emit([Change(FleetState, (ref.namespace, ref.name), reported := state)])
+                await asyncio.sleep(_PAUSE)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(due.wait(), retry)
+        finally:
+            del self._due[key]
+            self._failures.pop(ref, None)
+            self._cells.release(self, wanted)
+            emit([Change(FleetState, (ref.namespace, ref.name), None)])
+
+    async def _write(self, ref: Ref, writer: FleetWriter, plan: Fleet | None, gone: bool) -> bool:
+        """False if it is to be tried again."""
+        failure = ""
+        try:
+            if gone:
+                await writer.remove(self._objects(_key(ref)))
+            elif plan and ref in self._uids:
+                ca = self._authorities().decode()
+                setting = Setting(gateway_uid=self._uids[ref], server=self._server, ca=ca)
+                await writer.write(plan, setting, self._objects(_key(ref)))
+        except (Occupied, ApiError) as error:
+            if isinstance(error, ApiError) and not error.refused:
+                return False  # a lost race or an outage says nothing about this fleet
+            failure = str(error)
+        if failure and failure != self._failures.get(ref):
+            log.warning("%s: %s", ref, failure)
+        self._failures[ref] = failure
+        return not failure
+
+    def _objects(self, key: Key) -> Objects:
+        return {
+            watch.query.kind: collection.objects[key]
+            for watch, collection in self._watches.items()
+            if key in collection.objects
+        }
+
+
+def _key(gateway: Ref) -> Key:
+    return (gateway.namespace, fleet_name(gateway.name))

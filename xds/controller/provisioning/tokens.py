@@ -1,0 +1,123 @@
+"""Finds the Gateway whose proxy a service-account token belongs to."""
+
+import asyncio
+import time
+from base64 import urlsafe_b64decode
+
+import msgspec
+from msgspec import Struct
+
+from xds.controller.apply import read
+from xds.controller.provisioning.kinds import TOKEN_REVIEW, ServiceAccount
+from xds.controller.provisioning.observed import Observed
+from xds.graph.view import Index, View
+from xds.kube.gateway import Gateway
+from xds.model.identity import Admission, Identity, NotReviewed
+from xds.model.limits import Forbidden
+from xds.model.ref import Ref
+from xds.sources.kubernetes.client import Client, Resource
+from xds.sources.kubernetes.errors import ApiError
+from xds.sources.kubernetes.query import decode
+from xds.translate.gateway.fleets import fleet_name, provisioned
+
+_AT_ONCE = 16  # reviews that the API server is asked for
+_MOST_WAITING = 10_000
+_TRUSTED_FOR = 60  # seconds until a token is reviewed again, since its pod may have been deleted
+
+_GATEWAYS_BY_ACCOUNT = Index(
+    Gateway, lambda g: [f"system:serviceaccount:{g.key[0]}:{fleet_name(g.key[1])}"]
+)
+
+
+class _Claims(Struct):
+    sub: str
+    exp: int
+
+
+class _User(Struct):
+    username: str = ""
+    uid: str = ""
+
+
+class _Verdict(Struct):
+    authenticated: bool = False
+    user: _User = msgspec.field(default_factory=_User)
+    audiences: list[str] = []
+    error: str = ""
+
+
+class _Review(Struct):
+    status: _Verdict
+
+
+class Tokens:
+    def __init__(self, client: Client, view: View, audience: str, synced: asyncio.Event) -> None:
+        self._client = client
+        self._view = view
+        self._audience = audience
+        self._synced = synced
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._waiting = 0
+        self._reviewed_at: dict[str, float] = {}  # of the tokens that passed, until they expire
+
+    async def review(self, token: str) -> Admission:
+        """Raises Forbidden or NotReviewed."""
+        await self._synced.wait()
+        # Nothing is believed yet. Reading the claims spares the API server the hopeless tokens.
+        claims = _claims(token)
+        if claims.exp <= time.time():
+            raise Forbidden("token", "the token has expired")
+        found = self._view.find(_GATEWAYS_BY_ACCOUNT, claims.sub)
+        gateway = found[0].ref if found else None
+        if gateway is None or not self._view.derive(provisioned, gateway):
+            raise Forbidden("token", f"{claims.sub[:200]!r} is not the account of a fleet of ours")
+        try:
+            await self._verify(token, claims, gateway)
+        except Forbidden:
+            self._reviewed_at.pop(token, None)
+            raise
+        except ApiError as error:
+            # While the API server is away, a proxy that we know may still reconnect.
+            if token not in self._reviewed_at:
+                raise NotReviewed("review", str(error)) from None
+        return Admission(Identity(frozenset({gateway})), claims.exp)
+
+    async def _verify(self, token: str, claims: _Claims, gateway: Ref) -> None:
+        if self._recent(token):
+            return
+        if self._waiting >= _MOST_WAITING:
+            raise NotReviewed("review", "too many tokens wait for their review")
+        self._waiting += 1
+        try:
+            async with self._turns:
+                await self._ask(token, claims, gateway)
+        finally:
+            self._waiting -= 1
+        if token not in self._reviewed_at:
+            life = claims.exp - time.time()
+            asyncio.get_running_loop().call_later(life, self._reviewed_at.pop, token, None)
+        self._reviewed_at[token] = time.monotonic()
+
+    def _recent(self, token: str) -> bool:
+        return time.monotonic() - self._reviewed_at.get(token, float("-inf")) < _TRUSTED_FOR
+
+    async def _ask(self, token: str, claims: _Claims, gateway: Ref) -> None:
+        body = {"spec": {"token": token, "audiences": [self._audience]}}
+        answer = await self._client.request("create", Resource(TOKEN_REVIEW, "v1"), body=body)
+        verdict = decode(answer, _Review).status
+        if not verdict.authenticated:
+            raise Forbidden("token", f"the API server refuses the token: {verdict.error[:500]!r}")
+        if verdict.user.username != claims.sub or self._audience not in verdict.audiences:
+            raise Forbidden("token", f"the token is not for the audience {self._audience}")
+        name = fleet_name(gateway.name)
+        raw = await read(self._client, Resource(ServiceAccount.KIND, "v1", gateway.namespace, name))
+        if not (raw and Observed.of(raw).made_for(gateway.name)):
+            raise Forbidden("token", f"we did not make the account {gateway.namespace}/{name}")
+
+
+def _claims(token: str) -> _Claims:
+    try:
+        _, payload, _ = token.split(".")
+        return msgspec.json.decode(urlsafe_b64decode(payload + "=="), type=_Claims)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        raise Forbidden("token", "this port takes a service-account token that expires") from None

@@ -1,0 +1,36 @@
+"""What is known of a Gateway's proxies, and how the server runs them."""
+
+from msgspec import Struct
+
+from xds.model.address import Address
+from xds.model.status import Address as StatusAddress
+
+ADMIN_PORT = 19000
+STATUS_PORT = 19001
+
+
+class Provisioning(Struct, frozen=True):
+    server: Address  # where the proxies that we run find us
+    token_listen: Address | None = None  # our port for them, if we speak TLS
+
+
+class FleetState(Struct, frozen=True):
+    """An input by the namespace and name of a Gateway, once we have worked on its fleet."""
+
+    ready: bool = False  # some pod is
+    addresses: tuple[StatusAddress, ...] = ()
+    failure: str = ""  # why the objects are not as they should be
+
+
+class Acceptance(Struct, frozen=True):
+    """An input by the namespace and name of a Gateway that has proxies connected."""
+
+    accepted: frozenset[str] = frozenset()  # the names of listeners that some proxy holds
+    rejected: dict[str, str] = {}  # those that some proxy refused, with its message
+
+    def __or__(self, other: "Acceptance") -> "Acceptance":
+        return Acceptance(self.accepted | other.accepted, other.rejected | self.rejected)
+
+
+class AcceptanceKnown(Struct, frozen=True):
+    """An input with an empty key. While it is there, a Gateway with no Acceptance has no proxy."""
