@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from xds.controller.provisioning.kinds import FLEET_KINDS, TOKEN_REVIEW
 from xds.kube.crd import definition
 from xds.kube.failover_patch import PATCHED_KINDS, patch
 from xds.kube.kinds import KINDS
@@ -18,7 +19,7 @@ NAMESPACE = "zonewise-system"
 
 def manifests() -> dict[str, str]:
     """The content of each file, by its path under deploy/."""
-    files = {"rbac.yaml": _yaml(*_rbac())}
+    files = {"rbac.yaml": _yaml(*_rbac()), "provisioning-rbac.yaml": _yaml(*_provisioning_rbac())}
     for kind in KINDS:
         if kind.KIND.group == GROUP:
             files[f"crds/{kind.KIND.plural}.yaml"] = _yaml(definition(kind, kind in STATUS_KINDS))
@@ -54,6 +55,18 @@ def _rbac() -> list[object]:
         *_granted("ClusterRole", {"name": "zonewise"}, cluster_rules, account),
         *_granted("Role", account, lease_rules, account),
     ]
+
+
+def _provisioning_rbac() -> list[object]:
+    """What --provision needs beside the usual role."""
+    made = defaultdict(list)
+    for kind in FLEET_KINDS:
+        made[kind.KIND.group].append(kind.KIND.plural)
+    verbs = ["get", "list", "watch", "create", "patch", "delete"]
+    rules = [_rule(*resources, verbs) for resources in made.items()]
+    rules.append(_rule(TOKEN_REVIEW.group, [TOKEN_REVIEW.plural], ["create"]))
+    account = {"name": "zonewise", "namespace": NAMESPACE}
+    return _granted("ClusterRole", {"name": "zonewise-provisioning"}, rules, account)
 
 
 def _rule(group: str, resources: list[str], verbs: list[str]) -> dict[str, object]:

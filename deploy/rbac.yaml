@@ -54,6 +54,7 @@ rules:
   resources:
   - backends
   - calloutpolicies
+  - gatewayparameters
   - localitypolicies
   - zonedrains
   verbs:

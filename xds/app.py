@@ -17,9 +17,12 @@ from xds.admin.server import Admin
 from xds.graph.graph import Graph
 from xds.load.zone_drains import DrainTimer
 from xds.model.address import Address
+from xds.model.certificates import Issuing
+from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.settings import Settings
 from xds.reconcile.reconciler import Reconciler
+from xds.server.acceptance import Census
 from xds.server.connection import Shared
 from xds.server.counters import Counters
 from xds.server.discovery import Discovery
@@ -45,6 +48,8 @@ class Config(Struct, frozen=True, kw_only=True):
     hook: HookConfig | None = None
     peers: Address | None = None  # port 0 for the same port as ours
     cluster: Cluster | None = None
+    issuing: Issuing | None = None  # in place of `tls`
+    provisioning: Provisioning | None = None
 
 
 class App:
@@ -54,10 +59,21 @@ class App:
         counters, limits = Counters(), config.limits
 
         self._graph = Graph(config.settings)
+        certificates = Certificates(config.tls, counters) if config.tls else None
+        self._controller = self._issuer = None
         if config.cluster:
             from xds.controller.controller import Controller
+            from xds.controller.issuer import Issuer
 
-            sources = [*sources, Controller(config.cluster, self._graph)]
+            if config.issuing:
+                self._issuer = Issuer(config.issuing, config.cluster.kubeconfig)
+                certificates = Certificates(self._issuer.bundle, counters)
+            authorities = certificates.authorities if certificates else None
+            self._controller = Controller(
+                config.cluster, self._graph, config.provisioning, authorities, self._issuer
+            )
+            sources = [*sources, self._controller]
+        self._certificates = certificates
         self._sources = sources
         self._unsynced = len(sources)
         self._hook = Hook(config.hook, counters, self._publish) if config.hook else None
@@ -71,11 +87,11 @@ class App:
         discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)
         cache.on_proxy.append(feedback.demand.count_proxy)
-        self._certificates = certificates = (
-            Certificates(config.tls, counters) if config.tls else None
-        )
+        self._census = Census(discovery.connections, reconciler.submit, certificates)
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
-        self.transport = Transport(rpcs, certificates, limits, counters)
+        rpcs += self._census.rpcs()
+        review = self._controller.review_token if self._controller else None
+        self.transport = Transport(rpcs, certificates, limits, counters, review)
         monitor = BackendMonitor(self._graph, shared.large_writes.crowded)
         self._admin = Admin(
             Running(
@@ -96,7 +112,11 @@ class App:
             stack.push_async_callback(self._admin.stop)
             admin = await self._admin.start(self._config.admin)
             stack.push_async_callback(self.transport.stop)
-            listen = await self.transport.start(self._config.listen)
+            if self._issuer:
+                await stack.enter_async_context(self._issuer)
+            provisioning = self._config.provisioning
+            for_tokens = provisioning.token_listen if provisioning else None
+            listen = await self.transport.start(self._config.listen, for_tokens)
             stack.callback(self._ready.clear)
             log.info("xDS on %s, admin on http://%s", listen, admin)
 
@@ -115,9 +135,14 @@ class App:
             yield source.run(emit, self._synced)
         if self._hook:
             yield self._hook.run()
+        if self._issuer:
+            yield self._issuer.run()
+        address = None
         if peers := self._config.peers:
             address = Address(peers.host, peers.port or listen.port)
             yield self._feedback.ask_peers(address, self._certificates)
+        if controller := self._controller:
+            yield self._census.run(lambda: controller.leading, address)
 
     def _publish(self) -> None:
         self._reconciler.submit(())

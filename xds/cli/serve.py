@@ -3,8 +3,10 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from xds.admin.logs import LogFormat, LogLevel, configure_logs
+from xds.cli.cluster_options import IssuerOptions, ProvisionOptions
 from xds.cli.options import Inputs, fail, option, with_inputs
 from xds.cli.serve_options import HookOptions, LimitOptions, SecurityOptions, address
 from xds.model.address import PortError
@@ -45,6 +47,8 @@ def command(
     ] = "",
     log_format: Annotated[LogFormat, option("--log-format", "How to write logs.")] = LogFormat.TEXT,
     log_level: Annotated[LogLevel, option("--log-level", "The least to log.")] = LogLevel.INFO,
+    issuer: IssuerOptions = IssuerOptions(),  # noqa: B008
+    provision: ProvisionOptions = ProvisionOptions(),  # noqa: B008
 ) -> None:
     """Serve xDS, following files or a cluster."""
     import uvloop
@@ -52,10 +56,15 @@ def command(
     from xds.app import Config, serve
 
     inputs.check()
+    issuing = issuer.issuing(inputs, security)
+    tls = bool(issuing or security.files())
+    provisioning = provision.provisioning(inputs, tls)
     config = Config(
         listen=address("--listen", listen),
         admin=address("--admin", admin),
-        settings=inputs.settings(),
+        settings=replace(inputs.settings(), provision=bool(provisioning)),
+        issuing=issuing,
+        provisioning=provisioning,
         limits=limits.limits(),
         tls=security.files(),
         hook=hook.config(),
@@ -63,7 +72,7 @@ def command(
         cluster=_cluster(inputs, lease),
     )
     for flag, where in (("--listen", config.listen), ("--admin", config.admin)):
-        if not (where.loopback or config.tls or security.insecure):
+        if not (where.loopback or tls or security.insecure):
             raise typer.BadParameter(
                 f"{where} is not loopback: give --tls-cert, --tls-key and --tls-client-ca,"
                 " or --insecure",
@@ -73,7 +82,7 @@ def command(
     try:
         # gRPC turns the loop once for each read and write, and uvloop turns it cheaply.
         uvloop.run(serve(config, _sources(inputs)))
-    except (PortError, TlsError) as error:
+    except (PortError, TlsError, ClusterError) as error:
         fail(str(error))
     except ExceptionGroup as errors:
         if not isinstance(first := errors.exceptions[0], ClusterError):

@@ -34,6 +34,7 @@ class ServiceSpec(Fields, frozen=True, kw_only=True):
     internal_traffic_policy: Literal["Cluster", "Local"] = "Cluster"
     traffic_distribution: str = ""
     session_affinity: Literal["None", "ClientIP"] = "None"
+    selector: dict[str, str] | None = None
 
 
 class Ingress(Fields, frozen=True, kw_only=True):

@@ -91,6 +91,8 @@ class AddressSpec(SpecFields, frozen=True, kw_only=True):
 
 class Infrastructure(Fields, frozen=True, kw_only=True):
     parameters_ref: ObjectRef | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class ClientValidation(SpecFields, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from xds.kube.grant import ReferenceGrant
 from xds.kube.meta import Object
 from xds.kube.multicluster import ServiceImport
 from xds.kube.namespace import Namespace
+from xds.kube.parameters import GatewayParameters
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import GRPCRoute, HTTPRoute, TCPRoute, TLSRoute, UDPRoute
 from xds.kube.secret import ConfigMap, Secret
@@ -37,4 +38,5 @@ KINDS: tuple[type[Object], ...] = (
     EnvoyGatewayBackend,
     CalloutPolicy,
     ZoneDrain,
+    GatewayParameters,
 )

@@ -21,3 +21,4 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Pairs of CLUSTER/ZONE and our name for that zone, or of CLUSTER and "" if all names agree.
     same_zones: tuple[tuple[str, str], ...] = ()
     auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
+    provision: bool = False  # we run the proxies of Gateways

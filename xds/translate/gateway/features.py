@@ -58,4 +58,6 @@ def supported_features(settings: Settings) -> list[str]:
     features = list(SUPPORTED_FEATURES)
     for kind, names in _BY_OPTIONAL_KIND.items():
         features += names if is_enabled(settings, kind) else ()
+    if settings.provision:
+        features += ("GatewayInfrastructure", "GatewayStaticAddresses")
     return sorted(features)

@@ -14,9 +14,9 @@ from xds.translate.gateway.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.listener_sets import ListenerSetState, listener_sets
 from xds.translate.gateway.listeners import Listener as Listener
 from xds.translate.gateway.listeners import read_listeners
+from xds.translate.gateway.parameters import reference_faults
 
 ROUTE_KINDS = tuple(ROUTE_TYPES)
-_NO_PARAMETERS = "zonewise takes no parameters; remove it"
 
 
 class GatewayState(Struct, frozen=True):
@@ -40,9 +40,7 @@ def our_gateways(view: View) -> tuple[Ref, ...]:
 
 
 def class_faults(gateway_class: GatewayClass) -> tuple[Problem, ...]:
-    if gateway_class.spec.parameters_ref is None:
-        return ()
-    return (field_problem("spec.parametersRef", _NO_PARAMETERS, ACCEPTED, "InvalidParameters"),)
+    return reference_faults("spec.parametersRef", gateway_class.spec.parameters_ref)
 
 
 def our_class(view: View, name: str) -> GatewayClass | None:
@@ -78,9 +76,8 @@ def gateway_state(view: View, ref: Ref) -> GatewayState | None:
 
 def _unsupported(gateway: Gateway) -> Iterator[Problem]:
     spec = gateway.spec
-    if spec.infrastructure.parameters_ref:
-        field = "spec.infrastructure.parametersRef"
-        yield field_problem(field, _NO_PARAMETERS, ACCEPTED, "InvalidParameters")
+    parameters = spec.infrastructure.parameters_ref
+    yield from reference_faults("spec.infrastructure.parametersRef", parameters)
     for index, address in enumerate(spec.addresses):
         if address.type not in ("IPAddress", "Hostname"):
             message = f"{address.type!r} is not supported; use IPAddress, Hostname"

@@ -23,6 +23,7 @@ from xds.translate.gateway.gateways import GatewayState, gateway_state, listener
 from xds.translate.gateway.hostnames import widening
 from xds.translate.gateway.listener_sets import ListenerSetState
 from xds.translate.gateway.listeners import Listener
+from xds.translate.gateway.programmed import programmed
 from xds.translate.gateway.rules import route_state
 from xds.translate.gateway.sizes import size_fault
 
@@ -37,7 +38,9 @@ def listener_statuses(
             listener.spec.name,
             tuple(GroupKind(GATEWAY_GROUP, kind) for kind in listener.kinds),
             counts[listener.key],
-            tuple(_conditions(owner, state, listener, overlaps.get(listener.key, ()))),
+            tuple(
+                _conditions(view, owner, gateway, state, listener, overlaps.get(listener.key, ()))
+            ),
         )
         for listener in listeners
     )
@@ -55,11 +58,11 @@ def listener_set_status(view: View, listener_set: ListenerSet) -> ListenerSetSta
     gateway, state = found
     accepted, reason, message = _verdict(gateway, parent, state)
     if accepted:
-        programmed = condition(listener_set, PROGRAMMED, True, PROGRAMMED, "Offered to proxies")
+        served = programmed(view, listener_set, gateway, state.listeners)
     else:
-        programmed = condition(listener_set, PROGRAMMED, False, reason, message)
+        served = condition(listener_set, PROGRAMMED, False, reason, message)
     return ListenerSetStatus(
-        (condition(listener_set, ACCEPTED, accepted, reason, message), programmed),
+        (condition(listener_set, ACCEPTED, accepted, reason, message), served),
         listener_statuses(view, listener_set, gateway, parent, state.listeners),
     )
 
@@ -114,7 +117,12 @@ def _called(listener: Listener, reader: Listener) -> str:
 
 
 def _conditions(
-    owner: Object, state: GatewayState, listener: Listener, overlapping: tuple[str, ...]
+    view: View,
+    owner: Object,
+    gateway: Ref,
+    state: GatewayState,
+    listener: Listener,
+    overlapping: tuple[str, ...],
 ) -> Iterator[Condition]:
     conflicts = [fault for fault in listener.faults if fault.condition == CONFLICTED]
     if conflicts:
@@ -125,7 +133,7 @@ def _conditions(
         yield condition(owner, CONFLICTED, False, "NoConflicts", "No other listener is in the way")
     yield judged(owner, RESOLVED_REFS, listener.faults, "All references are resolved")
     if listener.serving and state.accepted:
-        yield condition(owner, PROGRAMMED, True, PROGRAMMED, "Offered to proxies")
+        yield programmed(view, owner, gateway, [listener])
     else:
         reason = conflicts[0].reason if conflicts and listener.listener_set else "Invalid"
         causes = listed(listener.faults if state.accepted else state.faults)

@@ -9,6 +9,7 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.translate.gateway.attachment import attachments, get_route, parents
 from xds.translate.gateway.conditions import field_problem
+from xds.translate.gateway.fleets import fleet_faults
 from xds.translate.gateway.gateways import (
     class_faults,
     gateway_state,
@@ -41,7 +42,7 @@ def gateway_problems(view: View) -> list[Problem]:
 def _gateway_faults(view: View, gateway: Gateway) -> Iterator[Problem]:
     class_name = gateway.spec.gateway_class_name
     if state := view.derive(gateway_state, gateway.ref):
-        yield from state.faults
+        yield from dict.fromkeys((*state.faults, *view.derive(fleet_faults, gateway.ref)))
         yield from dict.fromkeys(fault for x in state.listeners for fault in x.faults)
     elif not view.settings.live_cluster and view.get(GatewayClass, "", class_name) is None:
         message = f"not served: no GatewayClass or --gateway-class names {class_name!r}"
