@@ -123,7 +123,7 @@ class Client:
             async with answer.response as response:
                 self.last_heard = time.monotonic()
                 if response.status >= 300:
-                    # A plugin that fails leaves us anonymous, which is answered with 403.
+                    # With no credentials we are anonymous, which is answered with 403.
                     if response.status == 401 or (response.status == 403 and credentials.anonymous):
                         self._rejected = True
                     raise await _failure(what, response)

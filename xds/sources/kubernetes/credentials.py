@@ -13,6 +13,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 
 from xds.sources.kubernetes.errors import ClusterError
+from xds.sources.kubernetes.kubeconfig import Kubeconfig, proxy_for
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PLUGIN_TIMEOUT = 120  # a plugin may wait for a person to log in
@@ -64,23 +65,26 @@ async def _load(files: str | None) -> Credentials:
     settings = Configuration()
     settings.connection_pool_maxsize = 0  # each watch keeps a connection
     settings.disable_strict_ssl_verification = True  # kubectl accepts older cluster CAs too
-    expires = float("inf")
+    impersonation: tuple[tuple[str, str], ...] = ()
     if files is None:
         config.load_incluster_config(settings, try_refresh_token=False)
         expires = time.time() + _POD_TOKEN_REREAD
         namespace = _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else ""
     else:
-        loader = await config.load_kube_config(
-            files, client_configuration=settings, persist_config=False
-        )
+        loader = Kubeconfig(files)
+        await loader.load_and_set(settings)
         namespace = loader.current_context["context"].get("namespace") or _account_namespace(
             settings.api_key.get("BearerToken", "")
         )
-        if expiry := getattr(loader, "exec_plugin_expiry", None):
-            expires = expiry.timestamp()
+        expires, impersonation = loader.expires, tuple(loader.impersonation)
+    settings.proxy = settings.proxy or proxy_for(settings.host)
+    if settings.proxy and not settings.proxy.startswith(("http://", "https://")):
+        raise ValueError("only an http:// or https:// proxy is supported")
+    # The proxy is chosen already, and the environment must not add a login from ~/.netrc.
+    settings.client_session_kwargs = {"trust_env": False, "headers": impersonation}
     pems = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
     transport = (settings.host, settings.proxy, *(pem and Path(pem).read_bytes() for pem in pems))
-    return Credentials(settings, namespace or "default", expires, transport)
+    return Credentials(settings, namespace or "default", expires, (*transport, impersonation))
 
 
 def _account_namespace(token: str) -> str:
