@@ -49,6 +49,10 @@ def test_files_past_a_limit_are_refused_under_a_cap_and_the_rest_is_read(tmp_pat
         "noise.yaml": ("a\n---\n" * 1_000_000, "has more than 1000 problems"),
         "noise.json": ("[1]" * 2_000_000, "has more than 1000 problems"),
         "zeros.yaml": (to_yaml(service("z", ports=[0] * 5000)), "has more than 100 problems"),
+        "flat.yaml": ("- 1\n" * 2**21, "more entries than the limit of 250,000"),
+        "flat.json": (f"[{'1,' * 2**22}1]", "more entries than the limit of 250,000"),
+        "dense.yaml": ("a:\n" + f"- [{'{},' * 999}]\n" * 500, "more lists and mappings than"),
+        "dense.json": (f"[{'[{},{}],' * 2**20}1]", "more lists and mappings than the limit"),
         "huge.yaml": ("", "is larger than the limit of 64 MiB"),
     }
     for name, (text, _) in refused.items():

@@ -15,7 +15,15 @@ def labels(*selectors):
 
 @pytest.mark.parametrize("selector", VALID)
 def test_a_selector_goes_to_routes_services_and_slices_as_written(selector):
-    kinds = ("HTTPRoute", "GRPCRoute", "Service", "EndpointSlice")
+    kinds = (
+        "HTTPRoute",
+        "GRPCRoute",
+        "TCPRoute",
+        "TLSRoute",
+        "UDPRoute",
+        "Service",
+        "EndpointSlice",
+    )
     assert labels(selector) == dict.fromkeys(kinds, selector)
 
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, ValidationError, convert
+from msgspec import Meta
 
 from xds.kube.core import Port
 from xds.kube.duration import Duration
-from xds.kube.meta import Fields, Kind, Metadata, Object
+from xds.kube.meta import Kind, Object
 from xds.kube.policy import GROUP, BackupRef, HeaderName, OurFields, UrlPath, doc
 
 TargetKind = Literal["Gateway", "HTTPRoute", "GRPCRoute"]
@@ -84,35 +84,3 @@ class CalloutPolicy(Object, frozen=True, kw_only=True):
     KIND = Kind(GROUP, ("v1alpha1",), "CalloutPolicy", "calloutpolicies")
 
     spec: CalloutPolicySpec
-
-
-class _Target(Fields, frozen=True, kw_only=True):
-    kind: TargetKind
-    name: str
-
-
-class _Targets(Fields, frozen=True, kw_only=True):
-    target_refs: tuple[_Target, ...]
-
-
-class _Outline(Fields, frozen=True, kw_only=True):
-    metadata: Metadata
-    spec: _Targets
-
-
-def stand_in(raw: object) -> CalloutPolicy | None:
-    """For a policy that does not parse and may ask for authorization: one that denies everything.
-
-    Dropping it would open what it was meant to guard.
-    """
-    spec = raw.get("spec") if isinstance(raw, dict) else None
-    harmless = {"targetRefs", "processing", "accessLog", "tracing"}
-    if not isinstance(spec, dict) or spec.keys() <= harmless:
-        return None
-    try:
-        outline = convert(raw, _Outline)
-    except ValidationError:
-        return None
-    targets = tuple(CalloutTarget(kind=t.kind, name=t.name) for t in outline.spec.target_refs)
-    closed = CalloutPolicySpec(target_refs=targets, authorization=Authorization(backend_refs=()))
-    return CalloutPolicy(metadata=outline.metadata, spec=closed)

@@ -1,6 +1,7 @@
 """Checks builtins against a type, field by field, so that every problem is found in one pass."""
 
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any, cast
 
 import msgspec
@@ -26,13 +27,13 @@ def conform(raw: object, kind: type) -> tuple[Any, list[Problem]]:
     """What msgspec can convert to the type, unless one of the problems is an error."""
     walk = _Walk()
     try:
-        return walk.value(raw, _type_of(kind), ""), walk.problems
+        return walk.value(raw, type_of(kind), ""), walk.problems
     except _TooManyProblems:
         return None, [*walk.problems, Problem(f"has more than {MAX_PROBLEMS} problems")]
 
 
 @cache
-def _type_of(kind: type) -> inspect.Type:
+def type_of(kind: type) -> inspect.Type:
     return inspect.type_info(kind)
 
 
@@ -50,14 +51,14 @@ def _meant(key: str, names: tuple[str, ...]) -> str | None:
 def _homes(kind: type) -> dict[str, str]:
     """For the fields one level down, the field that they are under."""
     homes = {}
-    for field in cast("inspect.StructType", _type_of(kind)).fields:
+    for field in cast("inspect.StructType", type_of(kind)).fields:
         inner = field.type.type if isinstance(field.type, inspect.Metadata) else field.type
         if isinstance(inner, inspect.StructType):
             homes.update({each.encode_name: field.encode_name for each in inner.fields})
     return homes
 
 
-def _child(path: str, key: str) -> str:
+def child_path(path: str, key: str) -> str:
     shown = key if key.isprintable() and len(key) < 320 else quoted(key)
     return f"{path}.{shown}" if path else shown
 
@@ -108,22 +109,25 @@ class _Walk:
         if len(read) < len(raw):
             self._unknown_fields(raw, wanted, path)
         for name in missing:
-            self._report("is required", _child(path, name))
+            self._report("is required", child_path(path, name))
         return read
 
     def _unknown_fields(self, raw: dict[Any, Any], wanted: inspect.StructType, path: str) -> None:
         names = tuple([field.encode_name for field in wanted.fields])
         homes = _homes(wanted.cls)
-        for key in [str(key) for key in raw if key not in names]:
+        unknown = (str(key) for key in raw if key not in names)
+        for key in islice(unknown, MAX_PROBLEMS + 1):  # each is compared with every name
             if key in homes:
                 severity = Severity.ERROR if wanted.forbid_unknown_fields else Severity.WARNING
                 cause = f"unknown field; it belongs under {homes[key]}"
-                self._report(cause, _child(path, key), severity)
+                self._report(cause, child_path(path, key), severity)
             elif wanted.forbid_unknown_fields:
-                self._report(f"unknown field; {suggestion(key, names)}", _child(path, key))
+                self._report(f"unknown field; {suggestion(key, names)}", child_path(path, key))
             elif (meant := _meant(key, names)) and meant not in raw:
                 severity = Severity.ERROR if meant in _OUR_ADDITIONS else Severity.WARNING
-                self._report(f"unknown field; did you mean {meant}?", _child(path, key), severity)
+                self._report(
+                    f"unknown field; did you mean {meant}?", child_path(path, key), severity
+                )
 
     def _list(self, raw: object, wanted: inspect.CollectionType, path: str) -> object:
         if not isinstance(raw, list | tuple):
@@ -141,7 +145,7 @@ class _Walk:
         blank = "" if isinstance(wanted.value_type, inspect.StrType) else None
         return {
             text_of(key): self.value(
-                blank if item is None else item, wanted.value_type, _child(path, str(key))
+                blank if item is None else item, wanted.value_type, child_path(path, str(key))
             )
             for key, item in raw.items()
         }

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from xds.model.cluster import Forwarding
 
+FORBIDDEN = 403  # what a closed route answers, as does one whose authorizer denies
+
 
 class Purpose(StrEnum):
     """Each is spelt as its field in a CalloutPolicy."""

@@ -4,6 +4,11 @@ from msgspec import Struct
 
 from xds.model.problem import Problem
 
+WITHHOLDING = (
+    "this may guard something, and its targets cannot be read; "
+    "no listeners or routes are sent until it is mended"
+)
+
 
 class Defects(Struct, frozen=True):
     """Of an object in a cluster. Its key is the object's kind, namespace and name."""

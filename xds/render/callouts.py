@@ -14,8 +14,12 @@ from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager.v
 from envoy_data_plane.envoy.type.matcher.v3 import ListStringMatcher, RegexMatcher, StringMatcher
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.callout import Authorization, Callouts, Destination, Extent, Processing
+from xds.model.callout import FORBIDDEN, Authorization, Callouts, Destination, Extent, Processing
+from xds.model.route import Comparison, Match
+from xds.render.action import answer
+from xds.render.match import route_match
 from xds.render.retry import call_retry_policy
+from xds.render.wire import nested
 
 # A route's come after its Gateway's, so that no route's author can lift the Gateway's.
 OF_GATEWAY, OF_ROUTE = "gateway", "route"
@@ -45,6 +49,12 @@ def idle_filters() -> list[HttpFilter]:
         for config in (authorization, processing)
         for level in (OF_GATEWAY, OF_ROUTE)
     ]
+
+
+def denial() -> bytes:
+    """The routes of a closed hostname, as fields of a VirtualHost."""
+    everything = route_match(Match((), Comparison.PREFIX, ""), "", 1)
+    return nested(3, nested(1, everything) + answer(FORBIDDEN))
 
 
 def filter_configs(callouts: Callouts, level: str) -> dict[str, Any]:

@@ -65,6 +65,11 @@ def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
     return found
 
 
+def authorizer_of(view: View, target: Ref) -> CalloutPolicy | None:
+    """One with no backendRefs stands in for a damaged one."""
+    return view.derive(_winners, target).get(Purpose.AUTHORIZATION)
+
+
 def callout_upstreams(view: View, gateway: Ref) -> frozenset[str]:
     targets = {t for policy in view.all(CalloutPolicy) for t in callout_targets(policy)}
     return frozenset(
@@ -86,9 +91,8 @@ def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | Non
 
 
 def callout_faults(view: View, policy: CalloutPolicy) -> Iterator[Problem]:
-    if not _sections(policy):
-        # What is left of a misspelt field once the API server has pruned it.
-        yield field_problem("spec", f"sets none of {', '.join(Purpose)}", ACCEPTED, "Invalid")
+    if policy.spec.authorization and not policy.spec.authorization.backend_refs:
+        return  # it stands in for a damaged one, whose source reports the damage
     for purpose in _sections(policy):
         yield from _resolve(view, policy, purpose)[1]
         for target in callout_targets(policy):
@@ -114,7 +118,7 @@ def callout_verdict(view: View, policy: CalloutPolicy) -> Verdict:
 def _belongs(view: View, target: Ref, gateway: Ref) -> bool:
     if target.kind == "Gateway":
         return target == gateway
-    return bool(view.derive(hosts_on, target, gateway))
+    return target.kind in _KINDS.values() and bool(view.derive(hosts_on, target, gateway))
 
 
 def _sections(policy: CalloutPolicy) -> dict[Purpose, Section]:

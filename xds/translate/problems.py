@@ -7,18 +7,23 @@ pod coming or going recomputes nothing here.
 from collections.abc import Iterator
 
 from xds.graph.view import Index, View
+from xds.kube.annotations import IGNORE_POLICIES, REQUIRES_AUTHORIZATION, resembles_requirement
 from xds.kube.core import EndpointSlice, Service
+from xds.kube.damage import GUARDED_KINDS
+from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.kube.policy import GROUP
-from xds.kube.route import FAILOVER_ANNOTATION, ROUTE_TYPES, AnyRoute
-from xds.kube.spelling import nearest, quoted
+from xds.kube.route import FAILOVER_ANNOTATION, AnyRoute
+from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.translate.backend_problems import backend_problems
 from xds.translate.drain_status import drain_problems
 from xds.translate.endpoints import canonical_address
 from xds.translate.gateway.problems import gateway_problems
+from xds.translate.guard_problems import annotation_problems, guard_problems
 
 _FAULTY = "faulty"
+_OURS = (FAILOVER_ANNOTATION, IGNORE_POLICIES, REQUIRES_AUTHORIZATION)
 
 
 def all_problems(view: View) -> tuple[Problem, ...]:
@@ -27,6 +32,7 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     ]
     found += view.derive(gateway_problems)
     found += view.derive(backend_problems)
+    found += view.derive(guard_problems)
     found += view.derive(drain_problems)
     for index in _MISANNOTATED:
         for value in view.find(index, _FAULTY):
@@ -50,21 +56,23 @@ def _in_slice(slice_: EndpointSlice) -> Iterator[Problem]:
 
 def _in_annotations(value: Object) -> Iterator[Problem]:
     is_route = isinstance(value, AnyRoute)
+    yield from annotation_problems(value)
     for key in value.metadata.annotations:
         field = f"metadata.annotations.{key}"
         if key == FAILOVER_ANNOTATION:
             if not is_route:
                 cause = "works on routes only; a LocalityPolicy gives a Service its backups"
                 yield Problem(cause, value.ref, field)
-        elif key.startswith(f"{GROUP}/") or (
-            key[:1] in "zZ" and nearest(key, [FAILOVER_ANNOTATION], 0.75)
-        ):
-            cause = f"unknown annotation; did you mean {FAILOVER_ANNOTATION}?"
+        elif key == IGNORE_POLICIES or resembles_requirement(key):
+            continue
+        elif key.startswith(f"{GROUP}/") or (key[:1] in "zZ" and nearest(key, _OURS, 0.75)):
+            cause = f"unknown annotation; {suggestion(key, _OURS)}"
             yield Problem(cause, value.ref, field)
 
 
 _FAULTY_SLICES = Index(EndpointSlice, lambda s: [_FAULTY] if any(_in_slice(s)) else [])
 _MISANNOTATED: tuple[Index[Object], ...] = tuple(
     Index(kind, lambda value: [_FAULTY] if any(_in_annotations(value)) else [])
-    for kind in (*ROUTE_TYPES.values(), Service)
+    for kind in KINDS
+    if kind is Service or kind.KIND.name in GUARDED_KINDS
 )

@@ -1,40 +1,50 @@
 """The objects of all files together: the last good content of each, and who wins a clash."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from os import PathLike, fspath, sep
 
 from msgspec.structs import replace
 
 from xds.graph.view import Change
+from xds.kube.damage import GUARD_KINDS
 from xds.kube.meta import Object
+from xds.model.defects import WITHHOLDING, UnreadGuard
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.sources.files.content import Content, Manifest, read_content
+from xds.sources.files.content import Content, DamagedGuard, Manifest, read_content
 from xds.sources.files.layout import STDIN, is_under, survey
-from xds.sources.files.limits import MAX_FILE_BYTES
+from xds.sources.files.limits import MAX_FILE_BYTES, MAX_PROBLEMS
 from xds.sources.files.lines import Lines
+from xds.sources.files.selection import Selection
+from xds.sources.kubernetes.scope import Scope
 
 Paths = Iterable[str | PathLike[str]]
+Held = dict[Ref, list[Manifest]]
 
 
 class Catalog:
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: Paths, scope: Scope | None = None) -> None:
         self.paths = [fspath(path) for path in paths]
+        self._scope = scope or Scope()
+        narrowed = self._scope.selectors or self._scope.namespaces
+        self._selection = Selection(self._scope) if narrowed else None
         self._contents: dict[str, Content] = {}
-        self._held: dict[str, dict[Ref, list[Manifest]]] = {}  # by file
+        self._held: dict[str, Held] = {}  # by file
         self._holders: dict[Ref, set[str]] = {}
         self._served: dict[Ref, Object] = {}
         self._touched: set[Ref] = set()
         self._contested: set[Ref] = set()
         self._stale: set[str] = set()
         self._clashes: list[Problem] = []
+        self._unread: dict[str, UnreadGuard] = {}  # by file
+        self._unread_served: dict[str, UnreadGuard] = {}
 
     @classmethod
-    def of(cls, paths: Paths) -> "Catalog":
+    def of(cls, paths: Paths, scope: Scope | None = None) -> "Catalog":
         """Reads the paths once."""
-        catalog = cls(paths)
+        catalog = cls(paths, scope)
         layout = survey(catalog.paths)
         for name in (*layout.files.values(), *layout.streams):
             catalog.put(name, catalog.read(name))
@@ -72,20 +82,31 @@ class Catalog:
 
     def put(self, name: str, content: Content) -> None:
         old = self._held.get(name, {})
-        new: dict[Ref, list[Manifest]] = {}
+        new: Held = {}
         for manifest in content.manifests:
             new.setdefault(manifest.ref, []).append(manifest)
         if old and content.blank:
             cause = "is empty, so its last content is kept; delete the file to withdraw that"
             content.problems = [Problem(cause, origin=name, severity=Severity.WARNING)]
         self._stale.discard(name)
+        self._unread.pop(name, None)
+        if unread := _first_unread(content.damaged_guards, old, new):
+            self._unread[name] = UnreadGuard(Problem(WITHHOLDING, unread.ref, "", unread.origin))
         if old and (content.broken or content.blank):
-            new = old
+            # A new guard does not wait for the rest of its file: its target may be in another.
+            new = old | {
+                ref: held
+                for ref, held in new.items()
+                if _is_guard(held) and (ref not in old or old[ref][-1].stand_in)
+            }
             self._stale.add(name)
         invalid = {p.subject for p in content.problems if p.severity is Severity.ERROR}
         # A problem that names no object may be hiding any of them.
         hiding = any(problem.subject is None for problem in content.problems)
+        hiding = hiding or bool(content.damaged_guards)
         for ref in old:
+            if ref in new and old[ref][-1].stand_in:
+                continue  # it was never good, and its targets may have changed
             if ref in invalid or (hiding and ref not in new):
                 new[ref] = old[ref]
                 self._stale.add(name)
@@ -97,6 +118,7 @@ class Catalog:
         del self._held[name]
         self._stale.discard(name)
         self._contents.pop(name, None)
+        self._unread.pop(name, None)
 
     def changes(self) -> list[Change]:
         """Since the last call."""
@@ -115,28 +137,39 @@ class Catalog:
                 self._contested.add(ref)
                 recheck = True
         self._touched.clear()
+        for name in sorted({*self._unread, *self._unread_served}):
+            if (unread := self._unread.get(name)) != self._unread_served.get(name):
+                changes.append(Change(UnreadGuard, (name,), unread))
+        self._unread_served = dict(self._unread)
         if recheck:
             self._clashes = self._find_clashes()
-        return changes
+        return self._selection.of(changes) if self._selection else changes
 
     def problems(self) -> list[Problem]:
         """As of the last call of `changes`."""
         found = [problem for content in self._contents.values() for problem in content.problems]
-        return found + self._clashes
+        return [each for each in (*found, *self._clashes) if self._concerns_us(each.subject)]
 
     def located(self, problems: Iterable[Problem]) -> list[Problem]:
         """Gives each problem of an object the file and line of its field."""
-        lines = cache(Lines)
-        result = []
-        for problem in problems:
-            if not problem.origin and problem.subject in self._holders:
-                manifest = self._manifests(problem.subject)[-1]
-                origin = manifest.origin(lines(manifest.document), problem.field)
-                problem = replace(problem, origin=origin)
-            result.append(problem)
-        return result
+        listed = list(problems)
+        places = {
+            index: (self._manifests(problem.subject)[-1], problem.field)
+            for index, problem in enumerate(listed)
+            if not problem.origin and problem.subject and problem.subject in self._holders
+        }
+        for index, origin in zip(places, _origins(list(places.values())), strict=True):
+            listed[index] = replace(listed[index], origin=origin)
+        return listed
 
-    def _hold(self, name: str, new: dict[Ref, list[Manifest]]) -> None:
+    def _concerns_us(self, subject: Ref | None) -> bool:
+        """A guard always does, since its damage may withhold every route."""
+        if subject is None or any(kind.KIND.name == subject.kind for kind in GUARD_KINDS):
+            return True
+        namespaces = self._scope.namespaces
+        return not (namespaces and subject.namespace) or subject.namespace in namespaces
+
+    def _hold(self, name: str, new: Held) -> None:
         old = self._held.get(name, {})
         for ref in old.keys() - new.keys():
             self._holders[ref].remove(name)
@@ -160,14 +193,42 @@ class Catalog:
         return given, name.split(sep)
 
     def _find_clashes(self) -> list[Problem]:
-        lines = cache(Lines)
-        clashes = []
+        pairs = []
         for ref in sorted(self._contested):
             *losers, winner = self._manifests(ref)
-            cause = f"is replaced by another at {winner.origin(lines(winner.document))}"
-            clashes += [
-                Problem(cause, ref, "", loser.origin(lines(loser.document)), Severity.WARNING)
-                for loser in losers
-                if loser.value != winner.value
-            ]
-        return clashes
+            pairs += [(loser, winner) for loser in losers if loser.value != winner.value]
+        del pairs[MAX_PROBLEMS:]
+        origins = iter(_origins([(manifest, "") for pair in pairs for manifest in pair]))
+        return [
+            Problem(f"is replaced by another at {later}", loser.ref, "", origin, Severity.WARNING)
+            for (loser, _), origin, later in zip(pairs, origins, origins, strict=True)
+        ]
+
+
+def _origins(places: list[tuple[Manifest, str]]) -> list[str]:
+    """The file and line of each field, with one pass over each document."""
+    paths: defaultdict[str, list[str]] = defaultdict(list)
+    for manifest, field in places:
+        paths[manifest.document].append(f"{manifest.path}.{field}")
+    lines = {text: Lines(text, wanted) for text, wanted in paths.items()}
+    return [manifest.origin(lines[manifest.document], field) for manifest, field in places]
+
+
+def _is_guard(held: list[Manifest]) -> bool:
+    return type(held[-1].value) in GUARD_KINDS
+
+
+def _first_unread(damaged: list[DamagedGuard], old: Held, new: Held) -> DamagedGuard | None:
+    """A damaged guard for which the file held no earlier version.
+
+    Where the damage hides names too, the guards that the file has lost must be enough in number.
+    """
+    lost = [ref for ref, held in old.items() if _is_guard(held) and ref not in new]
+    for guard in sorted(damaged, key=lambda guard: guard.ref is None):
+        named = guard.ref and (guard.ref.kind, guard.ref.name)
+        # Not by namespace, which may be what is damaged.
+        earlier = [ref for ref in lost if named in (None, (ref.kind, ref.name))][: guard.count]
+        if len(earlier) < guard.count:
+            return guard
+        lost = [ref for ref in lost if ref not in earlier]
+    return None

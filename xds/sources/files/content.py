@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from xds.kube.damage import GUARD_KINDS, guards_named
 from xds.kube.meta import Object
 from xds.kube.parse import parse
 from xds.kube.spelling import quoted
@@ -16,15 +17,19 @@ from xds.sources.files.limits import (
     MAX_ALIASED_VALUES,
     MAX_PROBLEMS,
     TOO_ALIASED,
+    TOO_DENSE,
     TOO_WRONG,
     PastLimit,
     Unreadable,
 )
 from xds.sources.files.lines import Lines
-from xds.sources.files.text import decode, documents
-from xds.sources.files.trees import Tree, json_tree, yaml_tree
+from xds.sources.files.text import decode, documents, legible
+from xds.sources.files.trees import Tree, is_dense, json_tree, yaml_tree
 
 _GAP = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
+_BEGINNING = 1 << 16
+# Where a guard has one of these twice, the one that is dropped may name another target.
+_GUARDING_KEYS = ("targetRefs", "targetRef", "targetSelectors", "kind", "name", "namespace")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,17 @@ class Document:
     objects: tuple[tuple[str, Object], ...]  # each after its path, such as items[2]
     problems: tuple[tuple[int, Problem], ...]  # each after its line, from 0
     aliased: int
+    stand_ins: frozenset[str] = frozenset()  # the paths of the objects that stand in for others
+    unread_guards: tuple[tuple[int, Ref | None], ...] = ()  # each after its line
+
+
+@dataclass(frozen=True, slots=True)
+class DamagedGuard:
+    """Text that may hold a guard, whose targets cannot be read."""
+
+    origin: str
+    ref: Ref | None = None
+    count: int = 1  # of the guards that it may hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +62,7 @@ class Manifest:
     lines_before: int
     document: str
     path: str
+    stand_in: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -63,6 +80,7 @@ class Content:
     broken: bool = False  # some of its text could not be read
     blank: bool = False
     allowance: int = MAX_ALIASED_VALUES  # what aliases may still add
+    damaged_guards: list[DamagedGuard] = field(default_factory=list)
 
     @classmethod
     def unreadable(cls, file: str, cause: str) -> "Content":
@@ -72,13 +90,23 @@ class Content:
         self.broken = True
         self.problems.append(Problem(cause, origin=origin))
 
+    def pass_over(self, origin: str, text: str) -> None:
+        """Notes the guards in text that was not read."""
+        if count := guards_named(text):
+            self.damaged_guards.append(DamagedGuard(origin, count=count))
+
     def add(self, file: str, lines_before: int, document: Document) -> None:
         self.allowance -= document.aliased
         if self.allowance < 0:
             raise PastLimit(TOO_ALIASED)
         self.documents[document.text] = document
         for path, value in document.objects:
-            self.manifests.append(Manifest(value, file, lines_before, document.text, path))
+            stand_in = path in document.stand_ins
+            self.manifests.append(
+                Manifest(value, file, lines_before, document.text, path, stand_in)
+            )
+        for line, ref in document.unread_guards:
+            self.damaged_guards.append(DamagedGuard(f"{file}:{lines_before + line + 1}", ref))
         for line, problem in document.problems:
             self.problems.append(replace(problem, origin=f"{file}:{lines_before + line + 1}"))
 
@@ -90,29 +118,35 @@ def read_content(file: str, data: bytes, known: Mapping[str, Document]) -> Conte
         text = decode(data)
     except Unreadable as error:
         content.refuse(f"{file}:{error.line + 1}", error.cause)
+        content.pass_over(f"{file}:{error.line + 1}", legible(data))
         return content
     content.blank = not text or text.isspace()
     for before, piece in documents(text):
         try:
-            found = [(0, known[piece])] if piece in known else _read(file, piece, content.allowance)
+            same = known.get(piece) or content.documents.get(piece)
+            found = [(0, same)] if same else _read(file, piece, content.allowance)
             for line, document in found:
                 content.add(file, before + line, document)
                 if len(content.problems) > MAX_PROBLEMS:
-                    break
+                    raise PastLimit(TOO_WRONG)
         except Unreadable as error:
-            content.refuse(f"{file}:{before + error.line + 1}", error.cause)
-            if isinstance(error, PastLimit):
-                break
-        if len(content.problems) > MAX_PROBLEMS:
+            origin = f"{file}:{before + error.line + 1}"
+            too_wrong = len(content.problems) >= MAX_PROBLEMS
             del content.problems[MAX_PROBLEMS:]
-            content.refuse(f"{file}:{before + 1}", TOO_WRONG)
-            break
+            content.refuse(origin, TOO_WRONG if too_wrong else error.cause)
+            if too_wrong or isinstance(error, PastLimit):
+                content.pass_over(origin, text[max(text.find(piece), 0) :])
+                break
+            content.pass_over(origin, piece)
     return content
 
 
 def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Document]]:
     """One YAML document, or JSON values one after another, as jq writes them."""
     start = line = 0
+    # Of JSON that is too dense only the beginning is read, in case that shows a plainer cause.
+    dense = (gap := _GAP.match(text)) and text.startswith(("{", "["), gap.end()) and is_dense(text)
+    text = text[:_BEGINNING] if dense else text
     try:
         while (gap := _GAP.match(text, start)) and gap.end() < len(text):
             tree, end = json_tree(text, gap.end())
@@ -120,6 +154,8 @@ def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Doc
             line += text.count("\n", start, end)
             start = end
     except json.JSONDecodeError as error:
+        if dense:
+            raise PastLimit(TOO_DENSE) from None
         not_json = Unreadable(f"is not valid JSON: {error.msg}", error.lineno - 1)
         if start:
             raise not_json from None
@@ -130,27 +166,38 @@ def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Doc
         except Unreadable as not_yaml:
             raise (not_json if file.lower().endswith(".json") else not_yaml) from None
         yield 0, _document(text, tree)
+    if dense:
+        raise PastLimit(TOO_DENSE)
 
 
 def _document(text: str, tree: Tree) -> Document:
-    objects = []
+    objects, stand_ins = [], set()
     found: list[tuple[str, Problem]] = []
+    unread: list[tuple[str, Ref | None]] = []
     for path, raw in _items(tree.value, ""):
         parsed = parse(raw)
         found += [(path, problem) for problem in parsed.problems]
         if value := parsed.value or parsed.stand_in:
             objects.append((path, value))
+        if parsed.stand_in:
+            stand_ins.add(path)
+        if parsed.unread_guard:
+            unread.append((path, parsed.problems[0].subject))
         if len(found) > MAX_PROBLEMS:
             break
-    problems = []
-    if found:
-        lines = Lines(text)
-        problems = [(lines.of(f"{path}.{problem.field}"), problem) for path, problem in found]
+    lines = Lines(text, [*(f"{path}.{each.field}" for path, each in found), *dict(unread)])
+    problems = [(lines.of(f"{path}.{problem.field}"), problem) for path, problem in found]
     for line, key in tree.repeated if objects else ():
-        cause = f"the key {quoted(key)} comes twice, and the last one is used"
+        cause = f"the key {quoted(key)} comes twice"
+        if key in _GUARDING_KEYS and any(type(value) in GUARD_KINDS for _, value in objects):
+            raise Unreadable(f"{cause}, and the first one may guard something", line)
+        cause += ", and the last one is used"
         problems.append((line, Problem(cause, objects[0][1].ref, severity=Severity.WARNING)))
     problems.sort(key=lambda entry: entry[0])
-    return Document(text, tuple(objects), tuple(problems), tree.aliased)
+    guards = tuple((lines.of(path), ref) for path, ref in unread)
+    return Document(
+        text, tuple(objects), tuple(problems), tree.aliased, frozenset(stand_ins), guards
+    )
 
 
 def _items(value: object, path: str) -> Iterator[tuple[str, object]]:

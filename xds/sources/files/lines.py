@@ -1,44 +1,77 @@
-"""The line of a field. Worked out only when there is a problem to report."""
+"""The line of a field. Worked out only when there is a problem to report.
+
+It follows the parser's events: a composed tree takes sixty times the memory of a dense document.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 import yaml
 
 from xds.sources.files.trees import Loader
 
-_INDEX = re.compile(r"\[([0-9]+)\]")
+_STEP_END = re.compile(r"(?=[.\[])|$")
+_OPENING = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
+_CLOSING = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
+
+# Paths that lead through a node, each with what is left of it there.
+_Wanted = list[tuple[str, str]]
 
 
 class Lines:
-    def __init__(self, text: str) -> None:
-        """The text must have been read within the limits, since composing recurses."""
-        try:
-            self._root = yaml.compose(text, Loader)
-        except yaml.YAMLError:  # the rare JSON that is not YAML
-            self._root = None
+    def __init__(self, text: str, paths: Iterable[str] = ()) -> None:
+        """The paths are found in one pass. The text must have been read within the limits."""
+        self._text = text
+        self._found: dict[str, int] = {}
+        if paths := set(paths):
+            self._find(paths)
 
     def of(self, path: str) -> int:
         """Counts from 0. For an absent field it is the line of the nearest part that is there."""
-        node = self._root
-        line: int = node.start_mark.line if node else 0
-        while path and (step := _step(node, path.lstrip("."))):
-            marker, node, path = step
-            line = marker.start_mark.line
-        return line
+        if path not in self._found:
+            self._find({path})
+        return self._found[path]
+
+    def _find(self, paths: set[str]) -> None:
+        self._found.update(dict.fromkeys(paths, 0))
+        events = yaml.parse(self._text, Loader)
+        with suppress(yaml.YAMLError):  # the rare JSON that is not YAML
+            if root := next((each for each in events if isinstance(each, yaml.NodeEvent)), None):
+                wanted = [(path, path) for path in paths]
+                self._mark(wanted, root)
+                self._descend(events, root, wanted)
+
+    def _mark(self, wanted: _Wanted, event: Any) -> None:
+        for path, _ in wanted:
+            self._found[path] = event.start_mark.line
+
+    def _descend(self, events: Iterator[Any], start: Any, wanted: _Wanted) -> None:
+        """Takes the events of one node, of which `start` is the first."""
+        if not isinstance(start, _OPENING):
+            return
+        steps = _first_steps(wanted)
+        for index, event in enumerate(events):
+            if isinstance(event, _CLOSING):
+                return
+            if isinstance(start, yaml.SequenceStartEvent):
+                below, value = steps.get(f"[{index}]", []) if steps else [], event
+            else:
+                self._descend(events, event, [])
+                key, value = getattr(event, "value", ""), next(events)
+                below = [*steps.get(key, ()), *steps.get(f"[{key}]", ())] if steps else []
+            self._mark(below, event)
+            self._descend(events, value, below)
 
 
-def _step(node: yaml.Node | None, path: str) -> tuple[yaml.Node, yaml.Node, str] | None:
-    """The node that marks the path's first part, the node under it, and the rest of the path."""
-    if isinstance(node, yaml.SequenceNode):
-        match = _INDEX.match(path)
-        if match and int(match[1]) < len(node.value):
-            item = node.value[int(match[1])]
-            return item, item, path[match.end() :]
-    elif isinstance(node, yaml.MappingNode):
-        # A key may have dots in it, so the path is matched against the keys and not split.
-        for key, value in reversed(node.value):
-            for spelling in (f"{key.value}", f"[{key.value}]"):
-                rest = path.removeprefix(spelling)
-                if rest != path and rest[:1] in ("", ".", "["):
-                    return key, value, rest
-    return None
+def _first_steps(wanted: _Wanted) -> dict[str, _Wanted]:
+    """A key may have dots in it, so each place where a step could end is tried."""
+    steps: defaultdict[str, _Wanted] = defaultdict(list)
+    for path, rest in wanted:
+        rest = rest.lstrip(".")
+        for end in _STEP_END.finditer(rest, 1):
+            steps[rest[: end.start()]].append((path, rest[end.start() :]))
+    steps.pop("", None)
+    return steps

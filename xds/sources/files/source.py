@@ -15,6 +15,7 @@ from xds.model.ref import Ref
 from xds.sources.files.catalog import Catalog, Paths
 from xds.sources.files.layout import Layout, survey
 from xds.sources.files.watch import watching
+from xds.sources.kubernetes.scope import Scope
 from xds.sources.source import Emit
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,8 @@ class _Doubt(NamedTuple):
 class FileSource:
     name = "files"
 
-    def __init__(self, paths: Paths) -> None:
-        self._catalog = Catalog(paths)
+    def __init__(self, paths: Paths, scope: Scope | None = None) -> None:
+        self._catalog = Catalog(paths, scope)
         self._layout = Layout()
         self._present: set[str] = set()
         self._read_at: dict[str, Stamp] = {}

@@ -1,11 +1,14 @@
 """From the text of a document to builtins, within limits.
 
-YAML is built from the parser's events. A ready-made loader recurses without bound, expands any
-alias, and has turned the zone 010 into 8 before the field is known.
+YAML is built from the parser's events and not by `yaml.load`, which turns the zone 010 into 8
+before the field is known, drops a repeated key in silence, and limits neither size nor aliases.
 """
 
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
+from io import StringIO
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -13,9 +16,14 @@ import yaml
 from xds.kube.scalars import Bare, unquoted
 from xds.kube.spelling import quoted
 from xds.sources.files.limits import (
+    CHARACTERS_PER_COLLECTION,
     MAX_DEPTH,
+    MAX_ENTRIES,
+    MAX_PROBLEMS,
     TOO_ALIASED,
     TOO_DEEP,
+    TOO_DENSE,
+    TOO_LONG,
     PastLimit,
     Unreadable,
 )
@@ -24,6 +32,13 @@ Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NO_KEY = object()
+# Keys and short values repeat, and so can share their memory.
+_SHARED_LENGTH, _SHARED_TEXTS = 32, 1 << 14
+_JSON = json.JSONDecoder(
+    parse_int=lru_cache(_SHARED_TEXTS)(Bare),
+    parse_float=lru_cache(_SHARED_TEXTS)(Bare),
+    parse_constant=Bare,
+)
 
 
 @dataclass
@@ -46,17 +61,27 @@ class _Open:
     merged: set[str] = field(default_factory=set)  # keys that came from << and may be overridden
 
 
+def is_dense(text: str) -> bool:
+    """Asked before JSON is decoded, which builds all of it at once."""
+    return text.count("{") + text.count("[") > _collections_allowed(text)
+
+
+def _collections_allowed(text: str) -> int:
+    return MAX_ENTRIES + len(text) // CHARACTERS_PER_COLLECTION
+
+
 def json_tree(text: str, start: int) -> tuple[Tree, int]:
     """The JSON object or array that starts there, and where it ends."""
     if text[start] not in "{[":
         raise json.JSONDecodeError("Expecting an object", text, start)
-    decoder = json.JSONDecoder(parse_int=Bare, parse_float=Bare, parse_constant=Bare)
     try:
-        value, end = decoder.raw_decode(text, start)
+        value, end = _JSON.raw_decode(text, start)
     except RecursionError:
         raise PastLimit(TOO_DEEP) from None
     level = [value]
     for _ in range(MAX_DEPTH):
+        if max(map(len, level)) > MAX_ENTRIES:
+            raise PastLimit(TOO_LONG)
         children = (item.values() if type(item) is dict else item for item in level)
         level = [item for items in children for item in items if type(item) in (dict, list)]
         if not level:
@@ -65,7 +90,7 @@ def json_tree(text: str, start: int) -> tuple[Tree, int]:
 
 
 def yaml_tree(text: str, alias_allowance: int) -> Tree:
-    builder = _Builder(alias_allowance)
+    builder = _Builder(alias_allowance, _collections_allowed(text))
     try:
         for event in yaml.parse(text, Loader):
             builder.take(event)
@@ -80,12 +105,13 @@ def yaml_tree(text: str, alias_allowance: int) -> Tree:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
-    lines = text.rstrip().split("\n")
+    count = text.rstrip().count("\n") + 1
     line = error.problem_mark.line if error.problem_mark else 0
     # An unclosed quote or bracket shows only at the end, far from where it was opened.
-    if error.context_mark and (line >= len(lines) or "simple key" in (error.context or "")):
+    if error.context_mark and (line >= count or "simple key" in (error.context or "")):
         line = error.context_mark.line
-    line = min(line, len(lines) - 1)
+    line = min(line, count - 1)
+    lines = dict(islice(enumerate(StringIO(text)), max(line - 1, 0), line + 1))
     cause = " ".join(part for part in (error.problem, error.context) if part)
     if "maximum nesting depth" in cause:  # libyaml looks ahead, and met its own limit first
         return PastLimit(TOO_DEEP, line)
@@ -99,9 +125,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
 
 
 class _Builder:
-    def __init__(self, alias_allowance: int) -> None:
+    def __init__(self, alias_allowance: int, collections: int) -> None:
         self.tree = Tree()
         self._allowance = alias_allowance
+        self._collections_left = collections
+        self._texts: dict[tuple[str, bool], object] = {}
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[object, int, int]] = {}  # value, size, height
         self._size = 0
@@ -114,6 +142,9 @@ class _Builder:
         elif sort is yaml.MappingStartEvent or sort is yaml.SequenceStartEvent:
             if len(self._open) == MAX_DEPTH:
                 raise PastLimit(TOO_DEEP, event.start_mark.line)
+            self._collections_left -= 1
+            if self._collections_left < 0:
+                raise PastLimit(TOO_DENSE, event.start_mark.line)
             empty: object = {} if sort is yaml.MappingStartEvent else []
             self._open.append(_Open(empty, event.anchor, self._size))
             self._size += 1
@@ -132,8 +163,14 @@ class _Builder:
     def _scalar(self, event: Any) -> None:
         value = text = event.value
         is_key = self._open and self._open[-1].key is _NO_KEY and type(self._open[-1].value) is dict
-        if not is_key and not event.style and event.tag != "tag:yaml.org,2002:str":
-            value = None if text in _NULLS else unquoted(text)
+        plain = not is_key and not event.style and event.tag != "tag:yaml.org,2002:str"
+        if (text, plain) in self._texts:
+            value = self._texts[text, plain]
+        else:
+            if plain:
+                value = None if text in _NULLS else unquoted(text)
+            if len(text) <= _SHARED_LENGTH and len(self._texts) < _SHARED_TEXTS:
+                self._texts[text, plain] = value
         size = 1 + len(text) // 64
         self._size += size
         if event.anchor:
@@ -158,6 +195,8 @@ class _Builder:
             self.tree.value = value
             return
         parent = self._open[-1]
+        if len(parent.value) == MAX_ENTRIES:
+            raise PastLimit(TOO_LONG, event.start_mark.line)
         if height >= parent.height:
             parent.height = height + 1
         if type(parent.value) is list:
@@ -180,7 +219,7 @@ class _Builder:
             if len(self._open) == 1:
                 cause = f"the key {quoted(key)} comes twice; is a line of --- missing?"
                 raise Unreadable(cause, mapping.key_line)
-            if entries[key] != value:
+            if len(self.tree.repeated) <= MAX_PROBLEMS and entries[key] != value:
                 self.tree.repeated.append((mapping.key_line, key))
         entries[key] = value
 

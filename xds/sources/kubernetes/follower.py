@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
+from xds.kube.foreign import ForeignPolicy
 from xds.kube.gateway import Gateway
 from xds.kube.meta import Object
 from xds.model.problem import Problem, Severity
@@ -15,6 +16,7 @@ from xds.sources.kubernetes.definitions import Definitions
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.mirror import Mirror
 from xds.sources.kubernetes.query import queries
+from xds.sources.kubernetes.schemas import resolve_doubts
 from xds.sources.kubernetes.scope import Cluster
 from xds.sources.kubernetes.watch import Watch
 from xds.sources.source import Emit
@@ -51,9 +53,12 @@ class ClusterFollower:
         async with self.client as client, asyncio.TaskGroup() as tasks:
             for query in queries(self._scope):
                 observer = self.observers.get(query.kind)
-                mirror = Mirror(query.kind, emit, partial(log.warning, "%s"), observer)
+                mirror = Mirror(
+                    query.kind, emit, partial(log.warning, "%s"), observer, with_defects=True
+                )
                 uninstalled = partial(self.definitions.lacks, query.kind.KIND)
-                watch = Watch(client, query, mirror, self._progressed, uninstalled)
+                resolve = partial(resolve_doubts, client, query.kind.KIND, mirror)
+                watch = Watch(client, query, mirror, self._progressed, uninstalled, resolve)
                 self.definitions.notify(query.kind.KIND, watch.redefined)
                 self._mirrors[watch] = mirror
             for watch in (self.definitions.watch, *self._mirrors):
@@ -72,7 +77,7 @@ class ClusterFollower:
         for watch in self._troubled().values():
             minor = self._dispensable(watch) or watch is self.definitions.watch
             severity = Severity.WARNING if minor else Severity.ERROR
-            found.append(Problem(str(watch.trouble), severity=severity))
+            found.append(Problem(_consequence(watch), severity=severity))
         return found
 
     def staleness(self) -> float:
@@ -93,9 +98,8 @@ class ClusterFollower:
         troubled = self._troubled()
         for cause in troubled.keys() - self._logged:
             # An expired resourceVersion is routine.
-            log.log(
-                logging.INFO if cause == 410 else logging.WARNING, "%s", troubled[cause].trouble
-            )
+            level = logging.INFO if cause == 410 else logging.WARNING
+            log.log(level, "%s", _consequence(troubled[cause]))
         if self._logged and not troubled:
             log.info("in step with the API server again")
         self._logged = set(troubled)
@@ -135,3 +139,10 @@ class ClusterFollower:
                     log.warning("the API server has been silent for %d s", time.monotonic() - heard)
                     for watch in (self.definitions.watch, *self._mirrors):
                         watch.interrupt()
+
+
+def _consequence(watch: Watch) -> str:
+    kind, error = watch.query.kind, watch.trouble
+    if issubclass(kind, ForeignPolicy) and kind.MAY_RESTRICT and error and error.status == 403:
+        return f"{error}; what such a policy protects may be served without it"
+    return str(error)

@@ -1,6 +1,7 @@
 """The typed objects of one collection, and the changes to them that are not yet passed on."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Awaitable, Callable
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -8,8 +9,9 @@ from msgspec.structs import replace
 from xds.graph.view import Change
 from xds.kube.failover_patch import LAST_APPLIED, applied_with_flags, has_flags
 from xds.kube.meta import Object
-from xds.kube.parse import parse_json
 from xds.kube.route import AnyRoute
+from xds.kube.stored import Schema, Stored, parse_stored
+from xds.model.defects import WITHHOLDING, Defects, UnreadGuard
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.sources.kubernetes.query import Head, decode
@@ -30,7 +32,10 @@ class Mirror:
         emit: Emit,
         noticed: Callable[[Problem], None] = lambda problem: None,
         observer: Observer | None = None,
+        with_defects: bool = False,
     ) -> None:
+        """`with_defects` also emits the inputs that say what could not be read of an object."""
+        self._with_defects = with_defects
         self._noticed = noticed
         self._kind = kind
         self._emit = emit
@@ -39,6 +44,12 @@ class Mirror:
         self._problems: dict[Key, tuple[Problem, ...]] = {}
         self._changed: dict[Key, Object | None] = {}
         self._written: dict[Key, bytes | None] = {}
+        self._unnoticed: deque[tuple[Key, Problem]] = deque()
+        self._schema = Schema()
+        self._doubtful: dict[Key, bytes] = {}  # with fields that the schema does not explain
+        self._never_read: set[Key] = set()  # what is served for these only stands in
+        self._defective: dict[Key, tuple[Defects, UnreadGuard | None]] = {}
+        self._beside: list[Change] = []  # of the inputs that tell of defects
 
     def __len__(self) -> int:
         return len(self._objects)
@@ -47,14 +58,26 @@ class Mirror:
         return [problem for problems in self._problems.values() for problem in problems]
 
     def put(self, raw: Raw) -> Key:
-        parsed = parse_json(self._kind, raw)
+        stored = parse_stored(self._kind, raw, self._schema)
+        parsed = stored.parsed
         value, problems = parsed.value, parsed.problems
         key = value.key if value else decode(raw, Head).key
         old = self._objects.get(key)
-        if isinstance(value, AnyRoute):
-            value, lost = _with_flags_kept(value, old)
-            problems += lost
-        value = _trimmed(value) if value else old or parsed.stand_in
+        if problems or self._defective:
+            self._note_defects(key, stored, raw)
+        if value:
+            # With a value they are problems of its rules or listeners, and are reported as such.
+            problems = ()
+            if isinstance(value, AnyRoute):
+                value, problems = _with_flags_kept(value, old)
+        elif old and key not in self._never_read:
+            # Status is written only for the generation that the cluster has.
+            metadata = parsed.stand_in.metadata if parsed.stand_in else old.metadata
+            generation = decode(raw, Head).metadata.generation
+            value = replace(old, metadata=replace(metadata, generation=generation))
+        else:
+            value = parsed.stand_in
+        value = value and _trimmed(value)
         if value != old:
             self._changed[key] = self._objects[key] = value
         else:
@@ -65,10 +88,21 @@ class Mirror:
             self._written[key] = bytes(raw)
         return key
 
+    async def resolve_doubts(self, schema: Callable[[], Awaitable[Schema]]) -> None:
+        """Reads the objects with unknown fields again, by the CRD as it is now. Before `flush`."""
+        if self._doubtful:
+            self._schema = await schema()
+            for raw in list(self._doubtful.values()):
+                self.put(Raw(raw))
+            self._doubtful.clear()
+
     def delete(self, key: Key) -> None:
         if self._objects.pop(key, None):
             self._changed[key] = None
         self._problems.pop(key, None)
+        self._doubtful.pop(key, None)
+        self._never_read.discard(key)
+        self._set_defects(key, None, None)
         if self._observer:
             self._written[key] = None
 
@@ -77,9 +111,14 @@ class Mirror:
             self.delete(key)
 
     def flush(self) -> None:
-        if self._changed:
+        if self._changed or self._beside:
             changed, self._changed = self._changed, {}
-            self._emit([Change(self._kind, key, value) for key, value in changed.items()])
+            beside, self._beside = self._beside, []
+            self._emit([Change(self._kind, key, value) for key, value in changed.items()] + beside)
+        while self._unnoticed:
+            key, problem = self._unnoticed.popleft()
+            if problem in self._problems.get(key, ()):
+                self._noticed(problem)
         if self._observer:
             written, self._written = self._written, {}
             for key, raw in written.items():
@@ -89,9 +128,30 @@ class Mirror:
         known = self._problems.pop(key, ())
         if problems:
             self._problems[key] = problems
-        for problem in problems:
-            if problem not in known:
-                self._noticed(problem)
+        self._unnoticed += ((key, problem) for problem in problems if problem not in known)
+
+    def _note_defects(self, key: Key, stored: Stored, raw: Raw) -> None:
+        parsed = stored.parsed
+        self._doubtful.pop(key, None)
+        if stored.doubtful:
+            self._doubtful[key] = bytes(raw)
+        if parsed.value:
+            self._never_read.discard(key)
+        elif not self._objects.get(key):
+            self._never_read.add(key)
+        defects = Defects(parsed.problems, partial=bool(parsed.value)) if parsed.problems else None
+        unread = None
+        if parsed.unread_guard and key in self._never_read:
+            unread = UnreadGuard(Problem(WITHHOLDING, Ref(self._kind.KIND.name, *key)))
+        self._set_defects(key, defects, unread)
+
+    def _set_defects(self, key: Key, defects: Defects | None, unread: UnreadGuard | None) -> None:
+        before = self._defective.pop(key, (None, None))
+        if defects:
+            self._defective[key] = defects, unread
+        for kind, old, new in zip((Defects, UnreadGuard), before, (defects, unread), strict=True):
+            if self._with_defects and new != old:
+                self._beside.append(Change(kind, (self._kind.KIND.name, *key), new))
 
 
 def _trimmed(value: Object) -> Object:

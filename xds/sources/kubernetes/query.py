@@ -131,7 +131,7 @@ def queries(scope: Scope) -> list[Query]:
     return [
         Query(kind, namespace, scope.labels(kind.KIND))
         for kind in KINDS
-        for namespace in (kind.KIND.namespaced and scope.namespaces) or ("",)
+        for namespace in scope.namespaces_of(kind) or [""]
     ]
 
 

@@ -15,6 +15,7 @@ from xds.sources.kubernetes.mirror import Mirror
 from xds.sources.kubernetes.patch_check import PatchCheck
 from xds.sources.kubernetes.query import Query, queries
 from xds.sources.kubernetes.retry import retrying
+from xds.sources.kubernetes.schemas import resolve_doubts
 from xds.sources.kubernetes.scope import Scope
 
 _ATTEMPTS = 3
@@ -45,8 +46,9 @@ async def _read(kubeconfig: Path | None, scope: Scope) -> tuple[list[Change], li
 
 async def _list(client: Client, query: Query, changes: list[Change]) -> list[Problem]:
     async def attempt() -> Mirror:
-        mirror = Mirror(query.kind, changes.extend)
-        await query.list(client, mirror.put)
+        mirror = Mirror(query.kind, changes.extend, with_defects=True)
+        version, _ = await query.list(client, mirror.put)
+        await resolve_doubts(client, query.kind.KIND, mirror, version)
         return mirror
 
     try:

@@ -2,15 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
+from xds.kube.backend import ENVOY_GATEWAY_GROUP
+from xds.kube.foreign import ForeignPolicy
 from xds.kube.kinds import KINDS
-from xds.kube.meta import Kind
+from xds.kube.meta import Kind, Object
 from xds.kube.route import ROUTE_TYPES
+from xds.model.settings import ROOT_NAMESPACES
 
 # A slice carries its Service's labels, so one selector finds both.
 _SELECTED_BY_DEFAULT = frozenset({*ROUTE_TYPES, "Service", "EndpointSlice"})
@@ -23,6 +26,8 @@ _REQUIREMENT = (
     rf"!\s*{_KEY}|{_KEY}(?:\s*(?:==?|!=)\s*{_VALUE}|\s*[<>]\s*[0-9]{{1,18}}"
     rf"|\s+(?:in|notin)\s*\(\s*{_VALUE}(?:,\s*{_VALUE})*\))?"
 )
+_SEPARATOR = re.compile(r",(?![^()]*\))")
+_PARTS = re.compile(r"(!?)\s*([^\s=!<>]+)\s*(==?|!=|[<>]|in\b|notin\b|)\s*\(?([^()]*)\)?")
 
 
 class Selector(Struct, frozen=True):
@@ -33,7 +38,7 @@ class Selector(Struct, frozen=True):
     @classmethod
     def parse(cls, typed: str) -> Self:
         kind, colon, labels = typed.rpartition(":")
-        for requirement in re.split(r",(?![^()]*\))", labels):
+        for requirement in _SEPARATOR.split(labels):
             if not re.fullmatch(_REQUIREMENT, requirement.strip()):
                 raise ValueError(
                     f"--selector {typed!r}: {requirement.strip()!r} is not a label requirement,"
@@ -42,22 +47,48 @@ class Selector(Struct, frozen=True):
         kinds = frozenset({_kind_named(kind, typed)}) if colon else _SELECTED_BY_DEFAULT
         return cls(typed, kinds, labels.strip())
 
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        """As the API server would judge."""
+        return all(_holds(each.strip(), labels) for each in _SEPARATOR.split(self.labels))
+
 
 class Scope(Struct, frozen=True):
     selectors: tuple[Selector, ...] = ()
     namespaces: tuple[str, ...] = ()  # none stands for all
+    root_namespaces: frozenset[str] = ROOT_NAMESPACES
 
     @classmethod
-    def parse(cls, selectors: Sequence[str] = (), namespaces: Sequence[str] = ()) -> Self:
+    def parse(
+        cls,
+        selectors: Sequence[str] = (),
+        namespaces: Sequence[str] = (),
+        roots: Sequence[str] = (),
+    ) -> Self:
         """Raises a ValueError that names the flag."""
-        for namespace in namespaces:
-            if not re.fullmatch(_DNS_LABEL, namespace):
-                raise ValueError(f"--namespace {namespace!r}: not the name of a namespace")
-        return cls(tuple(map(Selector.parse, selectors)), tuple(sorted(set(namespaces))))
+        for flag, names in (("--namespace", namespaces), ("--root-namespace", roots)):
+            for name in names:
+                if not re.fullmatch(_DNS_LABEL, name):
+                    raise ValueError(f"{flag} {name!r}: not the name of a namespace")
+        parsed = tuple(map(Selector.parse, selectors))
+        return cls(parsed, tuple(sorted(set(namespaces))), frozenset(roots) or ROOT_NAMESPACES)
 
     def labels(self, kind: Kind) -> str:
         """An object has to match every selector for its kind."""
         return ",".join(each.labels for each in self.selectors if kind.name in each.kinds)
+
+    def namespaces_of(self, kind: type[Object]) -> list[str]:
+        """Those to read the kind in. Empty for all."""
+        if not (kind.KIND.namespaced and self.namespaces):
+            return []
+        # A policy in a root namespace guards the others too.
+        rooted = issubclass(kind, ForeignPolicy) and kind.KIND.group != ENVOY_GATEWAY_GROUP
+        return sorted({*self.namespaces, *(self.root_namespaces if rooted else ())})
+
+    def selects(self, value: Object) -> bool:
+        namespaces, metadata = self.namespaces_of(type(value)), value.metadata
+        selectors = (each for each in self.selectors if value.KIND.name in each.kinds)
+        within = not namespaces or metadata.namespace in namespaces
+        return within and all(each.matches(metadata.labels) for each in selectors)
 
     @property
     def service_filter(self) -> str:
@@ -80,6 +111,20 @@ def parse_lease(typed: str) -> tuple[str, str]:
     if not match:
         raise ValueError(f"--lease {typed!r}: not of the form NAMESPACE/NAME")
     return match[1], match[2]
+
+
+def _holds(requirement: str, labels: Mapping[str, str]) -> bool:
+    parts = _PARTS.fullmatch(requirement)
+    assert parts  # it has passed `Selector.parse`
+    negated, key, operator, operand = parts.groups()
+    if not operator:
+        return (key in labels) != bool(negated)
+    if operator in "<>":
+        value = labels.get(key, "")
+        difference = int(value) - int(operand) if re.fullmatch(r"[0-9]{1,18}", value) else 0
+        return difference < 0 if operator == "<" else difference > 0
+    listed = labels.get(key) in [each.strip() for each in operand.split(",")]
+    return listed != (operator in ("!=", "notin"))
 
 
 def _kind_named(name: str, typed: str) -> str:

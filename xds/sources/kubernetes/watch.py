@@ -5,7 +5,7 @@ import contextlib
 import random
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import aiohttp
@@ -52,9 +52,11 @@ class Watch:
         receiver: Receiver,
         progressed: Callable[[], None],
         uninstalled: Callable[[], bool] = lambda: False,
+        before_flush: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
         """`progressed` is called whenever `listed` or `failure` changes. While `uninstalled` says
-        that the kind has no CRD, nothing is asked until `redefined` is set."""
+        that the kind has no CRD, nothing is asked until `redefined` is set. `before_flush` is
+        given the API version."""
         self.query = query
         self.redefined = asyncio.Event()
         self.api_version = ""
@@ -65,6 +67,7 @@ class Watch:
         self._receiver = receiver
         self._progressed = progressed
         self._uninstalled = uninstalled
+        self._before_flush = before_flush
         self._events = msgspec.json.Decoder(_Event)
         self._position: str | None = None  # the resourceVersion to go on from; None for a new list
         self._missing_since: float | None = None
@@ -113,9 +116,12 @@ class Watch:
     async def _list(self) -> None:
         keys: set[tuple[str, str]] = set()
         put = self._receiver.put
-        self.api_version, self._position = await self.query.list(
+        self.api_version, position = await self.query.list(
             self._client, lambda raw: keys.add(put(raw))
         )
+        if self._before_flush:
+            await self._before_flush(self.api_version)
+        self._position = position
         self._listed(keys)
 
     def _listed(self, keys: set[tuple[str, str]]) -> None:
@@ -144,11 +150,11 @@ class Watch:
                 data = await _with_rest_of_burst(data, response.content)
                 lines, ended, rest = data.rpartition(b"\n")
                 if ended:
-                    self._take(b"".join((*pending, lines)))
+                    await self._take(b"".join((*pending, lines)))
                     pending.clear()
                 pending.append(rest)
 
-    def _take(self, lines: bytes) -> None:
+    async def _take(self, lines: bytes) -> None:
         """Everything that has arrived goes out as one batch."""
         try:
             events = self._events.decode_lines(lines)
@@ -165,6 +171,8 @@ class Watch:
                     resource = self.query.resource(self.api_version)
                     raise ApiError(f"cannot watch {resource}: {status.message}", status.code)
         finally:
+            if self._before_flush:
+                await self._before_flush(self.api_version)
             self._receiver.flush()
         if events:
             self._position = decode(events[-1].object, Head).metadata.resource_version

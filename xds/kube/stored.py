@@ -1,0 +1,163 @@
+"""An object as a cluster stores it, whose CRD may be newer than our types.
+
+Nothing in it is misspelt, since the API server has checked it. So an unknown field that holds its
+default is ignored, and anything else that we cannot read costs only its own rule or listener.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct, inspect
+
+from xds.kube.backend_tls import BackendTLSPolicy
+from xds.kube.callout import CalloutPolicy
+from xds.kube.damage import (
+    GUARDED_KINDS,
+    Raw,
+    denying,
+    mentions_authorization,
+    protects,
+    whole_spec,
+)
+from xds.kube.failover_patch import LAST_APPLIED
+from xds.kube.foreign import ForeignPolicy, ForeignPolicySpec, TargetSelector
+from xds.kube.meta import Metadata, Object
+from xds.kube.parse import Parsed, decoded, parse_as, parse_json, subject_of
+from xds.kube.schema import MAX_PROBLEMS, child_path, type_of
+from xds.model.problem import Problem, Severity
+
+_UNKNOWN = "is set, and this version of zonewise does not know the field"
+_PART = re.compile(r"spec\.(rules|listeners)\[(\d+)\](?:\.matches\[(\d+)\])?")
+# What a disabled part keeps, so that its requests do not fall to another.
+_IDENTIFYING = ("name", "matches", "port", "protocol", "hostname")
+# What an object needs in order to have a status.
+_OWNING = ("parentRefs", "parentRef", "gatewayClassName", "targetRefs")
+
+
+class Schema(Struct):
+    """As much of a CRD's schema as tells its defaults."""
+
+    properties: dict[str, "Schema"] = {}
+    items: "Schema | None" = None
+    default: Any = None
+
+    def filled(self, value: object) -> object:
+        """With the defaults that the API server adds inside a value."""
+        if isinstance(value, list) and self.items:
+            return [self.items.filled(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        defaults = {k: v.default for k, v in self.properties.items() if v.default is not None}
+        return {
+            key: self.properties.get(key, Schema()).filled(inner)
+            for key, inner in (defaults | value).items()
+        }
+
+
+class Stored(Struct, frozen=True):
+    """A value with problems has them in single parts, which must not be served."""
+
+    parsed: Parsed
+    # Some unknown field is not at its default by the given schema, which may be out of date.
+    doubtful: bool = False
+
+
+def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) -> Stored:
+    if value := decoded(kind, data):
+        return Stored(Parsed(value))
+    try:
+        raw = msgspec.json.decode(data, type=dict[str, Any])
+        guarding = kind is CalloutPolicy and protects(kind, raw)
+        unknown = list(_pruned(raw, type_of(kind), schema, ""))[:MAX_PROBLEMS]
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return Stored(parse_json(kind, data))
+    parsed = parse_as(kind, raw)
+    errors = [each for each in parsed.problems if each.severity is Severity.ERROR]
+    subject = subject_of(kind, raw)
+    problems = (*errors, *(Problem(_UNKNOWN, subject, path) for path in unknown))
+    value = parsed.value
+    if kind.KIND.name in GUARDED_KINDS:
+        value = value or parse_as(kind, _without_parts(raw, errors)).value
+    elif isinstance(value, CalloutPolicy) and _lost_authorization(value):
+        cause = "the API server dropped it, as it does a field that is empty or misspelt"
+        lost = (Problem(cause, subject, "spec.authorization"),)
+        return Stored(Parsed(None, lost, denying(kind, raw)))
+    elif unknown:
+        value = None
+    if value:
+        return Stored(Parsed(value, problems), bool(unknown))
+    stand_in = denying(kind, raw) if guarding else _stand_in(kind, raw)
+    unread = guarding and not stand_in
+    return Stored(Parsed(None, problems, stand_in, unread), bool(unknown))
+
+
+def _pruned(raw: object, wanted: inspect.Type, schema: Schema, path: str) -> Iterator[str]:
+    """Removes the fields that the type forbids. Yields those that are not at their default."""
+    if isinstance(wanted, inspect.Metadata):
+        yield from _pruned(raw, wanted.type, schema, path)
+    elif isinstance(wanted, inspect.UnionType):
+        for member in wanted.types:
+            yield from _pruned(raw, member, schema, path)
+    elif isinstance(wanted, inspect.CollectionType) and isinstance(raw, list):
+        for index, item in enumerate(raw):
+            yield from _pruned(item, wanted.item_type, schema.items or Schema(), f"{path}[{index}]")
+    elif isinstance(wanted, inspect.StructType) and isinstance(raw, dict):
+        known = {field.encode_name: field.type for field in wanted.fields}
+        for key in list(raw):
+            inner = schema.properties.get(key, Schema())
+            if key in known:
+                yield from _pruned(raw[key], known[key], inner, child_path(path, key))
+            elif wanted.forbid_unknown_fields and raw.pop(key) != inner.filled(inner.default):
+                yield child_path(path, key)
+
+
+def _without_parts(raw: Raw, errors: list[Problem]) -> Raw:
+    """Empties the matches, rules and listeners that have errors. Each keeps its position."""
+    for error in errors:
+        if part := _PART.match(error.field):
+            with suppress(LookupError, TypeError, AttributeError):
+                entries, index = raw["spec"][part[1]], int(part[2])
+                if part[3]:
+                    entries[index]["matches"][int(part[3])] = {}
+                else:
+                    entries[index] = {k: v for k, v in entries[index].items() if k in _IDENTIFYING}
+    return raw
+
+
+def _lost_authorization(policy: CalloutPolicy) -> bool:
+    """Whether what `kubectl apply` recorded asks for it in a form that could not be stored."""
+    if policy.spec.authorization:
+        return False
+    try:
+        applied = msgspec.json.decode(policy.metadata.annotations[LAST_APPLIED], type=dict)
+        spec = applied.get("spec")
+        removed_later = isinstance(spec, dict) and spec.get("authorization")
+        return not removed_later and mentions_authorization(whole_spec(applied))
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return False
+
+
+def _stand_in(kind: type[Object], raw: Raw) -> Object | None:
+    """Serves nothing and opens nothing, and has a status in which to say so."""
+    if issubclass(kind, ForeignPolicy):
+        return _closing_its_namespace(kind, raw)
+    spec = raw.get("spec")
+    if not isinstance(spec, dict) or not (kept := {k: spec[k] for k in _OWNING if k in spec}):
+        return None
+    kept |= {key: [] for key in ("rules", "listeners") if key in spec}
+    try:
+        return msgspec.convert({"metadata": raw.get("metadata"), "spec": kept}, kind)
+    except msgspec.ValidationError:
+        return denying(kind, raw) if kind is BackendTLSPolicy else None
+
+
+def _closing_its_namespace(kind: type[ForeignPolicy], raw: Raw) -> ForeignPolicy | None:
+    """Its author has no say in other namespaces, so those are served as before."""
+    if not (restrictions := kind.restrictions(whole_spec(raw))):
+        return None
+    selectors = tuple(TargetSelector(kind=name) for name in GUARDED_KINDS)
+    spec = ForeignPolicySpec(target_selectors=selectors, restrictions=tuple(restrictions))
+    return kind(metadata=msgspec.convert(raw["metadata"], Metadata), spec=spec)
