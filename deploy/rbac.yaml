@@ -71,6 +71,57 @@ rules:
   - gateway.envoyproxy.io
   resources:
   - backends
+  - backendtrafficpolicies
+  - clienttrafficpolicies
+  - envoyextensionpolicies
+  - envoypatchpolicies
+  - securitypolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - security.istio.io
+  resources:
+  - authorizationpolicies
+  - requestauthentications
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - extensions.istio.io
+  resources:
+  - trafficextensions
+  - wasmplugins
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - envoyfilters
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - telemetry.istio.io
+  resources:
+  - telemetries
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - gateway.kgateway.dev
+  resources:
+  - httplistenerpolicies
+  - listenerpolicies
+  - trafficpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - agentgateway.dev
+  resources:
+  - agentgatewaypolicies
   verbs:
   - list
   - watch

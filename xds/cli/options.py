@@ -134,6 +134,15 @@ class Inputs:
             metavar="CLUSTER[/ZONE=OURS]",
         ),
     ] = None
+    root_namespaces: Annotated[
+        list[str] | None,
+        option(
+            "--root-namespace",
+            "Istio's and kgateway's policies here apply to every namespace. Repeatable."
+            " Default: istio-system and kgateway-system.",
+            metavar="NS",
+        ),
+    ] = None
 
     @property
     def given(self) -> bool:
@@ -142,12 +151,17 @@ class Inputs:
     def check(self) -> None:
         if not self.given:
             raise typer.BadParameter("give -f PATH or --kubernetes")
-        if not self.kubernetes and (self.kubeconfig or self.selectors or self.namespaces):
-            raise typer.BadParameter("--kubeconfig, --selector and --namespace need --kubernetes")
+        if self.kubeconfig and not self.kubernetes:
+            raise typer.BadParameter("--kubeconfig needs --kubernetes")
+
+    def file_scope(self) -> Scope:
+        """Files that are given beside a cluster are read whole."""
+        return Scope() if self.kubernetes else self.scope()
 
     def scope(self) -> Scope:
         try:
-            return Scope.parse(self.selectors or (), self.namespaces or ())
+            roots = self.root_namespaces or ()
+            return Scope.parse(self.selectors or (), self.namespaces or (), roots)
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 
@@ -162,6 +176,7 @@ class Inputs:
             enable_backends=self.enable_backends,
             allow_local_backends=self.allow_local_backends,
             auto_drain=self.auto_drain,
+            root_namespaces=self.scope().root_namespaces,
             enabled_kinds=frozenset(k for name in self.enable_kinds or () for k in _kinds(name)),
             same_zones=tuple(map(_same_zones, self.same_zones or ())),
         )
@@ -217,7 +232,7 @@ class Loaded:
 def load(inputs: Inputs) -> Loaded:
     """Reads the objects once."""
     inputs.check()
-    catalog = Catalog.of(inputs.files or ())
+    catalog = Catalog.of(inputs.files or (), inputs.file_scope())
     changes, problems = _read_cluster(inputs) if inputs.kubernetes else ([], [])
     graph = Graph(inputs.settings(), [*changes, *catalog.changes()])  # files win, as in `serve`
     graph.apply(ZoneDrains(graph).advance(time.time()))

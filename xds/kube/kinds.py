@@ -5,6 +5,7 @@ from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.core import EndpointSlice, Node, Service
 from xds.kube.drain import ZoneDrain
+from xds.kube.foreign import FOREIGN_KINDS
 from xds.kube.gateway import Gateway, GatewayClass, ListenerSet
 from xds.kube.grant import ReferenceGrant
 from xds.kube.meta import Object
@@ -36,6 +37,7 @@ KINDS: tuple[type[Object], ...] = (
     BackendTLSPolicy,
     Backend,
     EnvoyGatewayBackend,
+    *FOREIGN_KINDS,
     CalloutPolicy,
     ZoneDrain,
     GatewayParameters,

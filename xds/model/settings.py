@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from xds.model.policy import AutoDrainMode, Mode
 
+ROOT_NAMESPACES = frozenset({"istio-system", "kgateway-system"})
+
 
 class Settings(Struct, frozen=True, kw_only=True):
     default_mode: Mode = Mode.PREFER_ZONE
@@ -21,4 +23,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Pairs of CLUSTER/ZONE and our name for that zone, or of CLUSTER and "" if all names agree.
     same_zones: tuple[tuple[str, str], ...] = ()
     auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
+    # Where a policy of Istio or kgateway applies to every namespace.
+    root_namespaces: frozenset[str] = ROOT_NAMESPACES
     provision: bool = False  # we run the proxies of Gateways

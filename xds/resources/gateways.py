@@ -12,6 +12,7 @@ from xds.model.proxy import Audience, Binding
 from xds.model.ref import Ref
 from xds.model.resource import Resource
 from xds.render import listener as render_listener
+from xds.render.callouts import denial
 from xds.render.routes import Entry, Placement, misdirected, route_configuration, rule_entries
 from xds.resources.callouts import on_listener, on_route, on_routes
 from xds.resources.l4_listeners import l4_listener
@@ -21,6 +22,7 @@ from xds.translate.gateway.hosts import Host, chain_hosts
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS
 from xds.translate.gateway.rules import route_rules, upstreams_of
 from xds.translate.gateway.sizes import covering_rule, served_rules
+from xds.translate.guards import closed_hostnames, route_closures, with_closures
 
 # A virtual host repeats the routes of the wildcards over it. Past this many bytes of copies,
 # hostnames share their wildcard's virtual host, which is slower to match but does not multiply.
@@ -81,6 +83,7 @@ def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
         at = replace(place, authority=hostname) if shared and host.wider else place
         own[hostname], used = view.derive(_encode_host, gateway, host.routes, at)
         clusters |= used
+    own.update(dict.fromkeys(closed_hostnames(view, gateway, chain, hosts), denial()))
     domains = (_shared_hosts if shared else _separate_hosts)(hosts, own)
     domains += ((hostname, misdirected()) for hostname in chain.foreign)
     return route_configuration(chain.name, domains, extra.fields, frozenset(clusters))
@@ -99,9 +102,11 @@ def _encode_host(
 def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Part:
     extra = view.derive(on_route, gateway, route)
     rules = served_rules(view, route, gateway)
-    if extra.fields and not rules and (refused := view.derive(route_rules, route)):
+    guarded = extra.fields or route_closures(view, route, gateway)
+    if guarded and not rules and (refused := view.derive(route_rules, route)):
         # Its requests must not fall to another route, which would skip its callouts.
         rules = (covering_rule(refused),)
+    rules = with_closures(view, route, gateway, rules)
     forwardings = {
         upstream: view.derive(forwarding, upstream, gateway) for upstream in upstreams_of(rules)
     }

@@ -9,6 +9,7 @@ from xds.render.tcp_proxy import filter_chain, tcp_listener
 from xds.render.udp_proxy import udp_listener
 from xds.translate.gateway.filter_chains import listeners_by_name
 from xds.translate.gateway.l4_chains import l4_chains
+from xds.translate.guards import refuses_connections
 from xds.translate.l4_forwarding import l4_forwarding
 
 
@@ -43,5 +44,7 @@ def _forwarding(
     view: View, gateway: Ref, chain: L4Chain
 ) -> tuple[L4Forwarding | None, frozenset[str]]:
     """None refuses the chain's traffic."""
+    if refuses_connections(view, gateway, chain):
+        return None, frozenset()
     found = view.derive(l4_forwarding, chain.route, gateway) if chain.route else None
     return found or (None, frozenset())

@@ -9,6 +9,7 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.route import ROUTE_TYPES, AnyRoute, ParentRef, TCPRoute, UDPRoute
 from xds.model.problem import Problem
 from xds.model.ref import Ref
+from xds.translate.defects import refuse_defects
 from xds.translate.gateway import syntax
 from xds.translate.gateway.conditions import ACCEPTED, InvalidField
 from xds.translate.gateway.gateways import gateway_state, listener_set_state
@@ -110,6 +111,7 @@ def _hosts(
     if {"/", "#"}.intersection(route.metadata.namespace + route.metadata.name):
         raise InvalidField("metadata", "a name or a namespace must not hold / or #")
     parent, field = route.spec.parent_refs[index], f"spec.parentRefs[{index}]"
+    refuse_defects(view, route.ref, field)
     if not listeners and target.kind == "ListenerSet":
         message = f"{target} is not attached to its Gateway"
         raise InvalidField(field, message, ACCEPTED, "NoMatchingParent")

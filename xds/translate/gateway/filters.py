@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from xds.kube.gateway import ObjectRef
 from xds.kube.route import (
     BackendObjectRef,
     CorsFilter,
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 # Gives the upstream of a mirror's backendRef, or None once it has reported why there is none.
 MirrorResolver = Callable[[str, BackendObjectRef], Upstream | None]
+# Raises InvalidField unless the rule may be served without an ExtensionRef filter.
+ExtensionCheck = Callable[[str, ObjectRef | None], None]
 
 GRPC_FILTERS = ("RequestHeaderModifier", "ResponseHeaderModifier", "RequestMirror")
 HTTP_FILTERS = (*GRPC_FILTERS, "RequestRedirect", "URLRewrite", "CORS")
@@ -32,7 +35,11 @@ _ORIGIN = re.compile(r"\*|https?://(\*|(\*\.)?[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)*)(:
 
 
 def read_filters(
-    field: str, specs: Sequence[Filter], known: Sequence[str], resolve: MirrorResolver
+    field: str,
+    specs: Sequence[Filter],
+    known: Sequence[str],
+    resolve: MirrorResolver,
+    check_extension: ExtensionCheck | None = None,
 ) -> Filters:
     types = [spec.type for spec in specs]
     if "RequestRedirect" in types and "URLRewrite" in types:
@@ -41,6 +48,9 @@ def read_filters(
     filters = Filters()
     for index, spec in enumerate(specs):
         at = f"{field}[{index}]"
+        if spec.type == "ExtensionRef" and check_extension:
+            check_extension(at, spec.extension_ref)
+            continue
         if spec.type == "ExtensionRef":
             raise InvalidField(
                 at, "no kind of ExtensionRef is supported", RESOLVED_REFS, "InvalidKind"

@@ -10,6 +10,7 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.namespace import NAME_LABEL, Namespace
 from xds.model.problem import Problem
 from xds.model.ref import Ref
+from xds.translate.defects import refuse_defects
 from xds.translate.gateway import syntax
 from xds.translate.gateway.certificates import ca_fault, key_pair_fault
 from xds.translate.gateway.conditions import (
@@ -117,6 +118,12 @@ def _listener(view: View, owner: Gateway | ListenerSet, gateway: Gateway, index:
 
     faults = list(_conflicts(view, field, owner.spec.listeners, index))
     kinds = _route_kinds(field, spec, faults)
+    try:
+        refuse_defects(view, owner.ref, field, tls=spec.protocol in _BY_SNI)
+        refuse_defects(view, gateway.ref, "", tls=spec.protocol in _BY_SNI)
+    except InvalidField as refused:
+        closed = not any(fault.condition in (ACCEPTED, CONFLICTED) for fault in faults)
+        return Listener(spec, kinds, (*faults, refused.fault), listener_set=in_set, closed=closed)
     try:
         _check(field, spec)
     except InvalidField as refused:

@@ -1,6 +1,7 @@
 """The rules of a route. A bad one is dropped or answers with an error, and spares the others."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -23,11 +24,13 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.route import Comparison, Filters, Match, RequestPolicy, Rule, RuleRetry, Share
 from xds.model.upstream import Upstream
+from xds.translate.defects import refuse_defects
 from xds.translate.gateway.attachment import get_route
 from xds.translate.gateway.backend_refs import Resolver, final_names
 from xds.translate.gateway.conditions import ACCEPTED, InvalidField, field_problem
 from xds.translate.gateway.filters import GRPC_FILTERS, HTTP_FILTERS, read_filters
 from xds.translate.gateway.matches import grpc_match, http_match
+from xds.translate.guards import check_extension
 
 _DEFAULT_RETRIES = 3
 _MAX_RULE_BYTES = 1 << 20
@@ -48,11 +51,11 @@ def route_state(view: View, ref: Ref) -> RouteState:
     annotation = route.metadata.annotations.get(FAILOVER_ANNOTATION, "")
     resolver = Resolver(view, GATEWAY_GROUP, ref, annotation, grpc=ref.kind == "GRPCRoute")
     if isinstance(route, L4Route):
-        rule, accepted = _l4_rule(resolver, ref, route.spec.rules)
+        rule, accepted = _l4_rule(view, resolver, ref, route.spec.rules)
         rules = [rule]
     else:
         readers = [
-            _RuleReader(resolver, f"spec.rules[{index}]", spec)
+            _RuleReader(view, ref, resolver, f"spec.rules[{index}]", spec)
             for index, spec in enumerate[HttpRule | GrpcRule](route.spec.rules)
         ]
         rules = [rule for reader in readers if (rule := reader.read(ref)).matches]
@@ -90,10 +93,13 @@ def _renamed(rules: list[Rule]) -> tuple[Rule, ...]:
     )
 
 
-def _l4_rule(resolver: Resolver, route: Ref, specs: tuple[L4Rule, ...]) -> tuple[Rule, bool]:
+def _l4_rule(
+    view: View, resolver: Resolver, route: Ref, specs: tuple[L4Rule, ...]
+) -> tuple[Rule, bool]:
     """And whether it is valid. If not, it keeps its listeners and refuses their connections."""
     name = f"{route.kind.lower()}/{route.path}"
     try:
+        refuse_defects(view, route, "spec.rules[0]")
         if len(specs) != 1:
             raise InvalidField("spec.rules", f"a {route.kind} has exactly one rule")
         primaries = resolver.primaries("spec.rules[0].backendRefs", specs[0].backend_refs)
@@ -105,7 +111,11 @@ def _l4_rule(resolver: Resolver, route: Ref, specs: tuple[L4Rule, ...]) -> tuple
 
 
 class _RuleReader:
-    def __init__(self, resolver: Resolver, field: str, spec: HttpRule | GrpcRule) -> None:
+    def __init__(
+        self, view: View, route: Ref, resolver: Resolver, field: str, spec: HttpRule | GrpcRule
+    ) -> None:
+        self._refuse_defects = partial(refuse_defects, view, route)
+        self._check_extension = partial(check_extension, view, route)
         self._resolver, self._field, self._spec = resolver, field, spec
         self._matches = tuple(self._read_matches())
         self.valid = bool(self._matches)
@@ -134,6 +144,7 @@ class _RuleReader:
         for index, spec in enumerate(self._spec.matches or (default,)):
             at = f"{self._field}.matches[{index}]"
             try:
+                self._refuse_defects(at)
                 yield http_match(at, spec) if isinstance(spec, HttpMatch) else grpc_match(at, spec)
             except InvalidField as refused:
                 self._resolver.faults.append(refused.fault)
@@ -141,6 +152,7 @@ class _RuleReader:
     def _shares(self) -> tuple[Share, ...]:
         spec, field = self._spec, self._field
         primaries = self._resolver.primaries(f"{field}.backendRefs", spec.backend_refs)
+        self._refuse_defects(field)
         if spec.session_persistence:
             raise InvalidField(f"{field}.sessionPersistence", "not supported")
         common = self._filters(field, spec.filters)
@@ -168,7 +180,8 @@ class _RuleReader:
 
     def _filters(self, owner: str, specs: tuple[Filter, ...]) -> Filters:
         known = HTTP_FILTERS if isinstance(self._spec, HttpRule) else GRPC_FILTERS
-        filters = read_filters(f"{owner}.filters", specs, known, self._resolver.single)
+        single = self._resolver.single
+        filters = read_filters(f"{owner}.filters", specs, known, single, self._check_extension)
         edit = (filters.redirect or filters.rewrite).path
         prefixes = all(match.comparison is Comparison.PREFIX for match in self._matches)
         if edit and not edit.whole and not prefixes:

@@ -21,6 +21,7 @@ from xds.translate.gateway.listener_status import listener_set_status
 from xds.translate.gateway.policy_status import backend_tls_status, callout_status, locality_status
 from xds.translate.gateway.rules import RouteState, route_state
 from xds.translate.gateway.sizes import size_fault
+from xds.translate.guard_status import with_guards
 
 STATUS_KINDS: tuple[type[Object], ...] = (
     GatewayClass,
@@ -36,7 +37,12 @@ STATUS_KINDS: tuple[type[Object], ...] = (
 
 def status_of(view: View, kind: type[Object], namespace: str, name: str) -> Status | None:
     """None if the object is gone or none of our business."""
-    match view.get(kind, namespace, name):
+    subject = view.get(kind, namespace, name)
+    return with_guards(view, subject, _status(view, subject)) if subject else None
+
+
+def _status(view: View, subject: Object) -> Status | None:
+    match subject:
         case GatewayClass() as gateway_class:
             return class_status(view, gateway_class)
         case Gateway() as gateway:
