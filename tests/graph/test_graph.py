@@ -1,5 +1,8 @@
+import asyncio
+
 from xds.graph.graph import Graph
 from xds.graph.view import Change, Index
+from xds.graph.warming import warmed
 from xds.sources.overlay import overlay
 
 
@@ -87,3 +90,27 @@ def test_keys_are_read_again_only_when_one_comes_or_goes():
     assert held.value == ({("x",)}, {0})
     put(graph, x=None, y=1)
     assert held.value == ({("y",)}, {1})
+
+
+def words(view):
+    return [view.derive(word, name) for (name,) in sorted(view.keys(int))]
+
+
+async def test_warming_in_stretches_repeats_no_part_and_follows_changes_between_them(monkeypatch):
+    monkeypatch.setattr("xds.graph.warming._STRETCH_SECONDS", 1e-9)
+    graph = Graph()
+    put(graph, a=1, b=2, c=3, d=4)
+
+    async def edit():
+        while not graph.computed["parity"] > 2:
+            await asyncio.sleep(0)
+        put(graph, a=2)
+
+    editing = asyncio.create_task(edit())
+    async with warmed(graph, words):
+        assert editing.done()
+        before = graph.computed.total()
+        assert graph.derive(words) == ["even", "even", "odd", "even"]
+        assert graph.computed.total() == before
+    assert graph.computed["get"] == 5
+    assert (len(graph), graph.failures()) == (0, [])

@@ -21,7 +21,7 @@ def test_the_first_changes_wait_for_nothing():
 
 
 @pytest.mark.parametrize("urgent", [False, True])
-@pytest.mark.parametrize("cost", [0.01, 0.3, 0.8])
+@pytest.mark.parametrize("cost", [0.01, 0.3, 0.8, 1.1])
 def test_a_storm_gets_about_half_a_core(cost, urgent):
     now, cpu = storm(Pacer(), int(200 / cost), cost, urgent)
     assert 0.45 < cpu / now < 0.55

@@ -31,6 +31,15 @@ class Cells(View, Protocol):
         self, holder: Holder, tag: Hashable, function: Callable[[View, *Args], T], *args: *Args
     ) -> Held[T]: ...
 
+    def advance(
+        self,
+        holder: Holder,
+        kept: list[Held[object]],
+        seconds: float,
+        function: Callable[[View, *Args], object],
+        *args: *Args,
+    ) -> bool: ...
+
     def release(self, holder: Holder, held: Held[object]) -> None: ...
 
 

@@ -9,6 +9,7 @@ changed. Whoever asks `on_interest` hears that a key has gained its first reader
 """
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar, cast
@@ -41,6 +42,10 @@ class _Cell:
         self.holders: dict[Holder, Hashable] = {}
 
 
+class _OutOfTime(BaseException):
+    """Not an Exception, so that no computation takes it for a failure of its own."""
+
+
 class Graph:
     def __init__(self, settings: Settings | None = None, changes: Iterable[Change] = ()) -> None:
         self.settings = settings or Settings()
@@ -55,6 +60,9 @@ class Graph:
         self._reading: dict[_Cell, None] | None = None
         self._unsettled: dict[_Cell, Any] = {}  # held cells, with the value that holders know
         self._unneeded: list[_Cell] = []
+        # Only during `advance`: its seconds, when they end, and what unfinished cells had read.
+        self._stretch = self._stretch_ends = 0.0
+        self._unlinked: list[_Cell] = []
         self._failing: dict[_Cell, Problem] = {}  # held cells whose value is out of date
         self._interested: dict[type, list[Callable[[tuple[Hashable, ...], bool], None]]] = {}
         self._observers: dict[object, Callable[[tuple[Any, ...], bool], None]] = {}
@@ -87,6 +95,37 @@ class Graph:
         self._refresh_held(cell)
         cell.holders[holder] = tag
         return cell
+
+    def advance(
+        self,
+        holder: Holder,
+        kept: list[Held[object]],
+        seconds: float,
+        function: Callable[[View, *Args], object],
+        *args: *Args,
+    ) -> bool:
+        """Computes towards a value for about so long, and says whether it is complete.
+
+        The finished parts are held and added to `kept`, so the next call goes on from there.
+        """
+        top = self._cell((function, self, *args))
+        self._stretch, self._stretch_ends = seconds, 0.0
+        try:
+            self._refresh(top)
+        except _OutOfTime:
+            pass
+        finally:
+            self._stretch = 0.0
+        reached, self._unlinked = [top, *self._unlinked], []
+        for cell in reached:
+            if cell.state:
+                self._unneeded.append(cell)
+            elif holder not in cell.holders:
+                cell.holders[holder] = None
+                kept.append(cell)
+        complete = top.state == _FRESH
+        self._sweep()
+        return complete
 
     def release(self, holder: Holder, held: Held[object]) -> None:
         cell = cast("_Cell", held)
@@ -216,6 +255,9 @@ class Graph:
 
     def _compute(self, cell: _Cell) -> None:
         function, *args = cell.key
+        if self._stretch and 0 < self._stretch_ends < time.monotonic():
+            self._unlinked.append(cell)
+            raise _OutOfTime
         outer = self._reading
         reads = self._reading = {}
         self.computed[function.__name__] += 1
@@ -224,12 +266,18 @@ class Graph:
         failed_before = cell.error is not None
         try:
             value, cell.error = function(*args), None
+        except _OutOfTime:
+            self._unlinked += (cell, *reads)
+            raise
         except Exception as error:
             value, cell.error = cell.value, error
             if not any(read.error is error for read in reads):
                 self.failed[function.__name__] += 1
         finally:
             self._reading = outer
+        if self._stretch and not self._stretch_ends:
+            # Timed from the first result, or retracing its steps could use up every stretch.
+            self._stretch_ends = time.monotonic() + self._stretch
         self._relink(cell, reads)
         changed = value != cell.value
         if changed:

@@ -6,20 +6,26 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from xds.graph.warming import warmed
 from xds.model.limits import Limits, OverLimit
 from xds.model.proxy import Proxy
 from xds.model.resource import Resource, ResourceType
 from xds.protocol.requests import Request
 from xds.protocol.responses import Responses
 from xds.protocol.stream import Rejection, Stream
+from xds.resources.catalog import audience_for
+from xds.resources.warm_up import subscribed
 from xds.server.counters import Counters
 from xds.server.gate import Context
 from xds.server.semaphore import WeightedSemaphore
+from xds.server.time_slices import TimeSlices
 from xds.snapshots.cache import SnapshotCache
+from xds.snapshots.feed import FeedKey
 from xds.snapshots.snapshot import NodeSnapshot
 
 log = logging.getLogger(__name__)
 
+_KINDS = {kind.value: kind for kind in ResourceType}
 _BURST_SECONDS = 10
 _LARGE_RESPONSE = 32 << 10
 
@@ -37,6 +43,9 @@ class Shared:
         default_factory=lambda: WeightedSemaphore(32 << 20)
     )  # bytes
     first_reads: WeightedSemaphore = field(default_factory=lambda: WeightedSemaphore(64))
+    # Held to compute for a new audience, so that the rest of its proxies find the result.
+    computing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    opening: TimeSlices = field(default_factory=TimeSlices)
 
 
 class Connection:
@@ -57,6 +66,21 @@ class Connection:
         self._finishing = False
         self._allowance = float(shared.limits.requests_per_second * _BURST_SECONDS)
         self._allowance_at = time.monotonic()
+
+    async def open(self, request: Request) -> None:
+        """Receives the first request of a type, which is costly, without stalling the loop."""
+        cache, kind = self._shared.cache, _KINDS.get(request.type_url)
+        if kind and not cache.serves(kind, audience_for(kind, self.snapshot.audience)):
+            async with self._shared.computing:
+                audience = audience_for(kind, self.snapshot.audience)
+                if not cache.serves(kind, audience):
+                    names = request.names.union(request.subscribe) - {"*"}
+                    cache.check_room(FeedKey(kind, audience, names))
+                    async with warmed(cache.cells, subscribed, kind, audience, names):
+                        self.receive(request)
+                    return
+        await self._shared.opening.turn()
+        self.receive(request)
 
     def receive(self, request: Request) -> None:
         self.silent_since = now = time.monotonic()

@@ -72,7 +72,10 @@ class Discovery:
         writer.add_done_callback(partial(_end_on_failure, asyncio.current_task()))
         try:
             while True:
-                connection.receive(request)
+                if request.type_url in connection.stream.subscriptions:
+                    connection.receive(request)
+                else:
+                    await connection.open(request)
                 del data, request  # a first request is large, and the next may be long in coming
                 data = await context.read()
                 if not isinstance(data, bytes):

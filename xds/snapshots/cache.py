@@ -7,7 +7,7 @@ from xds.graph.cell import Cells
 from xds.model.limits import Limits, OverLimit
 from xds.model.location import Location
 from xds.model.proxy import Audience
-from xds.model.resource import Resource
+from xds.model.resource import Resource, ResourceType
 from xds.snapshots.amendments import Amendments
 from xds.snapshots.feed import Feed, FeedKey, Reader
 from xds.translate.locations import vouched_for
@@ -43,6 +43,7 @@ class SnapshotCache:
         self.on_proxy: list[Callable[[Audience, int], None]] = []
         self._limits = limits or Limits()
         self._feeds: dict[FeedKey, Feed] = {}
+        self._audiences: Counter[tuple[ResourceType, Audience]] = Counter()  # of the feeds
         self._stale: dict[Feed, None] = {}
         self._moves: list[Callable[[], None]] = []
         self._later = later
@@ -74,10 +75,15 @@ class SnapshotCache:
     def after_publishing(self, move: Callable[[], None]) -> None:
         self._moves.append(move)
 
+    def serves(self, kind: ResourceType, audience: Audience) -> bool:
+        """If not, a first request has everything still to compute."""
+        return (kind, audience) in self._audiences
+
     def join(self, key: FeedKey, reader: Reader) -> Feed:
         feed = self._feeds.get(key)
         if feed is None:
             feed = self._feeds[key] = Feed(key, self.cells, self.amendments, self._mark)
+            self._audiences[key.kind, key.audience] += 1
         feed.readers[reader] = None
         return feed
 
@@ -93,6 +99,10 @@ class SnapshotCache:
         del feed.readers[reader]
         if not feed.readers:
             del self._feeds[feed.key]
+            served = feed.key.kind, feed.key.audience
+            self._audiences[served] -= 1
+            if not self._audiences[served]:
+                del self._audiences[served]
             self._stale.pop(feed, None)
             feed.close()
 
