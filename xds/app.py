@@ -15,6 +15,7 @@ from xds.admin.problems import Problems
 from xds.admin.running import Running
 from xds.admin.server import Admin
 from xds.graph.graph import Graph
+from xds.graph.warming import warmed
 from xds.load.zone_drains import DrainTimer
 from xds.model.address import Address
 from xds.model.certificates import Issuing
@@ -22,6 +23,7 @@ from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.settings import Settings
 from xds.reconcile.reconciler import Reconciler
+from xds.resources.warm_up import gateway_resources
 from xds.server.acceptance import Census
 from xds.server.connection import Shared
 from xds.server.counters import Counters
@@ -37,6 +39,8 @@ from xds.sources.overlay import overlay
 from xds.sources.source import Source
 
 log = logging.getLogger(__name__)
+
+_WARM_SECONDS = 15  # proxies retry at least every 5 s, and from then on hold what they use
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -55,7 +59,7 @@ class Config(Struct, frozen=True, kw_only=True):
 class App:
     def __init__(self, config: Config, sources: Sequence[Source]) -> None:
         self._config = config
-        self._ready = asyncio.Event()
+        self._ready, self._all_synced = asyncio.Event(), asyncio.Event()
         counters, limits = Counters(), config.limits
 
         self._graph = Graph(config.settings)
@@ -129,6 +133,7 @@ class App:
 
     def _jobs(self, listen: Address) -> Iterator[Coroutine[None, None, None]]:
         yield self._reconciler.run()
+        yield self._become_ready()
         yield self._admin.run()
         emits = overlay(len(self._sources), self._reconciler.submit)
         for source, emit in zip(self._sources, emits, strict=True):
@@ -151,10 +156,16 @@ class App:
         self._unsynced -= 1
         if not self._unsynced:
             self._reconciler.flush()
+            self._all_synced.set()
+
+    async def _become_ready(self) -> None:
+        await self._all_synced.wait()
+        async with warmed(self._graph, gateway_resources):
             # What exists now mostly stays, and scanning it again would pause every stream.
             gc.freeze()
             self._ready.set()
             log.info("ready")
+            await asyncio.sleep(_WARM_SECONDS)
 
 
 async def serve(config: Config, sources: Sequence[Source]) -> None:
