@@ -53,6 +53,7 @@ class Replica:
                 self.demand.report(audience, audience, readings, self.now, 1)
             made += (found := self.demand.tick(self.now))
             self.graph.apply(found)
+            self.graph.settle()
         return made
 
     def used(self, name=WEB):

@@ -1,50 +1,76 @@
 """Which flow a line of a load report belongs to. Nothing that a reporter invents is kept."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import cast
 
 from msgspec import Struct
 
+from xds.graph.cell import Cells, Held
 from xds.graph.view import View
-from xds.model.backend import BackendName, backend_in
+from xds.load.steps import Terms
+from xds.load.verdict import Thresholds
+from xds.model.backend import Backend, BackendName, backend_in
 from xds.model.location import Location
-from xds.model.policy import Mode
+from xds.model.policy import AutoDrainMode, Mode
 from xds.model.proxy import Audience
 from xds.model.traffic import Flow, Reading
 from xds.resources.catalog import upstream_for
 from xds.resources.clusters import dns_upstream_named
 from xds.translate.demand import zone_of
+from xds.translate.drains import manual_drains
 from xds.translate.locations import locate, vouched_for
 from xds.translate.pools import pool_of
 
 MAX_STRANGE_ZONES = 32  # zones of proxies that no Node is in; further ones count as unknown
 _MAX_LABEL = 63
 _MAX_UNKNOWN_NAMES = 100  # in one report, whose remainder is then ignored
+_MAX_CACHED_FLOWS = 1024  # of one cluster
+_OF_CONNECTIONS = ("TCPRoute", "TLSRoute", "UDPRoute")  # which have no answers to judge
+
+_Key = tuple[Audience, str]  # a reader and the name of an assignment
 
 
 class _Target(Struct, frozen=True):
     name: BackendName
     balanced: bool
     zones: frozenset[Location]
+    terms: Terms | None  # None if it is not drained automatically
+    ramp_up: float
+
+
+class _Cluster(Struct):
+    targets: Held[dict[str, _Target]]
+    flows: dict[tuple[Location, Location], Flow]  # by source zone and reported locality
+    backends: list[BackendName]  # those under which it is indexed
+    used: bool = True
 
 
 class Attribution:
+    """Follows each cluster that is reported on, so that a report looks nothing up in the graph."""
+
     def __init__(self, view: View) -> None:
-        self._view = view
+        self._cells = cast("Cells", view)
         self._strange_zones: set[Location] = set()
         self._vouched: set[Location] = set()
-        self._targets: dict[tuple[Audience, str], dict[str, _Target]] = {}
+        self._clusters: dict[_Key, _Cluster] = {}
+        self._judged: dict[BackendName, dict[_Key, _Target]] = {}
 
     def refresh(self) -> None:
-        """Forgets what was looked up. Holding it instead would slow every endpoint change."""
+        """Lets go of the clusters that no report has named since the last call."""
         self._vouched.clear()
-        self._targets.clear()
+        for key, cluster in list(self._clusters.items()):
+            if not cluster.used:
+                self._unindex(key, self._clusters.pop(key))
+                self._cells.release(self, cluster.targets)
+            cluster.used = False
 
-    def _source(self, stated: Location) -> Location:
+    def source(self, stated: Location) -> Location:
         """The zone of a proxy, from a bounded set."""
-        zone = zone_of(self._view.derive(locate, stated))
+        zone = zone_of(self._cells.derive(locate, stated))
         if zone in self._strange_zones:
             return zone
-        if zone in self._vouched or self._view.derive(vouched_for, zone):
+        if zone in self._vouched or self._cells.derive(vouched_for, zone):
             self._vouched.add(zone)
             return zone
         too_long = max(len(zone.zone), len(zone.region)) > _MAX_LABEL
@@ -57,39 +83,110 @@ class Attribution:
         self, audience: Audience, readings: Iterable[Reading]
     ) -> Iterator[tuple[Flow, Reading]]:
         """Only for assignments that the audience may read, and backends that are in them."""
-        source = self._source(audience.location)
+        source = self.source(audience.location)
         reader = Audience(audience.gateway, namespaces=audience.namespaces)
         unknown: set[str] = set()
         for reading in readings:
-            targets = {} if reading.assignment in unknown else self._in(reader, reading.assignment)
-            if not targets:
-                unknown.add(reading.assignment)
+            name = reading.assignment
+            cluster = self._clusters.get((reader, name))
+            if cluster is None and name not in unknown:
+                cluster = self._follow((reader, name))
+            if cluster is None:
+                unknown.add(name)
                 if len(unknown) > _MAX_UNKNOWN_NAMES:
                     return
-            if target := backend_in(reading.locality.sub_zone, targets):
-                zone = zone_of(reading.locality)
-                destination = zone if zone in target.zones else Location()
-                yield Flow(target.name, source, destination, target.balanced), reading
+                continue
+            cluster.used = True
+            where = (source, reading.locality)
+            if flow := cluster.flows.get(where) or _flow(cluster, *where):
+                yield flow, reading
 
-    def _in(self, reader: Audience, assignment: str) -> dict[str, _Target]:
-        targets = self._targets.get((reader, assignment))
-        if targets is None:
-            targets = self._view.derive(_targets, reader, assignment)
-            if targets:
-                self._targets[reader, assignment] = targets
-        return targets
+    def terms(self, backend: BackendName) -> Terms | None:
+        """Where routes differ, those of one that allows traffic to be moved."""
+        target = self._strongest(backend)
+        return target.terms if target else None
+
+    def drained_by_hand(self, backend: BackendName) -> Collection[Location]:
+        target = self._strongest(backend)
+        if target is None:
+            return ()
+        drains = self._cells.derive(manual_drains, backend.ref.namespace, target.ramp_up)
+        return [zone for zone in target.zones if any(d.percent and d.covers(zone) for d in drains)]
+
+    def changed(self, tag: Hashable) -> None:
+        key = cast("_Key", tag)
+        cluster = self._clusters[key]
+        cluster.flows.clear()
+        self._unindex(key, cluster)
+        self._index(key, cluster)
+
+    def _strongest(self, backend: BackendName) -> _Target | None:
+        target = None
+        for target in self._judged.get(backend, {}).values():
+            if target.terms and target.terms.enforced:
+                break
+        return target
+
+    def _follow(self, key: _Key) -> _Cluster | None:
+        held = self._cells.hold(self, key, _targets, *key)
+        if not held.value:
+            self._cells.release(self, held)
+            return None
+        cluster = self._clusters[key] = _Cluster(held, {}, [])
+        self._index(key, cluster)
+        return cluster
+
+    def _index(self, key: _Key, cluster: _Cluster) -> None:
+        judged = [target for target in cluster.targets.value.values() if target.terms]
+        cluster.backends = [target.name for target in judged]
+        for target in judged:
+            self._judged.setdefault(target.name, {})[key] = target
+
+    def _unindex(self, key: _Key, cluster: _Cluster) -> None:
+        for name in cluster.backends:
+            del self._judged[name][key]
+            if not self._judged[name]:
+                del self._judged[name]
+
+
+def _flow(cluster: _Cluster, source: Location, locality: Location) -> Flow | None:
+    target = backend_in(locality.sub_zone, cluster.targets.value)
+    if target is None:
+        return None
+    zone = zone_of(locality)
+    destination = zone if zone in target.zones else Location()
+    flow = Flow(target.name, source, destination, target.balanced, target.terms is not None)
+    if len(cluster.flows) < _MAX_CACHED_FLOWS:
+        cluster.flows[source, locality] = flow
+    return flow
 
 
 def _targets(view: View, reader: Audience, assignment: str) -> dict[str, _Target]:
     """By the name that they have in a locality."""
     by_eds = upstream_for(view, reader, assignment)
     upstream = by_eds or dns_upstream_named(view, reader, assignment)
-    backends = pool_of(view, upstream, reader.gateway).backends if upstream else ()
+    if upstream is None:
+        return {}
+    of_requests = not (upstream.owner and upstream.owner.kind in _OF_CONNECTIONS)
     return {
         str(backend.name): _Target(
             backend.name,
             by_eds is not None and backend.policy.mode is Mode.BALANCED,
             frozenset(map(zone_of, {endpoint.location for endpoint in backend.endpoints})),
+            _terms(backend) if by_eds and of_requests else None,
+            backend.policy.ramp_up,
         )
-        for backend in backends
+        for backend in view.derive(pool_of, upstream, reader.gateway).backends
     }
+
+
+def _terms(backend: Backend) -> Terms | None:
+    policy = backend.policy
+    if policy.auto_drain is AutoDrainMode.DISABLED or policy.mode is Mode.NODE_LOCAL:
+        return None
+    return Terms(
+        policy.auto_drain is AutoDrainMode.ENABLED,
+        Thresholds(policy.drain_error_percent / 100, policy.drain_latency_factor),
+        Counter(zone_of(e.location) for e in backend.endpoints if e.ready and e.location.zone),
+        policy.max_requests_per_endpoint,
+    )

@@ -98,7 +98,7 @@ class Smoother(Generic[K]):
         total = sum(mean.values())
         if shares and total:
             self.shares = {key: amount / total for key, amount in mean.items()}
-        if rate:
+        if rate or (shares and not self.rate):
             self.rate = total
         return shares or rate
 

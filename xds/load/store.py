@@ -1,15 +1,22 @@
 """The sum of what this replica's proxies last reported."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from array import array
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from xds.model.traffic import Flow, Reading
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from xds.model.ref import Ref
+from xds.model.traffic import Flow, Line, Load, Reading
 
 MAX_RATE = 1_000_000  # requests a second; a proxy that claims more is not believed
+_MAX_IN_PROGRESS = 10_000_000
 _LONGEST_REPORT = 3600  # seconds
-_SCALE = 1000  # rates are whole thousandths, so that taking one out leaves no remainder
+_SHORTEST_REPORT = 1e-3
 _KEEP_COUNTS = 900  # seconds after a flow's last request
+_FIELDS = len(Load.__struct_fields__)
 
 
 @dataclass(slots=True)
@@ -19,14 +26,58 @@ class Count:
     requests: int = 0
     errors: int = 0
     updated_at: float = 0.0
+    timed: int = 0  # the requests that the two below are the sums of
+    milliseconds: float = 0.0
+    bytes: float = 0.0
+
+
+class Loads:
+    """Lines with their loads, to be read a cluster or a Service at a time."""
+
+    def __init__(self, lines: Iterable[tuple[Line, Load]] = ()) -> None:
+        self.by_cluster: dict[str, dict[Line, Load]] = {}
+        self.by_service: dict[Ref, dict[Line, Load]] = {}
+        for line, load in lines:
+            self.add(line, load)
+
+    def __iter__(self) -> Iterator[tuple[Line, Load]]:
+        for lines in self.by_cluster.values():
+            yield from lines.items()
+
+    def add(self, line: Line, load: Load) -> None:
+        self.by_cluster.setdefault(line.cluster, {})[line] = load
+        self.by_service.setdefault(line.flow.backend.ref, {})[line] = load
+
+    def remove(self, line: Line) -> None:
+        service = line.flow.backend.ref
+        del self.by_cluster[line.cluster][line], self.by_service[service][line]
+        if not self.by_cluster[line.cluster]:
+            del self.by_cluster[line.cluster]
+        if not self.by_service[service]:
+            del self.by_service[service]
+
+
+class _Sum(Struct, gc=False):
+    line: Line
+    load: Load
+    reporters: int = 0
+
+
+class _Report(Struct):
+    """A large fleet's reports have half a million lines, so their numbers are packed."""
+
+    until: float
+    sums: list[_Sum]
+    values: "array[float]"  # the fields of a Load for each
 
 
 class LoadStore:
     def __init__(self) -> None:
         self.counts: defaultdict[Flow, Count] = defaultdict(Count)
+        self.loads = Loads()
         self.implausible = 0  # reports
-        self._sum: Counter[Flow] = Counter()
-        self._latest: dict[Hashable, tuple[float, Counter[Flow]]] = {}  # with when it lapses
+        self._sums: dict[tuple[Flow, Ref | None, str, int], _Sum] = {}
+        self._latest: dict[Hashable, _Report] = {}
         self._prune_at = 0.0
 
     def __len__(self) -> int:
@@ -34,40 +85,106 @@ class LoadStore:
         return len(self._latest)
 
     def rates(self) -> dict[Flow, float]:
-        return {flow: rate / _SCALE for flow, rate in self._sum.items()}
+        return rates_of(self.loads)
 
     def record(
-        self, reporter: Hashable, lines: Iterable[tuple[Flow, Reading]], now: float, until: float
-    ) -> None:
-        """Replaces the reporter's last report."""
-        self.forget(reporter)
-        lines = [(flow, line) for flow, line in lines if 0 < line.seconds <= _LONGEST_REPORT]
-        if sum(max(line.requests, line.errors) / line.seconds for _, line in lines) > MAX_RATE:
+        self,
+        reporter: Hashable,
+        lines: Iterable[tuple[Flow, Reading]],
+        now: float,
+        until: float,
+        gateway: Ref | None = None,
+    ) -> list[tuple[Flow, Reading]]:
+        """Replaces the reporter's last report, and returns the lines that it believed."""
+        lines = [line for line in lines if _SHORTEST_REPORT <= line[1].seconds <= _LONGEST_REPORT]
+        if not _plausible(lines):
             self.implausible += 1
-            return
-        rates: Counter[Flow] = Counter()
+            self.forget(reporter)
+            return []
+        sums = []
+        values: list[float] = []
         for flow, line in lines:
-            if rate := round(line.requests * _SCALE / line.seconds):
-                rates[flow] += rate
             count = self.counts[flow]
             count.requests += line.requests
             count.errors += line.errors
+            count.timed += line.timed
+            count.milliseconds += line.milliseconds
+            count.bytes += line.bytes
             count.updated_at = now
-        self._latest[reporter] = (until, rates)
-        self._sum.update(rates)
+            key = (flow, gateway, line.assignment, line.priority)
+            sums.append(self._sums.get(key) or self._open(key))
+            seconds = line.seconds
+            values += (
+                line.requests / seconds,
+                line.successes / seconds,
+                line.errors / seconds,
+                line.in_progress,
+                line.timed / seconds,
+                line.milliseconds / seconds,
+                line.bytes / seconds,
+                line.retries / seconds,
+            )
+        report = _Report(until, sums, array("f", values))
+        self._apply(report, +1)  # first, so that the lines of both reports stay where they are
+        self.forget(reporter)
+        self._latest[reporter] = report
+        return lines
 
     def forget(self, reporter: Hashable) -> None:
-        _, rates = self._latest.pop(reporter, (0, Counter()))
-        for flow, rate in rates.items():
-            self._sum[flow] -= rate
-            if not self._sum[flow]:
-                del self._sum[flow]
+        if report := self._latest.pop(reporter, None):
+            self._apply(report, -1)
 
-    def expire(self, now: float) -> None:
-        """Drops the reports of proxies that have gone silent, and counts that have long stopped."""
-        for reporter in [key for key, (until, _) in self._latest.items() if until < now]:
+    def expire(self, now: float) -> list[Hashable]:
+        """Drops the reports of proxies that have gone silent, and counts that have long stopped.
+
+        Returns those proxies.
+        """
+        silent = [key for key, report in self._latest.items() if report.until < now]
+        for reporter in silent:
             self.forget(reporter)
         if now >= self._prune_at:
             self._prune_at = now + 60
             for flow in [f for f, c in self.counts.items() if c.updated_at + _KEEP_COUNTS < now]:
                 del self.counts[flow]
+        return silent
+
+    def _open(self, key: tuple[Flow, Ref | None, str, int]) -> _Sum:
+        total = self._sums[key] = _Sum(Line(*key), Load())
+        self.loads.add(total.line, total.load)
+        return total
+
+    def _apply(self, report: _Report, sign: int) -> None:
+        columns = (report.values[field::_FIELDS] for field in range(_FIELDS))
+        for total, issued, ok, errors, active, timed, ms, size, retries in zip(
+            report.sums, *columns, strict=True
+        ):
+            load = total.load
+            load.requests += sign * issued
+            load.successes += sign * ok
+            load.errors += sign * errors
+            load.in_progress += sign * active
+            load.timed += sign * timed
+            load.milliseconds += sign * ms
+            load.bytes += sign * size
+            load.retries += sign * retries
+            total.reporters += sign
+            if not total.reporters:
+                del self._sums[astuple(total.line)]
+                self.loads.remove(total.line)
+
+
+def rates_of(lines: Iterable[tuple[Line, Load]]) -> dict[Flow, float]:
+    """Requests a second."""
+    rates: dict[Flow, float] = {}
+    for line, load in lines:
+        if rate := round(load.requests, 3):
+            rates[line.flow] = rates.get(line.flow, 0) + rate
+    return rates
+
+
+def _plausible(lines: list[tuple[Flow, Reading]]) -> bool:
+    rate = in_progress = 0.0
+    for _, line in lines:
+        rate += max(line.requests, line.errors, line.successes, line.timed) / line.seconds
+        in_progress += line.in_progress
+    return rate <= MAX_RATE and in_progress <= _MAX_IN_PROGRESS

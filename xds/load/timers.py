@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import cast
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.load import demand, ramps
+from xds.model.proxy import Subscriber
 from xds.model.ramp import Ramp
 
 
@@ -48,6 +50,10 @@ class LoadTimers:
         self.demand = demand.LiveDemand(graph, self._wake)
         self._ramps = ramps.Ramps(graph, self._ramp_timer.start)
         graph.on_interest(Ramp, self._ramps.interest)
+        graph.on_interest(Subscriber, self._subscribed)
+
+    def _subscribed(self, key: tuple[Hashable, ...], present: bool) -> None:
+        self.demand.subscribed(cast("Subscriber", key[0]), present)
 
     def _wake(self) -> None:
         self._demand_timer.start()

@@ -29,6 +29,8 @@ class Demand(Struct, frozen=True):
     offered: ByZone
     background: ByZone = ()
     rate: float = 0  # of all requests, a second; 0 unless measured
+    # Where open streams are counted in the shares, the same of requests alone.
+    without_streams: "Demand | None" = None
 
     @classmethod
     def of(
@@ -49,7 +51,11 @@ class Demand(Struct, frozen=True):
 
 
 class Census(Struct, frozen=True):
-    """An input, with an empty key: how many proxies are connected from each zone."""
+    """An input: how many proxies are connected from each zone.
+
+    With the key `(Ref of a Service,)`, those that take its endpoints. With an empty key, those of
+    which that is not known, and `reporting`.
+    """
 
     proxies: ByZone
     reporting: bool = False  # so a backend with no measured demand is idle, not unmeasured

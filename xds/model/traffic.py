@@ -7,12 +7,14 @@ from msgspec import Meta, Struct
 
 from xds.model.backend import BackendName
 from xds.model.location import Location
+from xds.model.ref import Ref
+from xds.model.sickness import Cut, Observation
 
 _Amount = Annotated[float, Meta(ge=1e-6, le=1e12)]
 
 
 class Metric(StrEnum):
-    """What Envoy measures of each answered request, by its name in a load report."""
+    """What Envoy measures of a request's first answer, by its name in a load report."""
 
     MILLISECONDS = "named_metrics.ms"  # until the response begins
     SENT = "named_metrics.tx"  # bytes
@@ -20,14 +22,21 @@ class Metric(StrEnum):
     TRIES = "named_metrics.tries"
 
 
-class Reading(Struct, frozen=True):
-    """One line of a load report, as the proxy put it."""
+class Reading(Struct, frozen=True, gc=False):
+    """One line of a load report, as the proxy put it. Each try of a request counts."""
 
     assignment: str
     locality: Location  # its sub_zone names the backend
-    requests: int
-    errors: int
+    requests: int  # or connections, of a TCP or UDP route
+    errors: int  # a refused connection is an error, and no request
     seconds: float
+    successes: int = 0
+    in_progress: int = 0
+    priority: int = 0
+    timed: int = 0  # the requests that `milliseconds` is the sum of
+    milliseconds: float = 0
+    bytes: float = 0
+    retries: float = 0  # the tries of timed requests that went unanswered before
 
 
 class Flow(Struct, frozen=True, cache_hash=True):
@@ -37,6 +46,56 @@ class Flow(Struct, frozen=True, cache_hash=True):
     source: Location  # a region and a zone, empty where unknown
     destination: Location
     balanced: bool  # it comes by Balanced routes
+    judged: bool = True  # it is evidence for automatic drains
+
+
+class Line(Struct, frozen=True, cache_hash=True, array_like=True):
+    """The part of a flow that goes through one priority of one cluster."""
+
+    flow: Flow
+    gateway: Ref | None
+    cluster: str  # by the name of its assignment
+    priority: int
+
+
+class Load(Struct, gc=False, array_like=True):
+    """The fields of `Reading`, each a second but for `in_progress`, summed over proxies."""
+
+    requests: float = 0
+    successes: float = 0
+    errors: float = 0
+    in_progress: float = 0
+    timed: float = 0
+    milliseconds: float = 0
+    bytes: float = 0
+    retries: float = 0
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(
+            self.requests + other.requests,
+            self.successes + other.successes,
+            self.errors + other.errors,
+            self.in_progress + other.in_progress,
+            self.timed + other.timed,
+            self.milliseconds + other.milliseconds,
+            self.bytes + other.bytes,
+            self.retries + other.retries,
+        )
+
+
+class Users(Struct, frozen=True):
+    """Proxies that take the assignments of the same Services, by zone."""
+
+    services: tuple[Ref, ...]
+    proxies: tuple[tuple[Location, _Amount], ...]
+
+
+class PeerQuery(Struct, frozen=True):
+    """What one replica asks another for. Version 0.1 sends none."""
+
+    replica: str = ""  # who answered last
+    observed: int = 0  # how many observations that one had made by then
+    loads: bool = True  # they are large, and so are not asked for every time
 
 
 class Summary(Struct, frozen=True):
@@ -45,4 +104,10 @@ class Summary(Struct, frozen=True):
     replica: str
     proxies: tuple[tuple[Location, _Amount], ...]
     reporting: bool
-    rates: tuple[tuple[Flow, _Amount], ...]  # requests a second
+    rates: tuple[tuple[Flow, _Amount], ...]  # requests a second; empty in answer to a PeerQuery
+    clock: float | None = None  # the sender's, which the times below are on. Version 0.1 has none
+    loads: tuple[tuple[Line, Load], ...] | None = None
+    users: tuple[Users, ...] | None = None
+    observed: int = 0
+    observations: tuple[Observation, ...] = ()
+    cuts: tuple[tuple[BackendName, Location, Cut], ...] = ()

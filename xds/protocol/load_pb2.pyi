@@ -27,14 +27,32 @@ class ClusterStats(_message.Message):
     def __init__(self, cluster_name: _Optional[str] = ..., upstream_locality_stats: _Optional[_Iterable[_Union[UpstreamLocalityStats, _Mapping]]] = ..., load_report_interval: _Optional[_Union[Duration, _Mapping]] = ..., cluster_service_name: _Optional[str] = ...) -> None: ...
 
 class UpstreamLocalityStats(_message.Message):
-    __slots__ = ("locality", "total_error_requests", "total_issued_requests")
+    __slots__ = ("locality", "total_successful_requests", "total_requests_in_progress", "total_error_requests", "load_metric_stats", "priority", "total_issued_requests")
     LOCALITY_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_SUCCESSFUL_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_REQUESTS_IN_PROGRESS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ERROR_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    LOAD_METRIC_STATS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ISSUED_REQUESTS_FIELD_NUMBER: _ClassVar[int]
-    locality: Locality
+    locality: bytes
+    total_successful_requests: int
+    total_requests_in_progress: int
     total_error_requests: int
+    load_metric_stats: _containers.RepeatedCompositeFieldContainer[EndpointLoadMetricStats]
+    priority: int
     total_issued_requests: int
-    def __init__(self, locality: _Optional[_Union[Locality, _Mapping]] = ..., total_error_requests: _Optional[int] = ..., total_issued_requests: _Optional[int] = ...) -> None: ...
+    def __init__(self, locality: _Optional[bytes] = ..., total_successful_requests: _Optional[int] = ..., total_requests_in_progress: _Optional[int] = ..., total_error_requests: _Optional[int] = ..., load_metric_stats: _Optional[_Iterable[_Union[EndpointLoadMetricStats, _Mapping]]] = ..., priority: _Optional[int] = ..., total_issued_requests: _Optional[int] = ...) -> None: ...
+
+class EndpointLoadMetricStats(_message.Message):
+    __slots__ = ("metric_name", "num_requests_finished_with_metric", "total_metric_value")
+    METRIC_NAME_FIELD_NUMBER: _ClassVar[int]
+    NUM_REQUESTS_FINISHED_WITH_METRIC_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_METRIC_VALUE_FIELD_NUMBER: _ClassVar[int]
+    metric_name: str
+    num_requests_finished_with_metric: int
+    total_metric_value: float
+    def __init__(self, metric_name: _Optional[str] = ..., num_requests_finished_with_metric: _Optional[int] = ..., total_metric_value: _Optional[float] = ...) -> None: ...
 
 class Locality(_message.Message):
     __slots__ = ("region", "zone", "sub_zone")

@@ -1,6 +1,9 @@
 """Connects load measurement to its RPCs: proxies' reports, and the exchange between replicas."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
@@ -12,22 +15,45 @@ from xds.server.load_reports import LoadReports
 from xds.server.peers import Peers, peer_rpcs
 from xds.server.tls import Certificates
 
+_WAIT_FOR_PEERS = 3  # seconds
+
 
 class Feedback:
     def __init__(
-        self, graph: Graph, submit: Callable[[Iterable[Change]], None], limits: Limits
+        self,
+        graph: Graph,
+        submit: Callable[[Iterable[Change]], None],
+        limits: Limits,
+        crowded: Callable[[], bool] = lambda: False,
     ) -> None:
+        self._crowded = crowded
         self._limits = limits
+        self._submit = submit
         self._peers: Peers | None = None
         self.demand = LoadTimers(graph, submit, self._wake_peers).demand
 
     def rpcs(self) -> list[Rpc]:
-        return [*LoadReports(self.demand, self._limits).rpcs(), *peer_rpcs(self.demand)]
+        return [
+            *LoadReports(self.demand, self._limits, self._crowded).rpcs(),
+            *peer_rpcs(self.demand),
+        ]
 
-    async def ask_peers(self, name: Address, certificates: Certificates | None) -> None:
-        """Runs until cancelled."""
-        self._peers = Peers(self.demand, name, certificates)
-        await self._peers.run()
+    async def ask_peers(
+        self,
+        name: Address,
+        certificates: Certificates | None,
+        heard: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Runs until cancelled. Calls `heard` once the drains of the other replicas are submitted,
+        so that a new replica can wait to serve until it would send nothing into a sick zone.
+        """
+        self._peers = peers = Peers(self.demand, name, certificates)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(peers.run())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(peers.heard.wait(), _WAIT_FOR_PEERS)
+            self._submit(self.demand.drainer.publish(time.monotonic()))
+            heard()
 
     def _wake_peers(self) -> None:
         if self._peers:

@@ -1,7 +1,10 @@
 """The load reporting service: proxies tell us where their requests went."""
 
 import asyncio
+import random
 import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from xds.load.demand import LiveDemand
 from xds.model.identity import Identity
@@ -12,12 +15,20 @@ from xds.server.gate import Context, Rpc, proxies
 
 _PATH = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
 _LEAST_PAUSE = 0.25  # seconds between the reports that are read from one stream
+_MOST_OF_A_CORE = 0.25  # even from proxies that report more often than they are told to
+_LONGEST_YIELD = 0.2  # seconds that one report waits for configuration to go out
 
 
 class LoadReports:
-    def __init__(self, demand: LiveDemand, limits: Limits) -> None:
+    def __init__(
+        self, demand: LiveDemand, limits: Limits, crowded: Callable[[], bool] = lambda: False
+    ) -> None:
+        """`crowded` says that configuration is waiting to be written."""
         self._demand = demand
         self._limits = limits
+        self._crowded = crowded
+        self._lock = asyncio.Lock()
+        self._free_at = 0.0
 
     def rpcs(self) -> list[Rpc]:
         return [Rpc(_PATH, proxies, self._serve)]
@@ -27,21 +38,40 @@ class LoadReports:
         if not isinstance(data, bytes):
             return
         node, _ = read_report(data, self._limits)
-        audience = authorize(identity, node, self._limits).audience
-        del data, node  # a Node is large, and a stream lasts
-        reporter = object()
-        interval = 0
+        proxy = authorize(identity, node, self._limits)
+        audience, name = proxy.audience, f"{proxy.cluster} {proxy.id}"
+        del data, node, proxy, _  # a Node is large, and a stream lasts
+        demand, reporter = self._demand, object()
+        demand.join(reporter, audience, time.monotonic())
         try:
-            while True:
+            # A fleet connects all at once, and must not go on to report all at once.
+            told = random.randint(1, demand.schedule.interval(reporter))
+            await context.write(ask_for_reports(told))
+            while isinstance(data := await context.read(), bytes):
+                came = time.monotonic()
+                async with self._turn():
+                    readings = read_report(data, self._limits)[1]
+                    demand.report(reporter, audience, readings, came, told, name, len(data))
+                del data, readings
                 # Only when it is well off, or a fleet at a threshold would be told back and forth.
-                if not interval / 2 < self._demand.interval < interval * 2:
-                    interval = self._demand.interval
-                    await context.write(ask_for_reports(interval))
-                if not isinstance(data := await context.read(), bytes):
-                    return
-                _, readings = read_report(data, self._limits)
-                self._demand.report(reporter, audience, readings, time.monotonic(), interval)
-                del data, readings, _
-                await asyncio.sleep(_LEAST_PAUSE)
+                if not 0.8 * told <= (interval := demand.schedule.interval(reporter)) <= 1.2 * told:
+                    told = interval
+                    await context.write(ask_for_reports(told))
+                await asyncio.sleep(came + _LEAST_PAUSE - time.monotonic())
         finally:
-            self._demand.store.forget(reporter)
+            demand.leave(reporter)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """One report at a time, with the loop left free between them, and after configuration."""
+        async with self._lock:
+            if (wait := self._free_at - time.monotonic()) > 0.005:
+                await asyncio.sleep(wait)
+            give_up = time.monotonic() + _LONGEST_YIELD
+            while self._crowded() and time.monotonic() < give_up:
+                await asyncio.sleep(0.05)
+            start, cpu = max(self._free_at, time.monotonic()), time.thread_time()
+            try:
+                yield
+            finally:
+                self._free_at = start + (time.thread_time() - cpu) / _MOST_OF_A_CORE

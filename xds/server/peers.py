@@ -1,4 +1,4 @@
-"""Replicas ask each other for demand, since each hears only from its own proxies."""
+"""Replicas ask each other for load and drains, since each hears only from its own proxies."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ import msgspec
 from xds.load.demand import LiveDemand
 from xds.model.address import Address
 from xds.model.identity import PEER_NAME, Identity
-from xds.model.traffic import Summary
+from xds.model.traffic import PeerQuery, Summary
 from xds.server.gate import Context, Rpc, peers
 from xds.server.tls import Certificates
 
@@ -28,8 +28,12 @@ _UNREPORTED_INTERVAL = 5  # with no load reports, only the number of proxies cha
 
 def peer_rpcs(demand: LiveDemand) -> list[Rpc]:
     async def answer(_: Identity, context: Context) -> None:
-        await context.read()
-        await context.write(msgspec.json.encode(demand.summary()))
+        data = await context.read()
+        try:
+            query = msgspec.json.decode(data, type=PeerQuery) if isinstance(data, bytes) else None
+        except msgspec.DecodeError:
+            query = None  # version 0.1 sends an empty message
+        await context.write(msgspec.json.encode(demand.summary(query, time.monotonic())))
 
     return [Rpc(_PATH, peers, answer)]
 
@@ -46,6 +50,8 @@ class Peers:
         self._askers: dict[Address, asyncio.Task[None]] = {}
         self._wanted = asyncio.Event()
         self._resolves = True
+        self._unheard: set[Address] = set()
+        self.heard = asyncio.Event()  # each peer that was there at the start has been asked once
 
     def wake(self) -> None:
         self._wanted.set()
@@ -54,6 +60,8 @@ class Peers:
         try:
             while True:
                 await self._look_up()
+                if not self._askers:
+                    self.heard.set()
                 await asyncio.sleep(_LOOK_UP_EVERY)
                 # A new replica so knows the demand before a rollout sends it proxies.
                 if not (self._demand.serving or self._demand.reporting):
@@ -81,40 +89,50 @@ class Peers:
     def _keep(self, addresses: set[Address]) -> None:
         for address in self._askers.keys() - addresses:
             self._askers.pop(address).cancel()
+            self._answered(address)
         for address in addresses - self._askers.keys():
+            self._unheard.add(address)
             self._askers[address] = asyncio.create_task(self._follow(address))
 
     async def _follow(self, address: Address) -> None:
         """Each peer has its own task, so that a frozen one delays no other."""
-        lost = False
+        lost, replica = False, ""
         while True:
             try:
                 # A new channel after each failure also picks up rotated certificates.
                 async with self._channel(address) as channel:
-                    while await self._ask(channel):
+                    while (replica := await self._ask(channel, replica)) != self._demand.replica:
+                        self._answered(address)
                         if lost:
                             log.info("peer %s answers again", address)
                         lost = False
                         await asyncio.sleep(self._interval())
+                    self._answered(address)
                     return
             except (grpc.aio.AioRpcError, msgspec.DecodeError) as error:
                 if not lost:
                     cause = error.details() if isinstance(error, grpc.aio.AioRpcError) else error
                     log.warning("peer %s is left out of the demand: %r", address, cause)
                 lost = True
+                self._answered(address)
             await asyncio.sleep(self._interval())
 
-    async def _ask(self, channel: grpc.aio.Channel) -> bool:
-        """False if it is this replica that answered."""
+    async def _ask(self, channel: grpc.aio.Channel, replica: str) -> str:
+        """Takes the replica that answered last, and returns the one that answers now."""
         call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_PATH)
-        summary = msgspec.json.decode(await call(b"", timeout=_DEADLINE), type=Summary)
-        if summary.replica == self._demand.replica:
-            return False
-        self._demand.hear(summary, time.monotonic(), self._interval())
-        return True
+        query = msgspec.json.encode(self._demand.query(replica, time.monotonic()))
+        summary = msgspec.json.decode(await call(query, timeout=_DEADLINE), type=Summary)
+        if summary.replica != self._demand.replica:
+            self._demand.hear(summary, time.monotonic(), self._interval())
+        return summary.replica
+
+    def _answered(self, address: Address) -> None:
+        self._unheard.discard(address)
+        if not self._unheard:
+            self.heard.set()
 
     def _interval(self) -> float:
-        return self._demand.interval if self._demand.reporting else _UNREPORTED_INTERVAL
+        return self._demand.schedule.prompt if self._demand.reporting else _UNREPORTED_INTERVAL
 
     def _channel(self, address: Address) -> grpc.aio.Channel:
         options: list[tuple[str, int | str]] = [

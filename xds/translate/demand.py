@@ -7,17 +7,23 @@ from xds.model.demand import Basis, Census, Demand
 from xds.model.location import Location
 from xds.translate.locations import locate
 
+_IDLE = Demand(Basis.MEASURED, ())  # and so below any capacity
+
 
 def demand_on(view: View, backend: Backend) -> Demand:
     """Reads no weaker source than it needs, so that a change in one costs nothing."""
     if fixed := fixed_demand(view, backend):
         return fixed
+    capacity = backend.policy.max_requests_per_endpoint
     measured = view.get(Demand, backend.name.ref)
+    if measured and capacity:  # which is stated in requests, and so says nothing of streams
+        measured = measured.without_streams or measured
+        return measured if measured.rate else _IDLE
     if measured and measured.offered:
         return measured
-    census = view.get(Census)
-    if census and census.reporting and backend.policy.max_requests_per_endpoint:
-        return Demand(Basis.MEASURED, ())  # idle, and so below any capacity
+    if capacity and (everyone := view.get(Census)) and everyone.reporting:
+        return _IDLE
+    census = view.get(Census, backend.name.ref) or view.get(Census)
     if census and census.proxies:
         return Demand.of(Basis.PROXIES, dict(census.proxies))
     return equal_demand(view, backend)

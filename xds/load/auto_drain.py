@@ -1,0 +1,323 @@
+"""Automatic drains: gathers evidence, asks `verdict` about it and takes the `steps`. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from math import inf, log
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from xds.graph.view import Change
+from xds.load import steps
+from xds.load.steps import Terms
+from xds.load.verdict import BAD, Finding, Verdict, judge, looks_worse
+from xds.model.backend import BackendName
+from xds.model.drain import AutoDrains, Drain
+from xds.model.location import Location
+from xds.model.sickness import Cut, Observation, Sample
+
+_IN_A_ROW = 3  # bad verdicts before any traffic moves
+_JUDGED_PER_TICK = 320  # backends; when more are in doubt, they take turns
+
+# In seconds.
+_PUSH = 0.1  # until proxies have a new share
+_LONGEST_SETTLING = 20
+_SHARED = 30  # for which a second proxy counts as sending to a zone
+_FORGET = 600
+_RENEW_EVIDENCE = 30
+
+
+class Facts(Protocol):
+    """What the controller asks about a backend."""
+
+    def terms(self, backend: BackendName) -> Terms | None:
+        """None if no proxy of this replica has reported on it."""
+
+    def drained_by_hand(self, backend: BackendName) -> Collection[Location]: ...
+
+    def served(self, backend: BackendName) -> Mapping[Location, float]:
+        """Requests a second, by the zone that serves them."""
+
+
+class _Window:
+    """The evidence on one zone since its last verdict."""
+
+    def __init__(self, opened: float, earliest: float) -> None:
+        self.opened = opened
+        self.earliest = earliest  # a report that began before this tells of other seconds
+        self.reports: dict[str, dict[tuple[Location, Location], Sample]] = defaultdict(dict)
+
+    def add(self, seen: Observation, zone: Location, sample: Sample) -> None:
+        if seen.began >= self.earliest:
+            traffic, pair = self.reports[seen.proxy], (seen.source, zone)
+            traffic[pair] = traffic[pair] + sample if pair in traffic else sample
+
+
+class _Zone:
+    def __init__(self) -> None:
+        self.cut = Cut()
+        self.window: _Window | None = None  # only while it is drained or looks worse
+        self.latest = Sample()
+        self.bad = self.well = self.strained = 0  # verdicts in a row
+        self.false_alarms = 0.0
+        self.proxy = ""  # the last to report on it
+        self.shared_until = -inf
+
+
+class _Backend:
+    def __init__(self) -> None:
+        self.zones: dict[Location, _Zone] = defaultdict(_Zone)
+        self.heard_at = 0.0
+        self.published: tuple[Drain, ...] = ()
+        self.published_at = -inf
+
+
+class AutoDrainer:
+    def __init__(self, facts: Facts, epoch: float = 0) -> None:
+        """`epoch` is what the wall clock is ahead of the one that `tick` is given."""
+        self._facts = facts
+        self._epoch = epoch
+        self._backends: dict[BackendName, _Backend] = defaultdict(_Backend)
+        self._fresh: dict[BackendName, list[tuple[Observation, Location, Sample]]] = {}
+        self._open: dict[BackendName, None] = {}  # those with a window, the longest unjudged first
+        self._sweep_at = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._open)
+
+    def wants(self, backend: BackendName) -> bool:
+        """Whether a report that is not prompt could still be of use."""
+        return backend in self._open
+
+    def observe(self, seen: Observation) -> None:
+        for backend, zone, sample in seen.samples:
+            self._fresh.setdefault(backend, []).append((seen, zone, sample))
+
+    def cuts(self) -> Iterator[tuple[BackendName, Location, Cut]]:
+        for name, backend in self._backends.items():
+            yield from (
+                (name, at, zone.cut) for at, zone in backend.zones.items() if zone.cut.serial
+            )
+
+    def adopt(self, cuts: Iterable[tuple[BackendName, Location, Cut]], now: float) -> None:
+        """Takes over other replicas' decisions. The later one wins, and then the deeper cut."""
+        for name, at, theirs in cuts:
+            if _forgotten(theirs, now + 10):  # or two replicas would remind each other for ever
+                continue
+            backend = self._backends[name]
+            zone = backend.zones[at]
+            if (theirs.serial, -theirs.keeps) > (zone.cut.serial, -zone.cut.keeps):
+                self._decide(zone, theirs, now)
+                self._open[name] = None
+            elif theirs.serial == zone.cut.serial and theirs.heard_at > zone.cut.heard_at + 1:
+                zone.cut = replace(zone.cut, heard_at=theirs.heard_at, evidence=theirs.evidence)
+
+    def publish(self, now: float) -> list[Change]:
+        """What has been adopted, without waiting for a tick."""
+        return [c for name in self._open for c in self._publish(name, self._backends[name], now)]
+
+    def tick(self, now: float, prompt: float = 1, longest: float = 1) -> list[Change]:
+        """`prompt` and `longest` are the seconds between the reports of the quickest proxies,
+        and of the slowest.
+        """
+        fresh, self._fresh = self._fresh, {}
+        for name, lines in fresh.items():
+            if terms := self._facts.terms(name):
+                self._gather(name, terms, lines, now, prompt)
+        changes = []
+        for name in list(islice(self._open, _JUDGED_PER_TICK)):
+            backend = self._backends[name]
+            del self._open[name]
+            for at, zone in backend.zones.items():
+                if zone.window:
+                    self._review(name, at, zone, now, prompt, 60 + 2 * longest)
+            if any(zone.window for zone in backend.zones.values()):
+                self._open[name] = None
+            changes += self._publish(name, backend, now)
+        if now >= self._sweep_at:
+            self._sweep(now)
+        return changes
+
+    def _gather(
+        self,
+        name: BackendName,
+        terms: Terms,
+        lines: list[tuple[Observation, Location, Sample]],
+        now: float,
+        prompt: float,
+    ) -> None:
+        """Opens a window on each zone that looks worse at a glance, and fills those that are."""
+        if len(terms.pods) < 3:
+            return
+        backend = self._backends[name]
+        backend.heard_at = now
+        zones = backend.zones
+        glance: dict[Location, Sample] = {}
+        for seen, at, sample in lines:
+            zone = zones[at]
+            if zone.proxy != seen.proxy:
+                zone.shared_until = now + _SHARED if zone.proxy else -inf
+                zone.proxy = seen.proxy
+            if seen.prompt:
+                glance[at] = glance[at] + sample if at in glance else sample
+        for at, sample in glance.items():
+            zones[at].latest = sample
+        total = sum((zone.latest for zone in zones.values()), Sample())
+        for at, sample in glance.items():
+            if not zones[at].window and looks_worse(sample, total - sample, terms.limits):
+                zones[at].window = _next_window(zones[at].cut, now, prompt + 1)
+                self._open[name] = None
+        for zone in zones.values():
+            if zone.window:
+                for line in lines:
+                    zone.window.add(*line)
+
+    def _review(
+        self, name: BackendName, at: Location, zone: _Zone, now: float, prompt: float, lapse: float
+    ) -> None:
+        cut, window, terms = zone.cut, zone.window, self._facts.terms(name)
+        assert window
+        if terms is None:  # it only follows other replicas, unless they have fallen silent
+            if cut.keeps == 1:
+                zone.window = None
+            elif now > cut.heard_at + 2 * lapse:
+                self._decide(zone, steps.end(cut, now), now)
+            return
+        if cut.keeps < 1 and cut.enforced != terms.enforced:
+            self._decide(zone, steps.end(cut, now), now)
+            return
+        if cut.keeps < 1:
+            cut = steps.at_least(cut, self._least(name, at, terms, cut.part), now)
+        if cut is zone.cut:
+            needed = steps.requests_needed(cut, terms.limits)
+            found = judge(window.reports, at, terms.limits, needed, now < zone.shared_until)
+            if _conclusive(cut, found) or now > window.opened + lapse:
+                step = self._while_drained if cut.keeps < 1 else self._while_home
+                cut = step(name, at, zone, terms, found, now)
+                stays_open = cut.keeps < 1 or zone.bad
+                zone.window = _next_window(cut, now, prompt) if stays_open else None
+        if cut.keeps < 1 and now > cut.heard_at + lapse:
+            cut = steps.lapse(cut, now)
+        if cut.serial != zone.cut.serial:
+            self._decide(zone, cut, now)
+        zone.cut = cut
+
+    def _while_home(
+        self, name: BackendName, at: Location, zone: _Zone, terms: Terms, found: Finding, now: float
+    ) -> Cut:
+        cut = zone.cut
+        if found.verdict not in BAD or steps.is_excused(cut, found, terms.limits, now):
+            zone.false_alarms += zone.bad
+            zone.bad = 0
+            return cut
+        zone.bad += 1
+        if cut.returning and now > cut.changed_at + 60:  # no relapse, but a new incident
+            cut = replace(cut, returning=False, setbacks=0)
+        if zone.bad < _IN_A_ROW - cut.returning + self._caution(name):
+            return cut
+        served = self._facts.served(name)
+        part = served.get(at, 0) / (sum(served.values()) or 1)
+        cut = replace(cut, since=round(now + self._epoch))
+        return steps.begin(
+            cut, found, self._least(name, at, terms, part), part, terms.enforced, now
+        )
+
+    def _while_drained(
+        self, name: BackendName, at: Location, zone: _Zone, terms: Terms, found: Finding, now: float
+    ) -> Cut:
+        cut, verdict = zone.cut, found.verdict
+        zone.strained = (
+            zone.strained + 1 if steps.strains_receivers(cut, found, terms.limits) else 0
+        )
+        zone.bad = zone.bad + 1 if verdict in BAD else zone.bad * (verdict is Verdict.DOUBTFUL)
+        zone.well = zone.well + 1 if verdict in (Verdict.WELL, Verdict.CLIENTS) else 0
+        if zone.strained:
+            return steps.relent(cut, now) if zone.strained > 1 + self._caution(name) else cut
+        if zone.well:
+            enough = cut.enforced or zone.well >= _IN_A_ROW
+            return steps.lift(cut, found, now) if enough else cut
+        if verdict not in BAD:
+            return replace(cut, heard_at=now) if verdict is Verdict.DOUBTFUL else cut
+        if steps.holds_streams(cut, found):
+            return steps.excused(cut, now)
+        if cut.returning and zone.bad <= self._caution(name):
+            return cut
+        cut = steps.lower(cut, found, self._least(name, at, terms, cut.part), now)
+        return steps.broken(cut) if cut.serial == zone.cut.serial and zone.bad > 1 else cut
+
+    def _caution(self, name: BackendName) -> int:
+        """Further verdicts in a row, for a backend whose zones often look bad for a moment."""
+        alarms = sum(zone.false_alarms for zone in self._backends[name].zones.values())
+        return int(log(1 + alarms, 3))
+
+    def _least(self, name: BackendName, at: Location, terms: Terms, part: float) -> float:
+        zones = self._backends[name].zones
+        drained = {other for other, zone in zones.items() if other != at and zone.cut.keeps < 1}
+        drained.update(self._facts.drained_by_hand(name))
+        rate = sum(self._facts.served(name).values()) if terms.capacity else 0
+        return steps.least_share(at, terms, drained, part, rate)
+
+    def _decide(self, zone: _Zone, cut: Cut, now: float) -> None:
+        """The share has changed, so the evidence so far tells of another state of things."""
+        zone.cut, zone.window = cut, _next_window(cut, now, inf)
+        zone.bad = zone.well = zone.strained = 0
+
+    def _publish(self, name: BackendName, backend: _Backend, now: float) -> list[Change]:
+        drains = tuple(
+            _drain(at, zone.cut) for at, zone in sorted(backend.zones.items()) if zone.cut.keeps < 1
+        )
+        same_cuts = list(map(_effect, drains)) == list(map(_effect, backend.published))
+        if drains == backend.published or (
+            same_cuts and now < backend.published_at + _RENEW_EVIDENCE
+        ):
+            return []
+        backend.published, backend.published_at = drains, now
+        return [Change(AutoDrains, (name,), AutoDrains(drains, name) if drains else None)]
+
+    def _sweep(self, now: float) -> None:
+        self._sweep_at = now + 60
+        for name, backend in list(self._backends.items()):
+            terms = self._facts.terms(name)
+            for at, zone in list(backend.zones.items()):
+                zone.false_alarms *= 0.9
+                if _forgotten(zone.cut, now):
+                    zone.cut = Cut()
+                    if not zone.window and not (terms and at in terms.pods):
+                        del backend.zones[at]
+            remembered = any(zone.window or zone.cut.serial for zone in backend.zones.values())
+            if not remembered and name not in self._open and now > backend.heard_at + _FORGET:
+                del self._backends[name]
+
+
+def _next_window(cut: Cut, now: float, reach: float) -> _Window:
+    """It takes reports that began up to `reach` seconds ago, but none from before the last step
+    or from while the requests of that time were still in flight.
+    """
+    settling = min(_LONGEST_SETTLING, _PUSH + 2 * cut.receivers.latency / 1000)
+    settled = cut.changed_at + settling if cut.serial and cut.enforced else -inf
+    return _Window(now, max(settled, now - min(reach, _LONGEST_SETTLING) - 0.5))
+
+
+def _conclusive(cut: Cut, found: Finding) -> bool:
+    if found.verdict is Verdict.DOUBTFUL:
+        # A probe starts afresh, or its bad requests would hide the good ones that follow.
+        return cut.keeps <= steps.PROBE
+    if found.verdict is Verdict.SUSPECT:  # a trial waits for the requests that it moved
+        return cut.keeps == 1 or not cut.enforced
+    return found.verdict is not Verdict.UNKNOWN
+
+
+def _forgotten(cut: Cut, now: float) -> bool:
+    return cut.keeps == 1 and now > max(cut.changed_at + _FORGET, cut.floor_until, cut.excuse_until)
+
+
+def _drain(zone: Location, cut: Cut) -> Drain:
+    evidence = f"coming back; before, {cut.evidence}" if cut.returning else cut.evidence
+    percent = round(100 * (1 - cut.keeps))
+    return Drain(zone, percent, evidence, None, cut.enforced, cut.since, symptom=cut.symptom)
+
+
+def _effect(drain: Drain) -> tuple[Location, float, bool]:
+    return drain.zone, drain.percent, drain.enforced

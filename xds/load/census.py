@@ -1,0 +1,121 @@
+"""How many proxies of each zone use each Service. It stands in for demand that is not measured."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from xds.graph.view import Change, View
+from xds.model.demand import ByZone, Census
+from xds.model.location import Location
+from xds.model.proxy import Audience, Subscriber
+from xds.model.ref import Ref
+from xds.model.traffic import Users
+from xds.resources.catalog import upstream_for
+from xds.translate.demand import zone_of
+from xds.translate.services import tiers_of
+
+_DEAD_BAND = 0.05
+_LOOK_UP_EVERY = 60  # seconds; an edit can give an assignment other backups
+
+_List = tuple[Audience, frozenset[str]]  # who may read what, and the assignments that it takes
+
+
+class CensusTaker:
+    def __init__(self, view: View) -> None:
+        self.users: tuple[Users, ...] = ()  # of this replica
+        self._view = view
+        self._subscribers: dict[Subscriber, None] = {}
+        self._services: dict[tuple[Audience, str], tuple[Ref, ...]] = {}  # by assignment
+        self._published: dict[Ref, ByZone] = {}
+        self._counted: list[Users] = []
+        self._stale = False
+        self._look_up_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self._subscribers)
+
+    def subscribed(self, subscriber: Subscriber, present: bool) -> None:
+        if present:
+            self._subscribers[subscriber] = None
+        else:
+            del self._subscribers[subscriber]
+        self._stale = True
+
+    def by_zone(self) -> Counter[Location]:
+        """This replica's proxies, whatever they use."""
+        zones = {each.proxy: zone_of(each.audience.location) for each in self._subscribers}
+        return Counter(zones.values())
+
+    def tick(self, elsewhere: Iterable[Users], now: float) -> Iterator[Change]:
+        if now >= self._look_up_at:
+            self._look_up_at, self._stale = now + _LOOK_UP_EVERY, True
+            self._services.clear()
+        if self._stale:
+            self.users, self._stale = tuple(self._own_users()), False
+        users = [*self.users, *elsewhere]
+        if users == self._counted:
+            return
+        self._counted = users
+        counts = _by_service(users)
+        for service in self._published.keys() - counts.keys():
+            del self._published[service]
+            yield Change(Census, (service,), None)
+        for service, proxies in counts.items():
+            if reshaped(dict(self._published.get(service, ())), dict(proxies)):
+                self._published[service] = proxies
+                yield Change(Census, (service,), Census(proxies))
+
+    def _own_users(self) -> Iterator[Users]:
+        """A proxy counts once, in one zone, however many streams it has."""
+        lists: dict[str, set[_List]] = defaultdict(set)
+        zones: dict[str, Location] = {}
+        for each in self._subscribers:
+            audience = each.audience
+            if audience.location.zone:
+                zones.setdefault(each.proxy, zone_of(audience.location))
+                reader = Audience(audience.gateway, namespaces=audience.namespaces)
+                lists[each.proxy].add((reader, each.names))
+        alike: dict[frozenset[_List], Counter[Location]] = defaultdict(Counter)
+        for proxy, zone in zones.items():
+            alike[frozenset(lists[proxy])][zone] += 1
+        for taken, proxies in alike.items():
+            services = {s for reader, names in taken for n in names for s in self._in(reader, n)}
+            if services:
+                yield Users(tuple(services), tuple(sorted(proxies.items())))
+
+    def _in(self, reader: Audience, name: str) -> tuple[Ref, ...]:
+        services = self._services.get((reader, name))
+        if services is None:
+            services = self._view.derive(_services_in, reader, name)
+            if services:
+                self._services[reader, name] = services
+        return services
+
+
+def _services_in(view: View, reader: Audience, name: str) -> tuple[Ref, ...]:
+    upstream = upstream_for(view, reader, name)
+    tiers = tiers_of(view, upstream) if upstream else ()
+    return tuple(backend.ref for tier in tiers for backend in tier)
+
+
+def _by_service(users: Iterable[Users]) -> dict[Ref, ByZone]:
+    groups: dict[Ref, list[ByZone]] = defaultdict(list)
+    for each in users:
+        for service in each.services:
+            groups[service].append(each.proxies)
+    return {ref: found[0] if len(found) == 1 else added(found) for ref, found in groups.items()}
+
+
+def added(counts: Iterable[ByZone]) -> ByZone:
+    total: dict[Location, float] = defaultdict(float)
+    for counted in counts:
+        for zone, count in counted:
+            total[zone] += count
+    return tuple(sorted(total.items()))
+
+
+def reshaped(old: Mapping[Location, float], new: Mapping[Location, float]) -> bool:
+    """Whether some zone's share of the proxies has changed enough to matter."""
+    if old.keys() != new.keys():
+        return True
+    old_total, new_total = sum(old.values()), sum(new.values())
+    return any(abs(new[z] / new_total * old_total / old[z] - 1) > _DEAD_BAND for z in old)

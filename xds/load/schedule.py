@@ -1,0 +1,86 @@
+"""How often each proxy reports, so that reading the reports takes a fixed part of a core.
+
+A small fleet reports every second. In a large one, a few proxies of each Gateway and zone take
+turns to report promptly, which is enough to see a sick zone, and the others report seldom.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+from math import ceil
+
+from msgspec import Struct
+
+# Work is in microseconds of CPU, as estimated from a report's size.
+_PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 300, 8, 150
+_UNSEEN = 3000  # of a proxy that has not reported yet, while none has
+_PROMPT_BUDGET, _SELDOM_BUDGET = 35_000, 30_000  # each second
+
+_FEWEST_PROMPT = 3  # of each group, so that they can bear each other out
+_TURN = 60  # seconds
+_LONGEST_INTERVAL = 120
+
+
+def work_of(lines: int, size: int) -> int:
+    return _PER_REPORT + _PER_LINE * lines + size // _BYTES_PER_MICROSECOND
+
+
+class _Reporter(Struct):
+    group: Hashable
+    work: int
+    prompt_since: float | None = None
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self._reporters: dict[Hashable, _Reporter] = {}
+        self._members: Counter[Hashable] = Counter()  # by group
+        self._prompt: Counter[Hashable] = Counter()
+        self._work = self._prompt_work = 0
+
+    @property
+    def prompt(self) -> int:
+        """The seconds between the reports of the quickest proxies."""
+        return 1 if self._small else min(self.seldom, max(1, self._prompt_work // _PROMPT_BUDGET))
+
+    @property
+    def seldom(self) -> int:
+        return 1 if self._small else min(_LONGEST_INTERVAL, ceil(self._work / _SELDOM_BUDGET))
+
+    @property
+    def _small(self) -> bool:
+        return self._work <= _PROMPT_BUDGET + _SELDOM_BUDGET
+
+    def interval(self, reporter: Hashable) -> int:
+        known = self._reporters.get(reporter)
+        return self.prompt if known and known.prompt_since is not None else self.seldom
+
+    def note(self, reporter: Hashable, group: Hashable, work: int | None, now: float) -> None:
+        """A proxy has reported, or with no `work` it has connected."""
+        known = self._reporters.get(reporter)
+        since = known.prompt_since if known else None
+        self.leave(reporter)
+        if work is None:
+            work = self._work // len(self._reporters) if self._reporters else _UNSEEN
+        self._members[group] += 1
+        places = max(_FEWEST_PROMPT, _PROMPT_BUDGET // (work * len(self._members)))
+        if self._prompt[group] >= places:
+            since = None
+        elif since is None:
+            since = now
+        elif now > since + _TURN and self._members[group] > places:
+            since = None  # the next of its group to report takes its place
+        self._reporters[reporter] = _Reporter(group, work, since)
+        self._work += work
+        if since is not None:
+            self._prompt[group] += 1
+            self._prompt_work += work
+
+    def leave(self, reporter: Hashable) -> None:
+        if known := self._reporters.pop(reporter, None):
+            self._work -= known.work
+            self._members[known.group] -= 1
+            if known.prompt_since is not None:
+                self._prompt[known.group] -= 1
+                self._prompt_work -= known.work
+            if not self._members[known.group]:
+                del self._members[known.group], self._prompt[known.group]
