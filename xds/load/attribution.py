@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from xds.graph.cell import Cells, Held
 from xds.graph.view import View
+from xds.kube.route import is_l4
 from xds.load.steps import Terms
 from xds.load.verdict import Thresholds
 from xds.model.backend import Backend, BackendName, backend_in
@@ -26,7 +27,6 @@ MAX_STRANGE_ZONES = 32  # zones of proxies that no Node is in; further ones coun
 _MAX_LABEL = 63
 _MAX_UNKNOWN_NAMES = 100  # in one report, whose remainder is then ignored
 _MAX_CACHED_FLOWS = 1024  # of one cluster
-_OF_CONNECTIONS = ("TCPRoute", "TLSRoute", "UDPRoute")  # which have no answers to judge
 
 _Key = tuple[Audience, str]  # a reader and the name of an assignment
 
@@ -37,6 +37,7 @@ class _Target(Struct, frozen=True):
     zones: frozenset[Location]
     terms: Terms | None  # None if it is not drained automatically
     ramp_up: float
+    answers: bool
 
 
 class _Cluster(Struct):
@@ -155,7 +156,8 @@ def _flow(cluster: _Cluster, source: Location, locality: Location) -> Flow | Non
         return None
     zone = zone_of(locality)
     destination = zone if zone in target.zones else Location()
-    flow = Flow(target.name, source, destination, target.balanced, target.terms is not None)
+    judged = target.terms is not None
+    flow = Flow(target.name, source, destination, target.balanced, judged, target.answers)
     if len(cluster.flows) < _MAX_CACHED_FLOWS:
         cluster.flows[source, locality] = flow
     return flow
@@ -167,7 +169,7 @@ def _targets(view: View, reader: Audience, assignment: str) -> dict[str, _Target
     upstream = by_eds or dns_upstream_named(view, reader, assignment)
     if upstream is None:
         return {}
-    of_requests = not (upstream.owner and upstream.owner.kind in _OF_CONNECTIONS)
+    of_requests = not (upstream.owner and is_l4(upstream.owner))
     return {
         str(backend.name): _Target(
             backend.name,
@@ -175,6 +177,7 @@ def _targets(view: View, reader: Audience, assignment: str) -> dict[str, _Target
             frozenset(map(zone_of, {endpoint.location for endpoint in backend.endpoints})),
             _terms(backend) if by_eds and of_requests else None,
             backend.policy.ramp_up,
+            of_requests,
         )
         for backend in view.derive(pool_of, upstream, reader.gateway).backends
     }

@@ -98,7 +98,9 @@ class AutoDrainer:
     def cuts(self) -> Iterator[tuple[BackendName, Location, Cut]]:
         for name, backend in self._backends.items():
             yield from (
-                (name, at, zone.cut) for at, zone in backend.zones.items() if zone.cut.serial
+                (name, at, zone.cut)
+                for at, zone in backend.zones.items()
+                if zone.cut.serial or zone.cut.keeps < 1
             )
 
     def adopt(self, cuts: Iterable[tuple[BackendName, Location, Cut]], now: float) -> None:
@@ -113,6 +115,18 @@ class AutoDrainer:
                 self._open[name] = None
             elif theirs.serial == zone.cut.serial and theirs.heard_at > zone.cut.heard_at + 1:
                 zone.cut = replace(zone.cut, heard_at=theirs.heard_at, evidence=theirs.evidence)
+
+    def recall(self, name: BackendName, at: Location, percent: float, now: float) -> None:
+        """Takes up a drain from before a restart, or at 0 percent gives it up again.
+
+        Any decision on evidence, this replica's or another's, stands above it.
+        """
+        zone = self._backends[name].zones[at]
+        if not zone.cut.serial and zone.cut.keeps != (keeps := round(1 - percent / 100, 2)):
+            self._decide(
+                zone, replace(steps.recalled(keeps, now), since=round(now + self._epoch)), now
+            )
+            self._open[name] = None
 
     def publish(self, now: float) -> list[Change]:
         """What has been adopted, without waiting for a tick."""
@@ -228,6 +242,8 @@ class AutoDrainer:
         self, name: BackendName, at: Location, zone: _Zone, terms: Terms, found: Finding, now: float
     ) -> Cut:
         cut, verdict = zone.cut, found.verdict
+        if not cut.receivers.requests:  # it was recalled
+            cut = replace(cut, receivers=found.receivers)
         zone.strained = (
             zone.strained + 1 if steps.strains_receivers(cut, found, terms.limits) else 0
         )
@@ -296,7 +312,7 @@ def _next_window(cut: Cut, now: float, reach: float) -> _Window:
     or from while the requests of that time were still in flight.
     """
     settling = min(_LONGEST_SETTLING, _PUSH + 2 * cut.receivers.latency / 1000)
-    settled = cut.changed_at + settling if cut.serial and cut.enforced else -inf
+    settled = cut.changed_at + settling if cut.changed_at and cut.enforced else -inf
     return _Window(now, max(settled, now - min(reach, _LONGEST_SETTLING) - 0.5))
 
 

@@ -175,6 +175,14 @@ def at_least(cut: Cut, least: float, now: float) -> Cut:
     return _moved(cut, least, now) if least > cut.keeps + _LEAST_STEP / 2 or least == 1 else cut
 
 
+def recalled(keeps: float, now: float) -> Cut:
+    """Its history is lost. Above a probe it was short of capacity, and so comes back slowly."""
+    cut = Cut(
+        keeps, evidence="it was drained before zonewise restarted", changed_at=now, heard_at=now
+    )
+    return broken(cut) if keeps <= PROBE else replace(cut, setbacks=1)
+
+
 def end(cut: Cut, now: float) -> Cut:
     return _moved(replace(cut, returning=False), 1, now)
 

@@ -17,6 +17,7 @@ _LONGEST_REPORT = 3600  # seconds
 _SHORTEST_REPORT = 1e-3
 _KEEP_COUNTS = 900  # seconds after a flow's last request
 _FIELDS = len(Load.__struct_fields__)
+_IN_PROGRESS = Load.__struct_fields__.index("in_progress")
 
 
 @dataclass(slots=True)
@@ -103,6 +104,13 @@ class LoadStore:
             return []
         sums = []
         values: list[float] = []
+        last = self._latest.get(reporter)
+        # How many were in progress on each line. In a first report, that is not known.
+        before = (
+            dict(zip(map(id, last.sums), last.values[_IN_PROGRESS::_FIELDS], strict=True))
+            if last
+            else {}
+        )
         for flow, line in lines:
             count = self.counts[flow]
             count.requests += line.requests
@@ -112,8 +120,12 @@ class LoadStore:
             count.bytes += line.bytes
             count.updated_at = now
             key = (flow, gateway, line.assignment, line.priority)
-            sums.append(self._sums.get(key) or self._open(key))
+            sums.append(total := self._sums.get(key) or self._open(key))
             seconds = line.seconds
+            answered = max(line.successes + line.errors, line.timed)
+            # At most the unanswered, since what leaves may also be a stream that was answered.
+            left = before.get(id(total), 0) - line.in_progress
+            abandoned = line.requests - answered + (left if left < 0 else 0)
             values += (
                 line.requests / seconds,
                 line.successes / seconds,
@@ -123,6 +135,7 @@ class LoadStore:
                 line.milliseconds / seconds,
                 line.bytes / seconds,
                 line.retries / seconds,
+                abandoned / seconds if abandoned > 0 and flow.answers else 0,
             )
         report = _Report(until, sums, array("f", values))
         self._apply(report, +1)  # first, so that the lines of both reports stay where they are
@@ -155,7 +168,7 @@ class LoadStore:
 
     def _apply(self, report: _Report, sign: int) -> None:
         columns = (report.values[field::_FIELDS] for field in range(_FIELDS))
-        for total, issued, ok, errors, active, timed, ms, size, retries in zip(
+        for total, issued, ok, errors, active, timed, ms, size, retries, abandoned in zip(
             report.sums, *columns, strict=True
         ):
             load = total.load
@@ -167,6 +180,7 @@ class LoadStore:
             load.milliseconds += sign * ms
             load.bytes += sign * size
             load.retries += sign * retries
+            load.abandoned += sign * abandoned
             total.reporters += sign
             if not total.reporters:
                 del self._sums[astuple(total.line)]

@@ -47,7 +47,7 @@ class LoadTimers:
         self._woken = woken
         self._demand_timer = Ticker(demand.TICK, lambda now: self._tick(self.demand, now))
         self._ramp_timer = Ticker(ramps.TICK, lambda now: self._tick(self._ramps, now))
-        self.demand = demand.LiveDemand(graph, self._wake)
+        self.demand = demand.LiveDemand(graph, self.wake)
         self._ramps = ramps.Ramps(graph, self._ramp_timer.start)
         graph.on_interest(Ramp, self._ramps.interest)
         graph.on_interest(Subscriber, self._subscribed)
@@ -55,7 +55,7 @@ class LoadTimers:
     def _subscribed(self, key: tuple[Hashable, ...], present: bool) -> None:
         self.demand.subscribed(cast("Subscriber", key[0]), present)
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         self._demand_timer.start()
         self._woken()
 

@@ -47,6 +47,7 @@ class Flow(Struct, frozen=True, cache_hash=True):
     destination: Location
     balanced: bool  # it comes by Balanced routes
     judged: bool = True  # it is evidence for automatic drains
+    answers: bool = True  # False where connections stand for requests, and none succeeds or fails
 
 
 class Line(Struct, frozen=True, cache_hash=True, array_like=True):
@@ -69,6 +70,7 @@ class Load(Struct, gc=False, array_like=True):
     milliseconds: float = 0
     bytes: float = 0
     retries: float = 0
+    abandoned: float = 0  # never answered, and no longer in progress
 
     def __add__(self, other: "Load") -> "Load":
         return Load(
@@ -80,6 +82,7 @@ class Load(Struct, gc=False, array_like=True):
             self.milliseconds + other.milliseconds,
             self.bytes + other.bytes,
             self.retries + other.retries,
+            self.abandoned + other.abandoned,
         )
 
 

@@ -1,5 +1,6 @@
 """Envoy's load reporting messages, from and to bytes."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from google.protobuf.message import DecodeError
@@ -7,7 +8,9 @@ from google.protobuf.message import DecodeError
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
 from xds.model.traffic import Metric, Reading
+from xds.protocol import discovery_pb2
 from xds.protocol import load_pb2 as wire
+from xds.render.drain_mark import ENDING
 
 _LONGEST_LOCALITY = 1024  # bytes; none of ours is longer
 _LAST_PRIORITY = 63
@@ -97,3 +100,14 @@ def ask_for_reports(seconds: int) -> bytes:
     interval = wire.Duration(seconds=seconds)
     response = wire.LoadStatsResponse(send_all_clusters=True, load_reporting_interval=interval)
     return response.SerializeToString()
+
+
+def marked_versions(entries: Sequence[bytes]) -> list[tuple[str, str]]:
+    """The names and versions, among `initial_resource_versions`, that may tell of a drain."""
+    try:
+        found = [
+            discovery_pb2.Version.FromString(each) for each in entries if each.endswith(ENDING)
+        ]
+    except DecodeError as error:
+        raise Malformed(f"initial_resource_versions: {error}") from None
+    return [(each.name, each.version) for each in found]

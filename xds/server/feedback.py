@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
+from xds.load.recall import Recall
 from xds.load.timers import LoadTimers
 from xds.model.address import Address
 from xds.model.limits import Limits
+from xds.model.proxy import Proxy
 from xds.server.gate import Rpc
 from xds.server.load_reports import LoadReports
 from xds.server.peers import Peers, peer_rpcs
@@ -30,7 +32,9 @@ class Feedback:
         self._limits = limits
         self._submit = submit
         self._peers: Peers | None = None
-        self.demand = LoadTimers(graph, submit, self._wake_peers).demand
+        self._timers = LoadTimers(graph, submit, self._wake_peers)
+        self.demand = self._timers.demand
+        self._recall = Recall(graph, self.demand.drainer, time.monotonic())
 
     def rpcs(self) -> list[Rpc]:
         return [
@@ -54,6 +58,15 @@ class Feedback:
                 await asyncio.wait_for(peers.heard.wait(), _WAIT_FOR_PEERS)
             self._submit(self.demand.drainer.publish(time.monotonic()))
             heard()
+
+    def resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> bool:
+        """A proxy reconnects with these assignments. Returns whether drains were submitted."""
+        now = time.monotonic()
+        if not self._recall.hear(proxy, names, versions, now):
+            return False
+        self._submit(self.demand.drainer.publish(now))
+        self._timers.wake()
+        return True
 
     def _wake_peers(self) -> None:
         if self._peers:
