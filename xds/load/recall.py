@@ -16,6 +16,7 @@ from xds.translate.demand import zone_of
 from xds.translate.pools import pool_of
 
 _LISTEN = 120  # seconds after the start
+_ENOUGH_PROXIES = 15  # with the same assignments; asking more would only slow their return
 
 
 class Recall:
@@ -37,6 +38,8 @@ class Recall:
         if now > self._until:
             self._back.clear()
             self._claims.clear()
+            return False
+        if len(self._back[names]) >= _ENOUGH_PROXIES:
             return False
         who = f"{proxy.cluster} {proxy.id}"
         self._back[names].add(who)
