@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xds.graph.view import Change
 from xds.load import steps
 from xds.load.steps import Terms
-from xds.load.verdict import BAD, Finding, Verdict, judge, looks_worse
+from xds.load.verdict import BAD, ENOUGH, Finding, Verdict, judge, looks_worse, worse
 from xds.model.backend import BackendName
 from xds.model.drain import AutoDrains, Drain
 from xds.model.location import Location
@@ -46,6 +46,7 @@ class _Window:
     def __init__(self, opened: float, earliest: float) -> None:
         self.opened = opened
         self.earliest = earliest  # a report that began before this tells of other seconds
+        self.receivers = Sample()  # as of the last look at them
         self.reports: dict[str, dict[tuple[Location, Location], Sample]] = defaultdict(dict)
 
     def add(self, seen: Observation, zone: Location, sample: Sample) -> None:
@@ -60,6 +61,7 @@ class _Zone:
         self.window: _Window | None = None  # only while it is drained or looks worse
         self.latest = Sample()
         self.bad = self.well = self.strained = 0  # verdicts in a row
+        self.wary = False  # the receivers may be getting worse, so it is cut no deeper
         self.false_alarms = 0.0
         self.proxy = ""  # the last to report on it
         self.shared_until = -inf
@@ -207,7 +209,9 @@ class AutoDrainer:
         if cut is zone.cut:
             needed = steps.requests_needed(cut, terms.limits)
             found = judge(window.reports, at, terms.limits, needed, now < zone.shared_until)
-            if _conclusive(cut, found) or now > window.opened + lapse:
+            if self._strains_receivers(name, zone, window, found, terms):
+                cut = steps.relent(cut, now)
+            elif _conclusive(cut, found) or now > window.opened + lapse:
                 step = self._while_drained if cut.keeps < 1 else self._while_home
                 cut = step(name, at, zone, terms, found, now)
                 stays_open = cut.keeps < 1 or zone.bad
@@ -244,13 +248,8 @@ class AutoDrainer:
         cut, verdict = zone.cut, found.verdict
         if not cut.receivers.requests:  # it was recalled
             cut = replace(cut, receivers=found.receivers)
-        zone.strained = (
-            zone.strained + 1 if steps.strains_receivers(cut, found, terms.limits) else 0
-        )
         zone.bad = zone.bad + 1 if verdict in BAD else zone.bad * (verdict is Verdict.DOUBTFUL)
         zone.well = zone.well + 1 if verdict in (Verdict.WELL, Verdict.CLIENTS) else 0
-        if zone.strained:
-            return steps.relent(cut, now) if zone.strained > 1 + self._caution(name) else cut
         if zone.well:
             enough = cut.enforced or zone.well >= _IN_A_ROW
             return steps.lift(cut, found, now) if enough else cut
@@ -258,10 +257,24 @@ class AutoDrainer:
             return replace(cut, heard_at=now) if verdict is Verdict.DOUBTFUL else cut
         if steps.holds_streams(cut, found):
             return steps.excused(cut, now)
-        if cut.returning and zone.bad <= self._caution(name):
-            return cut
+        if zone.wary or (cut.returning and zone.bad <= self._caution(name)):
+            return replace(cut, heard_at=now)
         cut = steps.lower(cut, found, self._least(name, at, terms, cut.part), now)
         return steps.broken(cut) if cut.serial == zone.cut.serial and zone.bad > 1 else cut
+
+    def _strains_receivers(
+        self, name: BackendName, zone: _Zone, window: _Window, found: Finding, terms: Terms
+    ) -> bool:
+        """Whether they do worse than before they got this zone's traffic. It is asked at each
+        tick, since a verdict on a drained zone can take many.
+        """
+        cut, lately = zone.cut, found.receivers - window.receivers
+        if cut.keeps == 1 or not cut.enforced or lately.requests < ENOUGH:
+            return False
+        window.receivers = found.receivers
+        zone.strained = zone.strained + 1 if worse(lately, cut.receivers, terms.limits) else 0
+        zone.wary = bool(worse(lately, cut.receivers, terms.limits.halved, sigmas=2))
+        return zone.strained > 1 + min(1, self._caution(name))
 
     def _caution(self, name: BackendName) -> int:
         """Further verdicts in a row, for a backend whose zones often look bad for a moment."""
@@ -279,6 +292,7 @@ class AutoDrainer:
         """The share has changed, so the evidence so far tells of another state of things."""
         zone.cut, zone.window = cut, _next_window(cut, now, inf)
         zone.bad = zone.well = zone.strained = 0
+        zone.wary = False
 
     def _publish(self, name: BackendName, backend: _Backend, now: float) -> list[Change]:
         drains = tuple(

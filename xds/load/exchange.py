@@ -79,6 +79,7 @@ def cuts_in(summary: Summary, now: float) -> Iterator[tuple[BackendName, Locatio
                 cut,
                 changed_at=cut.changed_at + ahead,
                 heard_at=cut.heard_at + ahead,
+                paused_until=cut.paused_until and cut.paused_until + ahead,
                 floor_until=cut.floor_until and cut.floor_until + ahead,
                 excuse_until=cut.excuse_until and cut.excuse_until + ahead,
             ),

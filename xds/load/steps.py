@@ -24,7 +24,7 @@ _MOST_LOAD = 2  # times the usual load of a pod, where no capacity is stated
 
 # In seconds.
 _PATIENCE, _MOST_PATIENCE = 5, 300
-_STRAIN, _MOST_STRAIN = 60, 1800
+_PAUSE, _LONGEST_PAUSE = 15, 300
 _EXCUSE = 1800
 
 
@@ -83,7 +83,7 @@ def is_excused(cut: Cut, found: Finding, limits: Thresholds, now: float) -> bool
 def begin(cut: Cut, found: Finding, least: float, part: float, enforced: bool, now: float) -> Cut:
     """The zone is not drained, and has been bad for several verdicts in a row."""
     least = _floor(cut, least, now)
-    if least == 1:
+    if least == 1 or now < cut.paused_until:
         return cut
     cut = replace(cut, onset=found.here, receivers=found.receivers, part=part, enforced=enforced)
     if not enforced:
@@ -137,19 +137,14 @@ def lift(cut: Cut, found: Finding, now: float) -> Cut:
     return _raised(replace(cut, sick_at=sick_at, well_at=cut.keeps), keeps, now)
 
 
-def strains_receivers(cut: Cut, found: Finding, limits: Thresholds) -> bool:
-    """The other zones do worse than before they were sent this one's traffic."""
-    enough = min(found.receivers.requests, cut.receivers.requests) >= ENOUGH
-    return cut.enforced and enough and bool(worse(found.receivers, cut.receivers, limits))
-
-
 def relent(cut: Cut, now: float) -> Cut:
-    """Gives half of what was moved back, and for a time cuts no deeper."""
-    keeps = round((1 + cut.keeps) / 2, 2) if cut.keeps < 0.7 else 1
-    # One incident is one strain, however many steps it takes.
-    strains = cut.strains + (now >= cut.floor_until)
-    until = now + min(_STRAIN * 2 ** (strains - 1), _MOST_STRAIN)
-    return _moved(replace(cut, floor=keeps, floor_until=until, strains=strains), keeps, now)
+    """The receivers got worse. It all goes back, so that they recover, and a later drain may move
+    only half as much.
+    """
+    floor = round((1 + cut.keeps) / 2, 2) if cut.keeps < 0.8 else 1
+    pause = min(_PAUSE * 2**cut.strains, _LONGEST_PAUSE)
+    cut = replace(cut, floor=floor, floor_until=now + 12 * pause, paused_until=now + pause)
+    return end(replace(cut, strains=cut.strains + 1), now)
 
 
 def holds_streams(cut: Cut, found: Finding) -> bool:

@@ -167,7 +167,7 @@ class LoadStore:
         return total
 
     def _apply(self, report: _Report, sign: int) -> None:
-        columns = (report.values[field::_FIELDS] for field in range(_FIELDS))
+        columns = [iter(report.values)] * _FIELDS
         for total, issued, ok, errors, active, timed, ms, size, retries, abandoned in zip(
             report.sums, *columns, strict=True
         ):

@@ -79,14 +79,14 @@ def judge(
 ) -> Finding:
     """`reports` are by proxy. `shared` says that more than one proxy sends to this zone.
 
-    No single proxy can make a zone look bad: the verdict must stand without each in turn.
+    Then no single proxy can make it look bad: the verdict must stand without each in turn.
     """
     total: dict[tuple[Location, Location], Sample] = {}
     for traffic in reports.values():
         for pair, sample in traffic.items():
             total[pair] = total[pair] + sample if pair in total else sample
     found = _compare(total, zone, limits, enough)
-    if found.verdict not in BAD:
+    if found.verdict not in BAD or not shared:
         return found
 
     for traffic in reports.values():
@@ -96,7 +96,7 @@ def judge(
             continue
         if second.verdict is Verdict.WELL and second.here.requests >= ENOUGH:
             return second
-        if shared and any(destination == zone for _, destination in traffic):
+        if any(destination == zone for _, destination in traffic):
             return Finding(Verdict.DOUBTFUL, found.here, found.control, found.receivers)
     return found
 

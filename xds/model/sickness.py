@@ -83,7 +83,8 @@ class Cut(Struct, frozen=True, omit_defaults=True):
     sick_at: float | None = 1  # a share that it could not bear. None once it has healed
     setbacks: int = 0
 
-    # The receivers got worse, so for a time it keeps at least this.
+    # The receivers got worse. So it is left alone for a time, and then keeps at least `floor`.
+    paused_until: float = 0
     floor: float = 0
     floor_until: float = 0
     strains: int = 0
