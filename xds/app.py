@@ -21,6 +21,7 @@ from xds.model.address import Address
 from xds.model.certificates import Issuing
 from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
+from xds.model.proxy import Proxy
 from xds.model.settings import Settings
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
@@ -79,7 +80,7 @@ class App:
             sources = [*sources, self._controller]
         self._certificates = certificates
         self._sources = sources
-        self._unsynced = len(sources)
+        self._unsynced = len(sources) + bool(config.peers)
         self._hook = Hook(config.hook, counters, self._publish) if config.hook else None
         amendments = self._hook.amendments if self._hook else None
         cache = SnapshotCache(
@@ -89,8 +90,10 @@ class App:
         self._drains = DrainTimer(self._graph, reconciler.submit)
         shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
-        self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits)
-        cache.on_proxy.append(feedback.demand.count_proxy)
+        self._feedback = feedback = Feedback(
+            self._graph, reconciler.submit, limits, shared.large_writes.crowded
+        )
+        shared.resumed = self._resumed
         self._census = Census(discovery.connections, reconciler.submit, certificates)
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
         rpcs += self._census.rpcs()
@@ -145,9 +148,13 @@ class App:
         address = None
         if peers := self._config.peers:
             address = Address(peers.host, peers.port or listen.port)
-            yield self._feedback.ask_peers(address, self._certificates)
+            yield self._feedback.ask_peers(address, self._certificates, self._synced)
         if controller := self._controller:
             yield self._census.run(lambda: controller.leading, address)
+
+    def _resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> None:
+        if self._feedback.resumed(proxy, names, versions):
+            self._reconciler.flush()  # before the proxy is answered
 
     def _publish(self) -> None:
         self._reconciler.submit(())

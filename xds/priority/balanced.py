@@ -56,7 +56,7 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
 def pod_ceiling(policy: Policy, demand: Demand, pods: int) -> tuple[float, str]:
     """The largest share of all requests that one pod may get, and the words for it."""
     capacity = policy.max_requests_per_endpoint
-    if not capacity or demand.basis is not Basis.MEASURED:
+    if not capacity or demand.basis is not Basis.MEASURED or not demand.rate:
         tolerance = policy.tolerance_percent
         return (1 + tolerance / 100) / pods, f"tolerancePercent {tolerance} of the mean"
     if capacity * pods < demand.rate:

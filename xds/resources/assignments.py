@@ -14,6 +14,7 @@ from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
+from xds.render.drain_mark import marked
 from xds.translate.demand import demand_on
 from xds.translate.drains import enforced_on
 from xds.translate.pools import pool_of
@@ -31,8 +32,10 @@ def scope_of(view: View, upstream: Upstream, gateway: Ref | None) -> frozenset[L
 def encode_assignment(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> Resource:
-    factor = view.derive(pool_of, upstream, gateway).primary.policy.overprovisioning_factor
-    return assignment(upstream.name, tiers_at(view, upstream, gateway, proxy), factor)
+    pool = view.derive(pool_of, upstream, gateway)
+    factor = pool.primary.policy.overprovisioning_factor
+    encoded = assignment(upstream.name, tiers_at(view, upstream, gateway, proxy), factor)
+    return marked(encoded, pool, {each.name: enforced_on(view, each) for each in pool.backends})
 
 
 def tiers_at(
