@@ -85,6 +85,15 @@ def test_a_listener_with_filters_hands_its_hostname_to_no_wider_one():
     assert route_names(view) == {"admin.test": [], "*": ["httproute/shop/web"]}
 
 
+def test_nor_does_one_with_tls_options():
+    strict = https("admin", hostname="admin.test")
+    strict["tls"]["options"] = {"gateway.istio.io/tls-terminate-mode": "MUTUAL"}
+    edge = gateway(listeners=[strict, https()])
+    view = graph(edge, tls_secret(CERTIFICATE), service("web"), http_route("web", rule("web")))
+    (refusal,) = envoy_routes(view, "shop/edge/10443/*")["admin.test"]
+    assert refusal.direct_response.status == 421
+
+
 def test_the_oldest_route_has_the_port_even_while_it_is_invalid():
     older, newer = (l4_route("TCPRoute", name, "web") for name in ("a", "b"))
     objects = gateway(listeners=[listener("TCP", PORT)]), service("web"), newer

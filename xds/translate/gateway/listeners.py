@@ -118,21 +118,19 @@ def _listener(view: View, owner: Gateway | ListenerSet, gateway: Gateway, index:
 
     faults = list(_conflicts(view, field, owner.spec.listeners, index))
     kinds = _route_kinds(field, spec, faults)
+    may_hold = False
     try:
-        refuse_defects(view, owner.ref, field, tls=spec.protocol in _BY_SNI)
-        refuse_defects(view, gateway.ref, "", tls=spec.protocol in _BY_SNI)
+        _check_hostname(field, spec)
+        may_hold = not any(fault.condition in (ACCEPTED, CONFLICTED) for fault in faults)
+        for subject, part in ((owner, field), (gateway, "")):
+            refuse_defects(view, subject.ref, part, tls=spec.protocol in _BY_SNI)
+        _check_features(field, spec)
     except InvalidField as refused:
-        closed = not any(fault.condition in (ACCEPTED, CONFLICTED) for fault in faults)
-        return Listener(spec, kinds, (*faults, refused.fault), listener_set=in_set, closed=closed)
+        return Listener(spec, kinds, (*faults, refused.fault), listener_set=in_set, closed=may_hold)
     try:
         _check(field, spec)
     except InvalidField as refused:
         return Listener(spec, kinds, (*faults, refused.fault), listener_set=in_set)
-    try:
-        _check_features(field, spec)
-    except InvalidField as refused:
-        closed = not any(fault.condition in (ACCEPTED, CONFLICTED) for fault in faults)
-        return Listener(spec, kinds, (*faults, refused.fault), listener_set=in_set, closed=closed)
     if spec.tls is None or spec.tls.mode == "Passthrough":
         return Listener(spec, kinds, tuple(faults), listener_set=in_set)
 
@@ -178,33 +176,35 @@ def _route_kinds(field: str, spec: ListenerSpec, faults: list[Problem]) -> tuple
     return tuple(kinds)
 
 
-def _check(field: str, spec: ListenerSpec) -> None:
-    syntax.token(f"{field}.name", spec.name)
-    protocol = spec.protocol
+def _check_hostname(field: str, spec: ListenerSpec) -> None:
     if spec.hostname:
-        if protocol in ("TCP", "UDP"):
-            raise InvalidField(f"{field}.hostname", f"a {protocol} listener cannot see one")
+        if spec.protocol in ("TCP", "UDP"):
+            raise InvalidField(f"{field}.hostname", f"a {spec.protocol} listener cannot see one")
         syntax.hostname(f"{field}.hostname", spec.hostname, wildcard=True)
-    if protocol not in _BY_SNI:
-        if spec.tls:
-            raise InvalidField(f"{field}.tls", "only protocols HTTPS and TLS have it")
-        return
-    if spec.tls:
-        modes = ("Terminate", "Passthrough") if protocol == "TLS" else ("Terminate",)
-        syntax.choice(f"{field}.tls.mode", spec.tls.mode, modes)
-        if spec.tls.options:
-            raise InvalidField(f"{field}.tls.options", "no option is supported")
-    if not (spec.tls and (spec.tls.certificate_refs or spec.tls.mode == "Passthrough")):
-        message = "an HTTPS listener needs a certificate"
-        if protocol == "TLS":
-            message = "a TLS listener needs a certificate, or tls.mode: Passthrough"
-        raise InvalidField(f"{field}.tls.certificateRefs", message)
 
 
 def _check_features(field: str, spec: ListenerSpec) -> None:
+    """Each of these may be meant to keep clients out, as other controllers' TLS options can."""
     if spec.filters.requests:
         message = "not supported, so the listener serves nothing; a CalloutPolicy can authorize"
         raise InvalidField(f"{field}.filters", message)
+    if spec.tls and spec.protocol in _BY_SNI:
+        modes = ("Terminate", "Passthrough") if spec.protocol == "TLS" else ("Terminate",)
+        syntax.choice(f"{field}.tls.mode", spec.tls.mode, modes)
+        if spec.tls.options:
+            raise InvalidField(f"{field}.tls.options", "no option is supported")
+
+
+def _check(field: str, spec: ListenerSpec) -> None:
+    syntax.token(f"{field}.name", spec.name)
+    if spec.protocol not in _BY_SNI:
+        if spec.tls:
+            raise InvalidField(f"{field}.tls", "only protocols HTTPS and TLS have it")
+    elif not (spec.tls and (spec.tls.certificate_refs or spec.tls.mode == "Passthrough")):
+        message = "an HTTPS listener needs a certificate"
+        if spec.protocol == "TLS":
+            message = "a TLS listener needs a certificate, or tls.mode: Passthrough"
+        raise InvalidField(f"{field}.tls.certificateRefs", message)
 
 
 def _conflicts(
