@@ -230,6 +230,26 @@ def test_an_envoy_that_reconnects_while_a_cluster_warms_gets_no_route_before_clu
     assert kinds(wire.replies()) == [EDS, RDS]
 
 
+def test_a_stand_in_never_gets_endpoints_and_outlasts_a_second_restart(plane):
+    first = plane.connect(False, zone="a")
+    (old,) = first.start_like_envoy()
+    plane.apply(route("site", "api"))
+
+    second = plane.connect(False, zone="a", agent="envoy")
+    second.send(CDS, version=first.last[CDS].version)
+    assert second.replies() == []
+    second.send(EDS, [old], version=first.last[EDS].version)
+    awaited = second.replies()[0].resources[old].eds_cluster_config.service_name
+
+    third = plane.connect(False, zone="a", agent="envoy")
+    third.send(EDS, [old, awaited], version=first.last[EDS].version)
+    assert old in third.reply(CDS).resources
+    plane.apply(route("site", "web"))
+    clusters, assignments = third.replies()
+    assert clusters.resources[old] == first.last[CDS].resources[old]
+    assert list(assignments.resources) == [old]
+
+
 def test_a_frozen_proxy_loses_nothing_and_still_gets_endpoints(plane, delta):
     wire = plane.connect(delta, zone="a")
     (old,) = wire.start_like_envoy()

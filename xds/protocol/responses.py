@@ -8,14 +8,14 @@ from msgspec import Struct
 from xds.model.resource import Resource, ResourceType
 from xds.protocol.resumption import Resumption
 from xds.protocol.selection import Selection
-from xds.protocol.stand_ins import with_names
+from xds.protocol.stand_ins import completed, note_on
 from xds.render.wire import header, nested, text
 
 COMPLETE_TYPES = (ResourceType.CLUSTER, ResourceType.LISTENER)
 
 _CACHE_BYTES = 32 << 20
 _CACHE_ENTRIES = 256
-_VERSION_LENGTH = 16
+_VERSION_LENGTH = 128
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -117,10 +117,10 @@ def _encode(
         digest ^= int(resource.version, 16)
     version = f"{digest:016x}"
 
-    sent = [*present, *kept]
     all_clusters = complete and kind is ResourceType.CLUSTER and not selection.names
-    stated = with_names(version, sent) if all_clusters else version
-    fields = [text(1, stated), *_entries(kind, delta, sent), text(4, kind)]
+    note = note_on([*present, *kept]) if all_clusters else ""
+    sent = [*present, *(completed(cluster, note) for cluster in kept)]
+    fields = [text(1, version + note), *_entries(kind, delta, sent), text(4, kind)]
     # An assignment is only ever missing because the hook has yet to answer.
     removable = delta and kind is not ResourceType.ASSIGNMENT
     removed = [nested(6, n.encode()) for n in names if n not in resources] if removable else []

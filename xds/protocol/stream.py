@@ -11,7 +11,7 @@ from xds.protocol.redaction import redacted
 from xds.protocol.requests import NOTHING, Request
 from xds.protocol.responses import COMPLETE_TYPES, Response, Responses, empty_body, version_in
 from xds.protocol.selection import Snapshot
-from xds.protocol.stand_ins import names_in, stand_in
+from xds.protocol.stand_ins import NEVER_SENT, names_in, stand_in
 from xds.protocol.subscription import Subscription
 
 CLUSTER, ASSIGNMENT = ResourceType.CLUSTER, ResourceType.ASSIGNMENT
@@ -153,6 +153,9 @@ class Stream:
             if kind is CLUSTER and request.version[:16] != f"{subscription.selection.digest:016x}":
                 self._earlier_clusters = request.version
         self._reselected(subscription)
+        # But a stand-in never ends warming, so an Envoy that has one gets clusters unasked.
+        if may_be_warming and (notes := [n for n in request.names if n.startswith(NEVER_SENT)]):
+            self._open(Request(CLUSTER, version=notes[0]), now)
 
     def _go_on_resuming(self, ordering: Ordering, now: float) -> None:
         """Learns which clusters a reconnected Envoy holds, and when its routes have moved on."""

@@ -9,6 +9,7 @@ from xds.model.ref import Ref
 from xds.model.resource import Resource, ResourceType
 from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
+from xds.protocol.stand_ins import NEVER_SENT
 from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener, client_cluster
 from xds.resources import clusters, gateways
@@ -61,6 +62,8 @@ def resource(
     view: View, kind: ResourceType, audience: Audience, name: str
 ) -> Resource | Varies | None:
     match kind:
+        case ResourceType.ASSIGNMENT if name.startswith(NEVER_SENT) and "/" not in name:
+            return None
         case ResourceType.ASSIGNMENT:
             return _assignment(view, audience, name, exact=False)
         case ResourceType.ROUTES:
