@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from xds.graph.view import View
-from xds.kube.core import REGION_LABEL, ZONE_LABEL, EndpointSlice, Node
+from xds.kube.core import REGION_LABEL, ZONE_LABEL, EndpointSlice, Node, SliceEndpoint
+from xds.kube.multicluster import IMPORT_NAME_LABEL
 from xds.kube.policy import LocalityPolicy
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem, Severity
@@ -15,8 +16,14 @@ _MOST_LISTED = 5
 
 def endpoint_zones(view: View) -> frozenset[str]:
     """The zones that endpoints state for themselves."""
-    entries = (entry for slice_ in view.all(EndpointSlice) for entry in slice_.endpoints or ())
-    return frozenset(entry.zone for entry in entries if entry.zone)
+    return frozenset(entry.zone for entry in _own_endpoints(view) if entry.zone)
+
+
+def _own_endpoints(view: View) -> Iterator[SliceEndpoint]:
+    """Those of a ServiceImport name the zones and Nodes of another cluster."""
+    for slice_ in view.all(EndpointSlice):
+        if IMPORT_NAME_LABEL not in slice_.metadata.labels:
+            yield from slice_.endpoints or ()
 
 
 def demand_for_unknown_zones(view: View) -> tuple[Problem, ...]:
@@ -61,8 +68,7 @@ def topology_warnings(view: View) -> list[str]:
 
 
 def _moved(view: View, zones: dict[str, str]) -> list[str]:
-    entries = (entry for slice_ in view.all(EndpointSlice) for entry in slice_.endpoints or ())
-    known = (entry for entry in entries if entry.zone and zones.get(entry.node_name))
+    known = (entry for entry in _own_endpoints(view) if entry.zone and zones.get(entry.node_name))
     return sorted({entry.node_name for entry in known if entry.zone != zones[entry.node_name]})
 
 
