@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from envoy_data_plane.envoy.config.endpoint.v3 import ClusterLoadAssignment
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from pytest import approx
 
 from tests.priority.builders import backend, pool, shares
@@ -15,7 +16,7 @@ from xds.model.location import Level, Location
 from xds.model.policy import Mode
 from xds.model.ramp import Ramp
 from xds.priority.drain import Draining
-from xds.priority.scope import levels_read, narrow
+from xds.priority.scope import levels_read, narrow, nodes_read
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
 
@@ -32,6 +33,7 @@ ENDPOINTS = st.builds(
     serving=MOSTLY,
     terminating=st.booleans(),
     hints=st.sampled_from([("a",), ("a",), ("b", "c"), ()]),
+    node_hints=st.sampled_from([(), ("n",), ("m",)]),
 )
 AMOUNTS = st.dictionaries(
     st.builds(Location, REGIONS, ZONES), st.sampled_from([1e-3, 1, 70, 1e12]), max_size=4
@@ -111,6 +113,8 @@ def test_every_ready_endpoint_is_sent_and_a_narrowed_location_changes_nothing(si
     }
     if usable:
         assert {e.address for tier in tiers for e in tier.endpoints} == usable
+    if proxy.node not in nodes_read(subject):
+        proxy = replace(proxy, node="")
     narrowed = prioritize(subject, narrow(proxy, levels_read(subject)), *live)
     assert assignment("web", narrowed, 140) == assignment("web", tiers, 140)
 

@@ -163,6 +163,15 @@ def test_drain_judges_by_the_demand_that_a_server_has_measured(stage, pods):
         eventually(refusal)
 
 
+def test_hints_count_on_a_service_with_no_setting(stage, pods):
+    web = [pods.add(zone, f"zone-{zone}") for zone in "abc"]
+    declared, listed = service_of("web", web)
+    for entry, zone in zip(listed["endpoints"], "cab", strict=True):
+        entry["hints"] = {"forZones": [{"name": f"zone-{zone}"}]}
+    stage.serve(route("web", "web"), declared, listed)
+    assert count_answers(stage.url, 20) == {"b": 20}
+
+
 def test_a_backup_that_overlaps_its_primary_loads_every_pod_alike(stage, pods):
     shared = [pods.add(f"p{n}", "zone-a") for n in range(6)]
     own = pods.add("own", "zone-a")

@@ -22,7 +22,7 @@ from xds.translate.demand import demand_on
 from xds.translate.drain_status import all_backends, known_zones
 from xds.translate.drains import enforced_on
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.policy import effective_policy
+from xds.translate.policy import backend_of
 from xds.translate.pools import endpoints_of, pool_of
 
 # Where no capacity is stated: what the loss of one of two equal zones does to the other.
@@ -49,8 +49,7 @@ def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
             continue
         endpoints = view.derive(endpoints_of, name)
         if any(e.ready and drain.covers(e.location) for e in endpoints):
-            policy = view.derive(effective_policy, name.ref, None, None)
-            uses = routed.get(name) or {Backend(name, endpoints, policy)}
+            uses = routed.get(name) or {backend_of(view, name, endpoints)}
             if movable := [use for use in uses if use.policy.mode is not Mode.NODE_LOCAL]:
                 found.append(movable)
     return found

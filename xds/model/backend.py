@@ -40,6 +40,7 @@ class Endpoint(Struct, frozen=True, gc=False):
     terminating: bool = False
     hints: tuple[str, ...] = ()  # the zones that Kubernetes would have it serve
     named: bool = False  # the address is a host name
+    node_hints: tuple[str, ...] = ()  # the Nodes that Kubernetes would have it serve
 
     def __str__(self) -> str:
         if not self.port:

@@ -38,6 +38,7 @@ class Policy(Struct, frozen=True, cache_hash=True):
     auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
     drain_error_percent: int = 10  # points above the other zones
     drain_latency_factor: float = 2
+    yields_to_hints: bool = False  # nobody has chosen how near its endpoints should be
 
     def origin(self, field: str) -> str:
         return next((origin for name, origin in self.origins if name == field), "the default")

@@ -60,16 +60,19 @@ def readiness(endpoints: Sequence[Endpoint]) -> tuple[int, int]:
 
 
 def _by_hints(backend: Backend, proxy: Location) -> list[Part]:
+    """As in kube-proxy, a kind of hint counts only if every ready endpoint has one."""
     ready = [e for e in backend.endpoints if e.ready]
-    if not all(e.hints for e in ready):
-        return [_part(backend, ready, "a ready endpoint has no hint, so all are equal")]
-    hinted = [e for e in ready if proxy.zone in e.hints]
-    if not hinted:
-        return [_part(backend, ready, "no hint names this zone, so all are equal")]
-    rest = [e for e in ready if proxy.zone not in e.hints]
+    by_node, by_zone = all(e.node_hints for e in ready), all(e.hints for e in ready)
+    for_node = [e for e in ready if by_node and proxy.node in e.node_hints]
+    rest = [e for e in ready if not (by_node and proxy.node in e.node_hints)]
+    first = _part(backend, for_node, "hinted for this node")
+    if not (by_zone and any(proxy.zone in e.hints for e in ready)):
+        why = "no hint names this zone" if by_zone else "a ready endpoint has no hint"
+        return [first, _part(backend, rest, "the rest" if for_node else f"{why}, so all are equal")]
     return [
-        _part(backend, hinted, "hinted for this zone"),
-        _part(backend, rest, "hinted for other zones"),
+        first,
+        _part(backend, [e for e in rest if proxy.zone in e.hints], "hinted for this zone"),
+        _part(backend, [e for e in rest if proxy.zone not in e.hints], "hinted for other zones"),
     ]
 
 

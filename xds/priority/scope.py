@@ -12,12 +12,20 @@ def levels_read(pool: Pool) -> frozenset[Level]:
             case Mode.DISABLED:
                 pass
             case Mode.NODE_LOCAL:
-                read.add(Level.NODE)
+                read |= {Level.NODE, Level.ZONE}  # the zone says where a proxy with no pod is
             case Mode.HINTS:
                 read.add(Level.ZONE)
+                if any(e.node_hints for e in backend.endpoints):
+                    read.add(Level.NODE)
             case _:
                 read.update(backend.policy.levels)
     return frozenset(read)
+
+
+def nodes_read(pool: Pool) -> frozenset[str]:
+    """A proxy on any other Node gets the same tiers as one on no known Node."""
+    endpoints = [e for backend in pool.backends for e in backend.endpoints]
+    return frozenset(node for e in endpoints for node in (e.location.node, *e.node_hints) if node)
 
 
 def narrow(proxy: Location, read: frozenset[Level]) -> Location:

@@ -11,7 +11,7 @@ from xds.model.resource import Resource
 from xds.model.tier import Tier
 from xds.model.upstream import Upstream
 from xds.priority.drain import Draining
-from xds.priority.scope import levels_read, narrow
+from xds.priority.scope import levels_read, narrow, nodes_read
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
 from xds.render.drain_mark import marked
@@ -27,6 +27,10 @@ def assignment_at(view: View, upstream: Upstream, gateway: Ref | None, proxy: Lo
 
 def scope_of(view: View, upstream: Upstream, gateway: Ref | None) -> frozenset[Level]:
     return levels_read(view.derive(pool_of, upstream, gateway))
+
+
+def nodes_of(view: View, upstream: Upstream, gateway: Ref | None) -> frozenset[str]:
+    return nodes_read(view.derive(pool_of, upstream, gateway))
 
 
 def encode_assignment(

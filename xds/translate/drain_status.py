@@ -8,7 +8,7 @@ from xds.kube.backend import EnvoyGatewayBackend
 from xds.kube.core import ZONE_LABEL, Node
 from xds.kube.drain import LONGEST_DRAIN, ZoneDrain
 from xds.kube.spelling import quoted, suggestion
-from xds.model.backend import Backend, BackendName
+from xds.model.backend import BackendName
 from xds.model.drain import Drain, DrainState, Phase, timestamp
 from xds.model.problem import Problem, Severity
 from xds.model.status import Condition, ZoneDrainStatus
@@ -17,7 +17,7 @@ from xds.translate.drains import manual_drains
 from xds.translate.gateway.conditions import ACCEPTED, condition
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
-from xds.translate.policy import effective_policy
+from xds.translate.policy import backend_of
 from xds.translate.pools import endpoints_of
 from xds.translate.services import service_port_names, service_upstream, tiers_of
 from xds.translate.topology import endpoint_zones
@@ -94,7 +94,7 @@ def _moves(view: View, name: BackendName, drain: Drain) -> bool | None:
     endpoints = view.derive(endpoints_of, name)
     if not any(e.ready and drain.covers(e.location) for e in endpoints):
         return None
-    backend = Backend(name, endpoints, view.derive(effective_policy, name.ref, None, None))
+    backend = backend_of(view, name, endpoints)
     in_force = view.derive(manual_drains, name.ref.namespace, 0)
     return any(map(drain.covers, cuts_of(backend, in_force)))
 

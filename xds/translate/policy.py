@@ -8,6 +8,7 @@ from xds.graph.view import Index, View
 from xds.kube.core import Service
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy, LocalityPolicySpec
+from xds.model.backend import Backend, BackendName, Endpoint
 from xds.model.location import Level
 from xds.model.policy import AutoDrainMode, Mode, Policy
 from xds.model.ref import Ref
@@ -19,6 +20,8 @@ _TOPOLOGY_ANNOTATIONS = (
     "service.kubernetes.io/topology-aware-hints",  # the older one wins, as in kube-proxy
     "service.kubernetes.io/topology-mode",
 )
+
+_NEARNESS = ("mode", "levels", "min_endpoints", "min_ready_percent")
 
 # Who speaks, and the fields of Policy that it sets. None says nothing.
 Statement = tuple[str, dict[str, object]]
@@ -45,7 +48,41 @@ def effective_policy(view: View, backend: Ref, route: Ref | None, gateway: Ref |
             origin = f"{backend} (internalTrafficPolicy: Local)"
             statements.insert(0, (origin, {"mode": Mode.NODE_LOCAL}))
         statements.extend(_own_settings(service, _locality_on(inherited)))
-    return _settle([*statements, *inherited])
+    policy = _settle([*statements, *inherited])
+    chosen = (
+        said.get(f) for _, said in (*statements, *_attached(view, gateway)) for f in _NEARNESS
+    )
+    guarded = settings.default_mode is Mode.BALANCED or settings.min_endpoints > 1
+    if guarded or any(value is not None for value in chosen):
+        return policy
+    return replace(policy, yields_to_hints=True)
+
+
+def backend_of(
+    view: View,
+    name: BackendName,
+    endpoints: tuple[Endpoint, ...],
+    route: Ref | None = None,
+    gateway: Ref | None = None,
+    weight: int = 1,
+) -> Backend:
+    """With its policy, in which its slices' hints have the last word before the defaults."""
+    policy = view.derive(effective_policy, name.ref, route, gateway)
+    if policy.yields_to_hints and _hints_matter(endpoints, policy.mode):
+        origins = (("mode", f"{name.ref} (the hints in its EndpointSlices)"), *policy.origins)
+        policy = replace(policy, mode=Mode.HINTS, origins=origins)
+    return Backend(name, endpoints, policy, weight)
+
+
+def _hints_matter(endpoints: tuple[Endpoint, ...], default: Mode) -> bool:
+    """Hints that only keep traffic in its zone ask for nothing that PreferZone does not do."""
+    if not any(e.hints or e.node_hints for e in endpoints):
+        return False
+    ready = [e for e in endpoints if e.ready]
+    if ready and all(e.node_hints for e in ready):
+        return True
+    differ = (default is Mode.DISABLED or e.hints != (e.location.zone,) for e in ready)
+    return all(e.hints for e in ready) and any(differ)
 
 
 def _locality_on(inherited: list[Statement]) -> Mode:

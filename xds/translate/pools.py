@@ -12,7 +12,7 @@ from xds.model.upstream import Upstream
 from xds.translate.backends import describe
 from xds.translate.endpoints import SERVICE_KINDS, service_endpoints
 from xds.translate.listed import listing
-from xds.translate.policy import effective_policy
+from xds.translate.policy import backend_of
 from xds.translate.services import backup_tiers, tiers_of
 
 
@@ -22,8 +22,7 @@ def pool_of(view: View, upstream: Upstream, gateway: Ref | None) -> Pool:
     endpoints = _endpoints(view, upstream, names)
 
     def backend(name: BackendName, weight: int = 1) -> Backend:
-        policy = view.derive(effective_policy, name.ref, upstream.owner, gateway)
-        return Backend(name, endpoints.get(name, ()), policy, weight)
+        return backend_of(view, name, endpoints.get(name, ()), upstream.owner, gateway, weight)
 
     backups = tuple(tuple(backend(b.name, b.weight) for b in tier) for tier in tiers)
     return Pool(backend(upstream.primary), backups, origin if backups else "")
