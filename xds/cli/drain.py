@@ -12,9 +12,9 @@ import yaml
 from typer import Argument, BadParameter, Option
 
 from xds.cli.asking import Refused, Unreachable, ask
-from xds.cli.narrowing import read_narrowed
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import console, print_table, table, text, warn
+from xds.cli.reading import read
 from xds.explain.impact import concerned, impact
 from xds.explain.impact_model import Assessment, Impact, Proposal
 from xds.explain.subjects import Unknown
@@ -117,7 +117,7 @@ def _assess(
     if not inputs.given:
         warn(["nothing was checked: give -f PATH, --kubernetes or --server URL"])
         return None, []
-    graph, broken = read_narrowed(inputs)
+    graph, broken = read(inputs)
     impacts = [impact(graph, uses, proposal, None) for uses in graph.derive(concerned, proposal)]
     return impacts, ["some objects could not be read"] if broken else []
 
