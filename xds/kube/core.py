@@ -69,6 +69,7 @@ class ZoneHint(Fields, frozen=True, kw_only=True, gc=False):
 
 class Hints(Fields, frozen=True, kw_only=True, gc=False):
     for_zones: tuple[ZoneHint, ...] = ()
+    for_nodes: tuple[ZoneHint, ...] = ()
 
 
 class SliceEndpoint(Fields, frozen=True, kw_only=True, gc=False):

@@ -1,6 +1,9 @@
 """What each resource name means to an audience."""
 
 from enum import Enum
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.model.location import Level, Location
@@ -13,7 +16,7 @@ from xds.protocol.stand_ins import NEVER_SENT
 from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener, client_cluster
 from xds.resources import clusters, gateways
-from xds.resources.assignments import assignment_at, scope_of
+from xds.resources.assignments import assignment_at, nodes_of, scope_of
 from xds.translate.policy import policies_on
 from xds.translate.pools import for_grpc
 from xds.translate.services import service_upstream
@@ -83,7 +86,22 @@ def exact_resource(
     view: View, kind: ResourceType, audience: Audience, name: str
 ) -> Resource | Varies | None:
     """For a name that varies within a zone, and an audience with its whole location."""
+    if node := audience.location.node:
+        neighbours = _on_no_node(audience)
+        if node not in view.derive(_nodes_apart, neighbours, name):
+            return view.derive(exact_resource, kind, neighbours, name)
     return _assignment(view, audience, name, exact=True)
+
+
+@lru_cache(maxsize=64)
+def _on_no_node(audience: Audience) -> Audience:
+    return replace(audience, location=replace(audience.location, node=""))
+
+
+def _nodes_apart(view: View, audience: Audience, name: str) -> frozenset[str]:
+    """The Nodes that have an assignment of their own. The others share their zone's."""
+    upstream = upstream_for(view, audience, name)
+    return view.derive(nodes_of, upstream, audience.gateway) if upstream else frozenset()
 
 
 def forbidden(audience: Audience, name: str) -> bool:

@@ -143,4 +143,5 @@ def _endpoint(entry: SliceEndpoint, address: str, port: int, where: Location) ->
         serving=entry.conditions.serving is not False,
         terminating=entry.conditions.terminating is True,
         hints=tuple([hint.name for hint in entry.hints.for_zones]),
+        node_hints=tuple([hint.name for hint in entry.hints.for_nodes]),
     )
