@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.envoy import own_address
 from tests.support.objects import policy, route
-from tests.support.stage import names, service_of
+from tests.support.server import eventually
+from tests.support.stage import PORT, names, service_of
 from tests.support.traffic import Traffic, by_pod, count_answers, send, wait_for_answer
 
 both_protocols = pytest.mark.parametrize("stage", ["delta", "sotw"], indirect=True)
@@ -174,7 +175,85 @@ def test_a_policy_can_retry_resets(stage, pods):
     retry = policy("Service", "web", retry={"alsoOn": ["Reset"]})
     primary, _ = one_pod_and_a_backup(stage, pods, retry)
     primary.reset()
-    assert send(stage.url).pod == "dr"
+    assert send(stage.url, method="POST", body=b"pay").pod == "web"
+
+
+def test_a_policy_can_retry_resets_of_idempotent_requests_only(stage, pods):
+    retry = policy("Service", "web", retry={"alsoOn": ["IdempotentReset"]})
+    primary, _ = one_pod_and_a_backup(stage, pods, retry)
+    for method, status in (("GET", 200), ("PUT", 200), ("POST", 503), ("PATCH", 503)):
+        primary.reset()
+        assert send(stage.url, method=method).status == status
+    primary.kill()
+    assert send(stage.url, method="POST").pod == "dr"
+
+
+def test_a_rules_retry_repeats_a_post_for_its_codes_but_not_after_a_reset(stage, pods):
+    primary, backup = one_pod_and_a_backup(stage, pods, retry={"codes": [502], "attempts": 2})
+    primary.reset()
+    assert send(stage.url, method="POST", body=b"pay").status == 503
+    assert [seen.body for seen in primary.seen].count(b"pay") == 1
+    primary.fail(502, times=1)
+    assert send(stage.url, method="POST").pod == "web"
+    primary.reset()
+    assert send(stage.url).pod == "web"
+    assert backup.requests == 0
+
+
+def test_a_rules_three_retries_pass_three_dead_tiers(stage, pods):
+    tiers = four_tiers(pods, 2)
+    web, *rest = objects(tiers)
+    web["spec"]["rules"][0]["retry"] = {"attempts": 3}
+    stage.serve(web, *rest)
+    pods.kill(*tiers[0], *tiers[1], *tiers[2])
+    assert at_once(stage.url).keys() <= names(tiers[3])
+
+
+@pytest.mark.parametrize(
+    ("local", "remote", "said"),
+    [
+        ("x.....", "", {}),
+        ("xx.", "", {}),
+        ("xxxxx.", "", {}),
+        ("xxx", "xx.", {}),
+        ("", "x.", {}),
+        ("xx....", "", {"loadBalancer": {"type": "ConsistentHash"}}),
+        ("xx.", "", {"loadBalancer": {"type": "LeastRequest"}, "retry": {"alsoOn": ["Reset"]}}),
+    ],
+    ids=str,
+)
+def test_a_backup_gets_nothing_while_its_primary_has_a_live_pod(stage, pods, local, remote, said):
+    """An x is a pod that has died and is still listed."""
+    states = [("zone-a", state) for state in local] + [("zone-b", state) for state in remote]
+    web = [pods.add(f"web-{n}", zone) for n, (zone, _) in enumerate(states)]
+    dead = [pod for pod, (_, state) in zip(web, states, strict=True) if state == "x"]
+    stage.serve(
+        route("web", "web", backups=["dr"]),
+        *service_of("web", web),
+        *service_of("dr", [pods.add("dr", "zone-a")]),
+        policy("Service", "web", **said),
+    )
+    pods.kill(*dead)
+    seen = by_pod(send(stage.url, source=own_address()) for _ in range(30)) + at_once(stage.url)
+    assert seen.keys() <= names(web) - names(dead)
+
+
+def test_a_circuit_breaker_sheds_what_is_over_its_limit(stage, pods):
+    limit = policy("Service", "web", circuitBreakers={"maxRequests": 1})
+    primary, _ = one_pod_and_a_backup(stage, pods, limit)
+    before = len(primary.seen)
+    primary.stall()
+    with socket.create_connection((stage.envoy.address, PORT)) as held:
+        held.sendall(f"GET /{stage.namespace} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+        eventually(lambda: len(primary.seen) > before)
+        refused = send(stage.url)
+    assert (refused.status, refused.headers["x-envoy-overloaded"]) == (503, "true")
+    wait_for_answer(stage.url, lambda answer: answer.pod == "web")
+
+
+def test_envoy_closes_an_idle_connection_at_the_policys_timeout(stage, pods):
+    one_pod_and_a_backup(stage, pods, policy("Service", "web", idleTimeout="100ms"))
+    stage.wait_for_stat("upstream_cx_idle_timeout", 1)
 
 
 def test_a_policy_can_turn_retries_off(stage, pods):

@@ -4,7 +4,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from tests.support.backends import CheckedPod
-from tests.support.objects import policy, route
+from tests.support.objects import endpoint, endpoint_slice, policy, route, service
 from tests.support.server import eventually
 from tests.support.stage import service_of
 from tests.support.traffic import Traffic, count_answers, wait_for_answer
@@ -66,6 +66,25 @@ def test_pods_that_await_their_first_check_spill_nothing(stage, pods):
     stage.write(route("web", "web"), *service_of("web", web + fresh), check)
     stage.wait_for_stat("membership_total", 6)
     assert count_answers(stage.url, 40) == {"near": 40}
+
+
+def test_a_backup_gets_nothing_while_a_rollouts_new_pod_awaits_its_first_check(stage, pods):
+    old, new, dr = CheckedPod(pods, "old"), pods.add("new", "zone-a"), pods.add("dr", "zone-a")
+    fixed = [route("web", "web", backups=["dr"]), *service_of("dr", [dr]), checked()]
+    stage.serve(*fixed, *service_of("web", [old]))
+    new.stall(times=None)
+    leaving = endpoint(old.address, "zone-a", ready=False, serving=True, terminating=True)
+    stage.write(
+        *fixed, service("web"), endpoint_slice("web", [endpoint(new.address, "zone-a"), leaving])
+    )
+    eventually(lambda: new.seen)
+    assert count_answers(stage.url, 20) == {"old": 20}
+    new.recover()
+    new.kill()  # which ends the stalled check
+    new.start()
+    wait_for_answer(stage.url, lambda answer: answer.pod == "new")
+    assert count_answers(stage.url, 20) == {"new": 20}
+    assert dr.requests == 0
 
 
 def test_a_grpc_check_follows_the_health_service(stage, grpc_pod):

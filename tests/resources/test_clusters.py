@@ -40,6 +40,7 @@ from xds.translate.callouts import callouts_of
 
 PROXY = Audience(Ref("Gateway", "shop", "edge"), Location(zone="zone-a", node="a1"))
 WEB = "httproute/shop/web/shop/web:80"
+FOR_RETRIES = (f"{WEB}#again", f"{WEB}#by-attempt")
 IN_CLUSTER = {"live_cluster": True, "enable_backends": True}
 
 
@@ -167,7 +168,7 @@ def test_no_cluster_is_rebuilt_when_pods_change():
 
     web = tiered(route("web", "web"), to_backend("far"))
     view = graph(web, service("web"), backend("far", fqdn("dr.example.com")))
-    assert cluster_names(view, PROXY) == {WEB, f"{WEB}#1", f"{WEB}#all"}
+    assert cluster_names(view, PROXY) == {WEB, f"{WEB}#1", f"{WEB}#all", *FOR_RETRIES}
     for name in cluster_names(view, PROXY):
         view.hold(Holder(), name, cluster, PROXY, name)
     assert not view.apply(changes(endpoint_slice("web", [endpoint("192.0.2.1")])))
@@ -220,7 +221,7 @@ def test_a_backup_that_may_serve_beside_its_primary_shares_its_cluster():
         backend("x", ip("192.0.2.7")),
         policy("Service", "web", failover={"belowReadyPercent": 50}),
     )
-    assert cluster_names(view, PROXY) == {WEB}
+    assert cluster_names(view, PROXY) == {WEB, *FOR_RETRIES}
 
 
 def test_settings_are_inherited_field_by_field():
@@ -276,13 +277,11 @@ def test_a_callout_that_cannot_take_effect_is_reported():
         callout_policy("HTTPRoute", "web", "a", tracing=refs, authorization=refs),
         callout_policy("HTTPRoute", "web", "b", authorization=refs),
         callout_policy("Gateway", "egde", "c", authorization=refs),
-        callout_policy("Gateway", "edge", "d"),
     )
     assert [(p.subject.name, p.field) for p in backend_problems(view)] == [
         ("a", "spec.tracing"),
         ("b", "spec.authorization"),
         ("c", "spec.targetRefs[0]"),
-        ("d", "spec"),
     ]
 
 

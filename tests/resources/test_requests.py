@@ -268,7 +268,7 @@ def test_paths_are_rewritten(edge, path, rewritten):
     [
         ("/secure?q=1", 301, "https://shop.test/secure?q=1"),
         ("/host", 302, f"http://shop.test:{PORT}/host"),
-        ("/scheme", 302, "https://redirect.test:443/scheme"),
+        ("/scheme", 302, "https://redirect.test/scheme"),
         ("/strip/x", 308, "http://redirect.test:8443/x"),
         ("/full/x?q=1", 302, f"http://redirect.test:{PORT}/a%20b?q=1"),
     ],

@@ -46,11 +46,15 @@ class Stage:
     def write(self, *objects):
         """Moves the objects into this test's namespace, and its routes under its path."""
         objects = json.loads(json.dumps(objects))
+        matches = {
+            "HTTPRoute": {"path": {"value": f"/{self.namespace}"}},
+            "GRPCRoute": {"method": {"service": self.namespace}},
+        }
         for each in objects:
             each["metadata"]["namespace"] = self.namespace
-            if each["kind"] == "HTTPRoute":
+            if match := matches.get(each["kind"]):
                 each["spec"]["parentRefs"] = [{"name": "edge", "namespace": "shop"}]
-                each["spec"]["rules"][0]["matches"] = [{"path": {"value": f"/{self.namespace}"}}]
+                each["spec"]["rules"][0]["matches"] = [match]
         self.server.write(*objects, file=f"{self.namespace}.yaml")
 
     def serve(self, *objects):
@@ -121,6 +125,11 @@ def tls_policy(target, name=None, section=None, **validation):
 def callout_policy(kind, target, name="callouts", **spec):
     spec = {"targetRefs": [{"kind": kind, "name": target}], **spec}
     return manifest(OURS, "CalloutPolicy", name, spec=spec)
+
+
+def client_policy(name="clients", listener=None, gateway="edge", **spec):
+    target = {"kind": "Gateway", "name": gateway} | ({"sectionName": listener} if listener else {})
+    return manifest(OURS, "ClientPolicy", name, spec={"targetRefs": [target], **spec})
 
 
 def names(pods):

@@ -33,6 +33,7 @@ class Validation(Fields, frozen=True, kw_only=True):
 class BackendTLSPolicySpec(Fields, frozen=True, kw_only=True):
     target_refs: tuple[TlsTarget, ...]
     validation: Validation = Validation()
+    options: dict[str, str] | None = None  # each implementation has its own, and we have none
 
 
 class BackendTLSPolicy(Object, frozen=True, kw_only=True):

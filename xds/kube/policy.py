@@ -125,7 +125,7 @@ class PassiveCheck(OurFields, frozen=True, kw_only=True):
 class HealthCheck(OurFields, frozen=True, kw_only=True):
     active: Annotated[
         ActiveCheck | None,
-        doc("Probes from each proxy, inherited whole. By default TCP, but none for pods."),
+        doc("Probes from each proxy, inherited whole. By default none for HTTP/1 pods."),
     ] = None
     passive: Annotated[PassiveCheck, doc("Ejection by the fate of requests.")] = PassiveCheck()
 
@@ -133,14 +133,17 @@ class HealthCheck(OurFields, frozen=True, kw_only=True):
 class RetrySpec(OurFields, frozen=True, kw_only=True):
     attempts: Annotated[
         Annotated[int, Meta(ge=0, le=MAX_RETRIES)] | None,
-        doc("Retries after the first try. 0 turns them off. 7 by default."),
+        doc("Retries after the first try. 0 turns them off. 7 by default, or 17 with backups."),
     ] = None
     backoff: Annotated[Duration | None, doc("The base wait between tries. 5ms by default.")] = None
     per_try_timeout: Annotated[Duration | None, doc("None by default.")] = None
     also_on: Annotated[
         Annotated[
-            tuple[Literal["Reset", "GatewayError", "ServerError", "Unavailable"], ...],
-            Meta(max_length=4),
+            tuple[
+                Literal["Reset", "IdempotentReset", "GatewayError", "ServerError", "Unavailable"],
+                ...,
+            ],
+            Meta(max_length=5),
         ]
         | None,
         doc("Failures to retry although the backend may have processed the request."),
@@ -169,6 +172,16 @@ class AutoDrain(OurFields, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=1.5, le=1000)] | None,
         doc("How many times slower a sick zone is. 2 if nothing sets it."),
     ] = None
+
+
+Limit = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+
+
+class CircuitBreakerLimits(OurFields, frozen=True, kw_only=True):
+    max_connections: Annotated[Limit | None, doc("Open connections.")] = None
+    max_pending_requests: Annotated[Limit | None, doc("Requests that await a connection.")] = None
+    max_requests: Annotated[Limit | None, doc("Requests in flight.")] = None
+    max_retries: Annotated[Limit | None, doc("Retries in flight.")] = None
 
 
 class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
@@ -210,6 +223,14 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
     load_balancer: Annotated[
         LoadBalancer | None, doc("The choice inside a priority. RoundRobin by default.")
     ] = None
+    idle_timeout: Annotated[
+        Duration | None,
+        doc("Of a connection to the backend. Keep it under the backend's own. 1h by default."),
+    ] = None
+    circuit_breakers: Annotated[
+        CircuitBreakerLimits,
+        doc("Limits for each proxy and route, past which it answers 503. 65536 each by default."),
+    ] = CircuitBreakerLimits()
     auto_drain: Annotated[AutoDrain, doc("Moving traffic off a sick zone.")] = AutoDrain()
     max_connection_age: Annotated[
         Duration | None,

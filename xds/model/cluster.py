@@ -7,12 +7,16 @@ from msgspec import Struct
 from xds.model.backend import BackendName
 
 MAX_RETRIES = 32
+REQUEST_BUFFER_BYTES = 1 << 20  # a request is retried or mirrored only if its body fits
+# Envoy's own limits, 3 retries and 1,024 of the rest, would fail requests just as a tier dies.
+_AT_ONCE = 65_536
 
 
 class CheckType(StrEnum):
     HTTP = "HTTP"
     GRPC = "GRPC"
     TCP = "TCP"
+    HTTP2 = "HTTP2"  # asks only that the server acknowledge an HTTP/2 frame
 
 
 class Probe(Struct, frozen=True):
@@ -47,6 +51,15 @@ class Balancer(StrEnum):
     CONSISTENT_HASH = "ConsistentHash"
 
 
+class CircuitBreakers(Struct, frozen=True):
+    """How much one proxy has under way to one cluster."""
+
+    max_connections: int = _AT_ONCE
+    max_pending_requests: int = _AT_ONCE
+    max_requests: int = _AT_ONCE
+    max_retries: int = _AT_ONCE
+
+
 class Tuning(Struct, frozen=True, cache_hash=True):
     """The settings that Envoy has once for each cluster."""
 
@@ -54,6 +67,8 @@ class Tuning(Struct, frozen=True, cache_hash=True):
     balancer: Balancer = Balancer.ROUND_ROBIN
     ejection: Ejection = Ejection()
     probe: Probe | None = None
+    idle_timeout: float | None = None  # None for Envoy's hour
+    circuit_breakers: CircuitBreakers = CircuitBreakers()
 
 
 class RetryPolicy(Struct, frozen=True):
@@ -81,6 +96,7 @@ class Forwarding(Struct, frozen=True):
     cluster: str  # where a route points
     clusters: frozenset[str]  # that one, and those that it is made of
     handling: Handling
+    mirror: str = ""  # where a mirror points, if a rule has it as one
 
 
 class Trust(StrEnum):
@@ -113,9 +129,13 @@ class Join(Struct, frozen=True):
 
     name: str
     clusters: tuple[str, ...]
-    # The first takes a request's first try and the second its retries. Otherwise it is an
-    # aggregate: their priorities one after another.
+    # The first takes a request's first try, the second the retries that move on to the next
+    # priority, and a third those that stay. Otherwise it is an aggregate: their priorities one
+    # after another.
     by_attempt: bool = False
+    repeats: tuple[int, ...] = ()  # the retries that stay, for each priority in turn
+    buffered: bool = False  # a request is passed on only once it is whole
+    max_retries: int = _AT_ONCE  # Envoy counts retries where the route points
 
 
 class Layout(Struct, frozen=True):
@@ -124,6 +144,7 @@ class Layout(Struct, frozen=True):
     entry: str  # where a route points
     members: tuple[Member, ...]
     joins: tuple[Join, ...] = ()
+    mirror: str = ""  # where a mirror points
 
     @property
     def names(self) -> frozenset[str]:
@@ -139,3 +160,4 @@ class Transport(Struct, frozen=True, cache_hash=True):
     # The backups that need something else, by the name that their localities carry.
     exceptions: tuple[tuple[str, Tls | None], ...] = ()
     client_secret: str = ""  # the certificate to present, by its name in SDS
+    keepalive: bool = False  # TCP keepalive, which a Unix socket does not have

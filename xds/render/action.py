@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.config.route import v3 as rds
@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import CorsPolicy
 from envoy_data_plane.envoy.type.matcher.v3 import RegexMatchAndSubstitute
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import Handling
+from xds.model.cluster import MAX_RETRIES, Handling
 from xds.model.route import (
     Cors,
     FieldMatch,
@@ -21,7 +21,7 @@ from xds.model.route import (
     Rewrite,
 )
 from xds.render.match import fraction, regex, string_match, wildcard
-from xds.render.retry import hash_policy, retry_policy
+from xds.render.retry import IDEMPOTENT_RESET, hash_policy, retry_policy
 
 CORS_FILTER = "envoy.filters.http.cors"
 
@@ -51,6 +51,18 @@ def edits(request: HeaderEdits, response: HeaderEdits, cors: Cors | None) -> byt
 
 
 @lru_cache(maxsize=_CACHED)
+def weight_edits(request: HeaderEdits, response: HeaderEdits) -> bytes:
+    """Fields of a ClusterWeight."""
+    weight = rds.WeightedClusterClusterWeight(
+        request_headers_to_add=_additions(request),
+        request_headers_to_remove=list(request.remove),
+        response_headers_to_add=_additions(response),
+        response_headers_to_remove=list(response.remove),
+    )
+    return bytes(weight)
+
+
+@lru_cache(maxsize=_CACHED)
 def answer(status: int) -> bytes:
     """A field of a Route."""
     return bytes(rds.Route(direct_response=rds.DirectResponseAction(status=status)))
@@ -65,14 +77,28 @@ def redirection(redirect: Redirect, prefix: str, scheme: str, port: int) -> byte
     )
     wanted = redirect.port or _WELL_KNOWN_PORTS.get(redirect.scheme, port)
     # Envoy keeps any port in the request's Host, unless the hostname or the port is replaced.
-    leftover = not redirect.hostname and port != _WELL_KNOWN_PORTS[scheme]
-    if leftover or wanted != _WELL_KNOWN_PORTS[redirect.scheme or scheme]:
+    usual = wanted == _WELL_KNOWN_PORTS[redirect.scheme or scheme]
+    if not usual:
         action.port_redirect = wanted
     if redirect.path and redirect.path.whole:
         action.path_redirect = redirect.path.value
     elif redirect.path:
         _replace_prefix(action, prefix, redirect.path)
-    return bytes(rds.Route(redirect=action))
+    return bytes(rds.Route(redirect=action)) + (
+        _drop_port() if usual and not redirect.hostname else b""
+    )
+
+
+@cache
+def _drop_port() -> bytes:
+    """A field of a Route. A redirect can change the port, but only an edit can remove it."""
+    pattern, kept = r"^([a-z]+://(?:\[[^/]*\]|[^/:]*))(?::[0-9]*)?(.*)$", r"\1\2"
+    location = f"%CEL(re.extract(response.headers['location'], r'{pattern}', r'{kept}'))%"
+    header = core.HeaderValueOption(
+        header=core.HeaderValue(key="location", value=location),
+        append_action=core.HeaderValueOptionHeaderAppendAction.OVERWRITE_IF_EXISTS,
+    )
+    return bytes(rds.Route(response_headers_to_add=[header]))
 
 
 def rewriting(rewrite: Rewrite, prefix: str) -> bytes:
@@ -96,29 +122,60 @@ def mirroring(cluster: str, share: float) -> bytes:
 
 
 @lru_cache(maxsize=_CACHED)
-def persistence(handling: Handling, request_policy: RequestPolicy) -> bytes:
+def persistence(
+    handling: Handling, request_policy: RequestPolicy, idempotent: bool = False
+) -> bytes:
     """Fields of a RouteAction: its timeouts, its retries, and the hash."""
     action = rds.RouteAction(hash_policy=hash_policy(handling))
     policy = retry_policy(handling.retry)
     if request_policy.retry or handling.retry.attempts or handling.retry.per_try_timeout:
         action.retry_policy = policy
-    timeout = request_policy.request
+    conditions = policy.retry_on.split(",")
+    if idempotent:
+        conditions.append("reset")
     if retry := request_policy.retry:
-        conditions = [*policy.retry_on.split(","), "reset"]
         conditions += ["retriable-status-codes"] if retry.codes else []
-        policy.retry_on = ",".join(dict.fromkeys(conditions))
         policy.retriable_status_codes = list(retry.codes)
-        policy.num_retries = retry.attempts
+        policy.num_retries = min(retry.attempts, MAX_RETRIES)
         if retry.backoff:
             policy.retry_back_off = rds.RetryPolicyRetryBackOff(base_interval=_span(retry.backoff))
         if request_policy.attempt is not None:
-            policy.per_try_timeout, timeout = _span(request_policy.attempt), timeout or 0
-    elif request_policy.attempt is not None:
-        # With one request to a backend the shorter limit holds, over the whole response.
-        timeout = min(filter(None, (timeout, request_policy.attempt)), default=0)
-    if timeout is not None:
+            # The first ends once the response starts, and the second then ends a stalled body.
+            policy.per_try_timeout = policy.per_try_idle_timeout = _span(request_policy.attempt)
+    policy.retry_on = ",".join(dict.fromkeys(conditions))
+    if (timeout := _timeout(handling, request_policy)) is not None:
         action.timeout = _span(timeout)
     return bytes(action)
+
+
+def depends_on_method(handling: Handling, request_policy: RequestPolicy) -> bool:
+    """Whether a reset is retried, but only where repeating the request is safe."""
+    also_on = handling.retry.also_on
+    return "Reset" not in also_on and (bool(request_policy.retry) or IDEMPOTENT_RESET in also_on)
+
+
+@lru_cache(maxsize=_CACHED)
+def idle_timeouts(handling: Handling, request_policy: RequestPolicy, idle_limit: float) -> bytes:
+    """Fields of a RouteAction, if its timeout has to outlast the listener's idle limit."""
+    timeout = _timeout(handling, request_policy)
+    if timeout is None or not idle_limit or 0 < timeout <= idle_limit:
+        return b""
+    # A client that stops reading a finished response is still given up on.
+    return bytes(rds.RouteAction(idle_timeout=_span(timeout), flush_timeout=_span(idle_limit)))
+
+
+def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
+    """Of the whole exchange. 0 is for ever, and None leaves Envoy's 15 s."""
+    whole, attempt, retry = request_policy.request, request_policy.attempt, request_policy.retry
+    if attempt is None:
+        return whole
+    if retry is None:  # with one request to a backend the shorter limit holds
+        return min(filter(None, (whole, attempt)), default=0)
+    if whole is not None or not attempt:
+        return whole or 0
+    retries = min(retry.attempts, MAX_RETRIES)
+    longest_wait = 10 * (retry.backoff or handling.retry.backoff)  # where Envoy's backoff stops
+    return attempt + retries * (longest_wait + attempt)
 
 
 def _span(seconds: float) -> timedelta:

@@ -1,5 +1,7 @@
 """Clusters. Most differ only in name, so the rest is encoded once and joined to each."""
 
+import socket
+import sys
 from datetime import timedelta
 from functools import cache, lru_cache
 
@@ -9,11 +11,22 @@ from envoy_data_plane.envoy.extensions.clusters.aggregate import v3 as aggregate
 from envoy_data_plane.envoy.extensions.clusters.common.dns.v3 import DnsLookupFamily
 from envoy_data_plane.envoy.extensions.clusters.composite import v3 as composite
 from envoy_data_plane.envoy.extensions.clusters.dns.v3 import DnsCluster
+from envoy_data_plane.envoy.extensions.filters.http.buffer.v3 import Buffer
+from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager.v3 import HttpFilter
 from envoy_data_plane.envoy.extensions.upstreams.http import v3 as http
 from envoy_data_plane.envoy.type.v3 import Percent
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import MAX_RETRIES, Balancer, Join, Member, Transport, Tuning
+from xds.model.cluster import (
+    MAX_RETRIES,
+    REQUEST_BUFFER_BYTES,
+    Balancer,
+    CircuitBreakers,
+    Join,
+    Member,
+    Transport,
+    Tuning,
+)
 from xds.model.resource import Resource, version_of
 from xds.render.ads import ads_source
 from xds.render.health import health_check, outlier_detection
@@ -21,7 +34,9 @@ from xds.render.load_metrics import REPORTED_METRICS, measuring_filters
 from xds.render.upstream_tls import socket_matches, transport_socket
 from xds.render.wire import nested, text
 
-_NAME, _LOAD_ASSIGNMENT = 1, 33  # fields of Cluster
+_NAME, _LOAD_ASSIGNMENT, _CLUSTER_TYPE = 1, 33, 38  # fields of Cluster
+_AGGREGATE = Any.pack(aggregate.ClusterConfig()).type_url
+_COMPOSITE = Any.pack(composite.ClusterConfig()).type_url
 
 _BALANCERS = {
     Balancer.ROUND_ROBIN: cds.ClusterLbPolicy.ROUND_ROBIN,
@@ -29,9 +44,8 @@ _BALANCERS = {
     Balancer.RANDOM: cds.ClusterLbPolicy.RANDOM,
     Balancer.CONSISTENT_HASH: cds.ClusterLbPolicy.RING_HASH,
 }
-# Envoy's own limits, 3 retries and 1,024 of the rest, would fail requests just as a tier dies.
-_AT_ONCE = 65_536
 _BUFFER_BYTES = 32_768
+_UNACKNOWLEDGED_MS = 9_000
 
 
 def eds_cluster(member: Member, transport: Transport) -> Resource:
@@ -48,21 +62,33 @@ def dns_cluster(member: Member, transport: Transport, assignment: bytes) -> Reso
 
 def joined_cluster(join: Join) -> Resource:
     if join.by_attempt:
-        first, again = (composite.ClusterConfigClusterEntry(name) for name in join.clusters)
-        config = Any.pack(composite.ClusterConfig(clusters=[first, *[again] * MAX_RETRIES]))
-        kind = cds.ClusterCustomClusterType("envoy.clusters.composite", config)
+        kind, config_type = "envoy.clusters.composite", _COMPOSITE
+        config = b"".join(nested(1, text(1, name)) for name in _by_attempt(join))
     else:
-        config = Any.pack(aggregate.ClusterConfig(clusters=list(join.clusters)))
-        kind = cds.ClusterCustomClusterType("envoy.clusters.aggregate", config)
+        kind, config_type = "envoy.clusters.aggregate", _AGGREGATE
+        config = b"".join(text(1, name) for name in join.clusters)
+    cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
+    body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
+    body += _join_settings(join.max_retries, join.buffered)
+    return Resource(join.name, version_of(body), body)
+
+
+def _by_attempt(join: Join) -> list[str]:
+    """The cluster of each try that a request can make."""
+    first, onward, again = join.clusters[0], join.clusters[1], join.clusters[-1]
+    retries = [name for count in join.repeats for name in (*[again] * count, onward)]
+    return [first, *retries, *[onward] * (MAX_RETRIES - len(retries))]
+
+
+@lru_cache(maxsize=64)
+def _join_settings(max_retries: int, buffered: bool) -> bytes:
     cluster = cds.Cluster(
-        name=join.name,
-        cluster_type=kind,
         lb_policy=cds.ClusterLbPolicy.CLUSTER_PROVIDED,
-        circuit_breakers=_circuit_breakers(),
+        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=max_retries)),
         common_lb_config=cds.ClusterCommonLbConfig(healthy_panic_threshold=_panic_threshold()),
     )
-    body = bytes(cluster) + _http(http2=False)  # each member keeps its own protocol
-    return Resource(join.name, version_of(body), body)
+    # Each member keeps its own protocol, but the filters are those of where a route points.
+    return bytes(cluster) + _http(http2=False, buffered=buffered)
 
 
 @cache
@@ -92,14 +118,16 @@ def _settings(tuning: Tuning, transport: Transport) -> bytes:
             update_merge_window=timedelta(0),  # workers hear of an ejection at once
             ignore_new_hosts_until_first_hc=probe is not None,  # or a scale-up would spill
         ),
-        circuit_breakers=_circuit_breakers(),
+        circuit_breakers=_circuit_breakers(tuning.circuit_breakers),
         outlier_detection=outlier_detection(tuning.ejection),
         health_checks=[health_check(probe, transport.http2)] if probe else [],
         ignore_health_on_host_removal=probe is not None,  # or a removed pod would keep serving
         transport_socket=transport_socket(transport.tls, transport) if transport.tls else None,
         transport_socket_matches=socket_matches(transport),
+        upstream_connection_options=_keepalive() if transport.keepalive else None,
+        upstream_bind_config=_user_timeout() if transport.keepalive and transport.http2 else None,
     )
-    return bytes(cluster) + _http(transport.http2)
+    return bytes(cluster) + _http(transport.http2, tuning.idle_timeout)
 
 
 def _panic_threshold() -> Percent:
@@ -107,18 +135,37 @@ def _panic_threshold() -> Percent:
     return Percent(value=1)
 
 
-def _circuit_breakers() -> cds.CircuitBreakers:
+def _circuit_breakers(limits: CircuitBreakers) -> cds.CircuitBreakers:
     thresholds = cds.CircuitBreakersThresholds(
-        max_connections=_AT_ONCE,
-        max_pending_requests=_AT_ONCE,
-        max_requests=_AT_ONCE,
-        max_retries=_AT_ONCE,
+        max_connections=limits.max_connections,
+        max_pending_requests=limits.max_pending_requests,
+        max_requests=limits.max_requests,
+        max_retries=limits.max_retries,
     )
     return cds.CircuitBreakers(thresholds=[thresholds])
 
 
-@cache
-def _http(http2: bool) -> bytes:
+def _keepalive() -> cds.UpstreamConnectionOptions:
+    """Ends a quiet connection whose peer is gone, and keeps a NAT from forgetting a live one."""
+    probes = core.TcpKeepalive(keepalive_time=15, keepalive_interval=5, keepalive_probes=3)
+    return cds.UpstreamConnectionOptions(tcp_keepalive=probes)
+
+
+def _user_timeout() -> core.BindConfig | None:
+    """Keepalive pauses while data is unacknowledged, which Linux would resend for 15 minutes.
+
+    Only for HTTP/2: an HTTP/1 backend that pauses its reading of an upload would be cut off too.
+    """
+    if sys.platform != "linux":  # an Envoy beside us would fail every connection on this option
+        return None
+    option = core.SocketOption(
+        level=socket.IPPROTO_TCP, name=socket.TCP_USER_TIMEOUT, int_value=_UNACKNOWLEDGED_MS
+    )
+    return core.BindConfig(socket_options=[option])
+
+
+@lru_cache(maxsize=64)
+def _http(http2: bool, idle_timeout: float | None = None, buffered: bool = False) -> bytes:
     """The protocol, and the measuring of each request."""
     windows = core.Http2ProtocolOptions(
         initial_stream_window_size=65_536, initial_connection_window_size=1_048_576
@@ -133,6 +180,15 @@ def _http(http2: bool) -> bytes:
     options = http.HttpProtocolOptions(
         explicit_http_config=explicit, http_filters=measuring_filters()
     )
+    if idle_timeout:
+        idle = timedelta(seconds=idle_timeout)
+        options.common_http_protocol_options = core.HttpProtocolOptions(idle_timeout=idle)
+    if buffered:
+        buffer = Any.pack(Buffer(max_request_bytes=REQUEST_BUFFER_BYTES))
+        options.http_filters = [
+            HttpFilter(name="buffer", typed_config=buffer),
+            *options.http_filters,
+        ]
     typed = {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": Any.pack(options)}
     return bytes(
         cds.Cluster(

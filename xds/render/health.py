@@ -8,6 +8,15 @@ from envoy_data_plane.envoy.type.v3 import CodecClientType, Int64Range
 
 from xds.model.cluster import CheckType, Ejection, Probe
 
+# The HTTP/2 check is no request, which an application would see, and no PING, too many of which
+# make a gRPC server close the connection. It is a SETTINGS frame, which a server must acknowledge.
+# Envoy sends the same bytes each time, so they end by opening a frame of an unassigned type: the
+# next check's preface is that frame's payload, which a server must ignore (RFC 9113, 5.5).
+_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_SETTINGS = bytes.fromhex("000000 04 00 00000000")  # length, type, flags, stream
+_SETTINGS_ACK = bytes.fromhex("000000 04 01 00000000")
+_IGNORE_NEXT_PREFACE = bytes.fromhex(f"{len(_PREFACE):06x} f5 00 00000000")
+
 
 def outlier_detection(ejection: Ejection) -> OutlierDetection:
     """What an application answers counts only if a policy asks: its errors are not its pod's."""
@@ -46,6 +55,13 @@ def health_check(probe: Probe, http2: bool) -> core.HealthCheck:
     match probe.type:
         case CheckType.TCP:
             check.tcp_health_check = core.HealthCheckTcpHealthCheck()
+        case CheckType.HTTP2:
+            sent = _PREFACE + _SETTINGS + _IGNORE_NEXT_PREFACE
+            check.tcp_health_check = core.HealthCheckTcpHealthCheck(
+                send=core.HealthCheckPayload(text=sent.hex()),  # Envoy sends nothing for `binary`
+                receive=[core.HealthCheckPayload(text=_SETTINGS_ACK.hex())],
+            )
+            check.unhealthy_edge_interval = interval / 4
         case CheckType.GRPC:
             check.grpc_health_check = core.HealthCheckGrpcHealthCheck(probe.service, probe.host)
         case CheckType.HTTP:

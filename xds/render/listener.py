@@ -1,4 +1,4 @@
-"""A port of a Gateway as an Envoy listener, with Envoy's advice for an edge proxy.
+"""A port of a Gateway as an Envoy listener.
 
 Nothing here depends on a route or on the content of a secret: a changed listener is drained.
 """
@@ -8,19 +8,33 @@ from datetime import timedelta
 
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.config.listener import v3 as lds
-from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import Cors
-from envoy_data_plane.envoy.extensions.filters.http.router.v3 import Router
+from envoy_data_plane.envoy.extensions.filters.listener.proxy_protocol import v3 as proxy_protocol
 from envoy_data_plane.envoy.extensions.filters.listener.tls_inspector.v3 import TlsInspector
-from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager import v3 as hcm
 from envoy_data_plane.envoy.extensions.transport_sockets.tls import v3 as tls
 from envoy_data_plane.google.protobuf import Any
+from msgspec.structs import replace
 
+from xds.model.client import ClientSettings, ProxyProtocol
 from xds.model.listener import FilterChain, KeyPair, Tls
 from xds.model.proxy import Binding
 from xds.model.resource import Resource, version_of
-from xds.render.action import CORS_FILTER
 from xds.render.ads import ads_source
-from xds.render.callouts import idle_filters
+from xds.render.connection_manager import cidr_ranges, connection_manager
+
+_DEFAULTS = ClientSettings()
+_TLS_VERSIONS = {
+    "": tls.TlsParametersTlsProtocol.TLS_AUTO,
+    "TLSv1.0": tls.TlsParametersTlsProtocol.TLSv1_0,
+    "TLSv1.1": tls.TlsParametersTlsProtocol.TLSv1_1,
+    "TLSv1.2": tls.TlsParametersTlsProtocol.TLSv1_2,
+    "TLSv1.3": tls.TlsParametersTlsProtocol.TLSv1_3,
+}
+# Envoy's default ciphers all need TLS 1.2, so a lower minimum would change nothing without these.
+_WITH_OLD_CIPHERS = tuple(
+    f"ECDHE-{key}-{cipher}"
+    for cipher in ("AES128-GCM-SHA256", "CHACHA20-POLY1305", "AES256-GCM-SHA384", "AES128-SHA")
+    for key in ("ECDSA", "RSA")
+)
 
 
 def listener(
@@ -29,8 +43,13 @@ def listener(
     binding: Binding,
     extra: bytes,
     clusters: frozenset[str],
+    settings: Sequence[ClientSettings] = (),
 ) -> Resource:
-    """The chains share a port. `extra` holds further fields for each connection manager."""
+    """The chains share a port, and `settings` has an entry for each.
+
+    `extra` holds further fields for each connection manager.
+    """
+    settings = settings or [_DEFAULTS] * len(chains)
     address = core.SocketAddress(
         address=binding.address or "0.0.0.0",
         port_value=chains[0].port + binding.port_offset,
@@ -39,16 +58,31 @@ def listener(
     message = lds.Listener(
         name=name,
         address=core.Address(socket_address=address),
-        per_connection_buffer_limit_bytes=32 << 10,
-        filter_chains=[_filter_chain(chain, extra) for chain in chains],
+        per_connection_buffer_limit_bytes=settings[0].buffer_bytes,
+        listener_filters=listener_filters(settings[0], chains[0].tls is not None),
+        filter_chains=[
+            each
+            for chain, own in zip(chains, settings, strict=True)
+            for each in _filter_chains(chain, own, extra)
+        ],
     )
-    if chains[0].tls:
-        inspector = lds.ListenerFilter(
-            name="envoy.filters.listener.tls_inspector", typed_config=Any.pack(TlsInspector())
-        )
-        message.listener_filters = [inspector]
     body = bytes(message)
     return Resource(name, version_of(body), body, clusters)
+
+
+def listener_filters(settings: ClientSettings, inspect_tls: bool) -> list[lds.ListenerFilter]:
+    configs = {}
+    if settings.proxy_protocol is not ProxyProtocol.DISABLED:
+        optional = settings.proxy_protocol is ProxyProtocol.OPTIONAL
+        configs["proxy_protocol"] = Any.pack(
+            proxy_protocol.ProxyProtocol(allow_requests_without_proxy_protocol=optional)
+        )
+    if inspect_tls:
+        configs["tls_inspector"] = Any.pack(TlsInspector())
+    return [
+        lds.ListenerFilter(name=f"envoy.filters.listener.{name}", typed_config=config)
+        for name, config in configs.items()
+    ]
 
 
 def secret(name: str, content: KeyPair | bytes) -> Resource:
@@ -68,8 +102,22 @@ def secret(name: str, content: KeyPair | bytes) -> Resource:
     return Resource(name, version_of(name.encode() + public), bytes(message))
 
 
-def _filter_chain(chain: FilterChain, extra: bytes) -> lds.FilterChain:
-    manager = Any.pack(_connection_manager(chain))
+def _filter_chains(
+    chain: FilterChain, settings: ClientSettings, extra: bytes
+) -> list[lds.FilterChain]:
+    """Envoy believes X-Forwarded-Proto of every peer or of none, so trusted ones get a chain."""
+    if not settings.trusted_ranges:
+        return [_filter_chain(chain, settings, extra)]
+    trusted = _filter_chain(chain, settings, extra)
+    trusted.name += "/trusted"
+    trusted.filter_chain_match = trusted.filter_chain_match or lds.FilterChainMatch()
+    trusted.filter_chain_match.source_prefix_ranges = cidr_ranges(settings.trusted_ranges)
+    others = replace(settings, trusted_hops=0, trusted_ranges=())
+    return [_filter_chain(chain, others, extra), trusted]
+
+
+def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) -> lds.FilterChain:
+    manager = Any.pack(connection_manager(chain, settings))
     manager.value += extra
     network_filter = lds.Filter(
         name="envoy.filters.network.http_connection_manager", typed_config=manager
@@ -78,53 +126,28 @@ def _filter_chain(chain: FilterChain, extra: bytes) -> lds.FilterChain:
     if chain.tls:
         server_names = [hostname for _, hostname in chain.listeners if hostname != "*"]
         message.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
+        context = Any.pack(tls_context(chain.tls, client=settings))
         message.transport_socket = core.TransportSocket(
-            name="envoy.transport_sockets.tls", typed_config=Any.pack(tls_context(chain.tls))
+            name="envoy.transport_sockets.tls", typed_config=context
         )
         message.transport_socket_connect_timeout = timedelta(seconds=15)
     return message
 
 
-def _connection_manager(chain: FilterChain) -> hcm.HttpConnectionManager:
-    slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
-    underscores = core.HttpProtocolOptionsHeadersWithUnderscoresAction
-    return hcm.HttpConnectionManager(
-        stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
-        rds=hcm.Rds(route_config_name=chain.name, config_source=ads_source()),
-        http_filters=[
-            hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
-            *idle_filters(),
-            hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(Router())),
-        ],
-        upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],
-        use_remote_address=True,
-        normalize_path=True,
-        merge_slashes=True,
-        path_with_escaped_slashes_action=slashes.UNESCAPE_AND_REDIRECT,
-        max_request_headers_kb=60,
-        # No request_timeout, which would end every long upload and every gRPC client stream.
-        request_headers_timeout=timedelta(seconds=30),
-        stream_idle_timeout=timedelta(minutes=5),
-        common_http_protocol_options=core.HttpProtocolOptions(
-            idle_timeout=timedelta(hours=1),
-            max_headers_count=100,
-            headers_with_underscores_action=underscores.REJECT_REQUEST,
-        ),
-        http2_protocol_options=core.Http2ProtocolOptions(
-            max_concurrent_streams=100,
-            initial_stream_window_size=64 << 10,
-            initial_connection_window_size=1 << 20,
-        ),
-    )
-
-
 def tls_context(
-    settings: Tls, alpn: Sequence[str] = ("h2", "http/1.1")
+    settings: Tls, alpn: Sequence[str] = ("h2", "http/1.1"), client: ClientSettings = _DEFAULTS
 ) -> tls.DownstreamTlsContext:
     common = tls.CommonTlsContext(
         tls_certificate_sds_secret_configs=[_sds(name) for name in settings.certificates],
         alpn_protocols=list(alpn),
     )
+    if client.min_tls or client.max_tls:
+        common.tls_params = tls.TlsParameters(
+            tls_minimum_protocol_version=_TLS_VERSIONS[client.min_tls],
+            tls_maximum_protocol_version=_TLS_VERSIONS[client.max_tls],
+        )
+        if client.min_tls in ("TLSv1.0", "TLSv1.1"):
+            common.tls_params.cipher_suites = list(_WITH_OLD_CIPHERS)
     context = tls.DownstreamTlsContext(common_tls_context=common)
     if settings.client_ca:
         verification = tls.CertificateValidationContextTrustChainVerification

@@ -8,13 +8,15 @@ from envoy_data_plane.envoy.extensions.filters.http.router.v3 import Router
 from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager import v3 as http
 from envoy_data_plane.google.protobuf import Any
 
+from xds.model.cluster import CircuitBreakers
 from xds.model.resource import Resource, version_of
 from xds.render.ads import ads_source
 
 
-def api_listener(name: str) -> Resource:
+def api_listener(name: str, cluster: str = "") -> Resource:
+    cluster = cluster or name
     everything = routes.Route(
-        match=routes.RouteMatch(prefix=""), route=routes.RouteAction(cluster=name)
+        match=routes.RouteMatch(prefix=""), route=routes.RouteAction(cluster=cluster)
     )
     host = routes.VirtualHost(name=name, domains=["*"], routes=[everything])
     manager = http.HttpConnectionManager(
@@ -23,16 +25,19 @@ def api_listener(name: str) -> Resource:
     )
     api = listeners.ApiListener(api_listener=Any.pack(manager))
     body = bytes(listeners.Listener(name=name, api_listener=api))
-    return Resource(name, version_of(body), body, clusters=frozenset({name}))
+    return Resource(name, version_of(body), body, clusters=frozenset({cluster}))
 
 
-def client_cluster(name: str) -> Resource:
+def client_cluster(name: str, max_requests: int = CircuitBreakers().max_requests) -> Resource:
     """Round robin, the default, is the one policy that every gRPC implementation accepts."""
+    # Without a limit of its own, a client fails every call past 1,024 at once.
+    limits = clusters.CircuitBreakersThresholds(max_requests=max_requests)
     cluster = clusters.Cluster(
         name=name,
         type=clusters.ClusterDiscoveryType.EDS,
         eds_cluster_config=clusters.ClusterEdsClusterConfig(eds_config=ads_source()),
         lrs_server=core.ConfigSource(self=core.SelfConfigSource()),
+        circuit_breakers=clusters.CircuitBreakers(thresholds=[limits]),
     )
     body = bytes(cluster)
     return Resource(name, version_of(body), body, takes_assignment=True)

@@ -22,7 +22,8 @@ _CONDITIONS = {
 }
 _PRIORITIES = "envoy.retry_priorities.previous_priorities"
 _HOSTS = "envoy.retry_host_predicates.previous_hosts"
-_HOST_PICKS = 5
+_HOST_PICKS = 16  # to find an endpoint that the request has not been to
+IDEMPOTENT_RESET = "IdempotentReset"  # Envoy has no such condition, so it takes a route of its own
 
 
 def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
@@ -74,7 +75,8 @@ def hash_policy(handling: Handling) -> list[rds.RouteActionHashPolicy]:
 
 
 def _retry_on(retry: RetryPolicy) -> str:
-    return ",".join([*_UNSEEN, *(_CONDITIONS[name] for name in retry.also_on)])
+    asked = (_CONDITIONS[name] for name in retry.also_on if name != IDEMPOTENT_RESET)
+    return ",".join([*_UNSEEN, *asked])
 
 
 def _priorities() -> Any:

@@ -7,18 +7,20 @@ from itertools import accumulate, pairwise
 
 from envoy_data_plane.envoy.config.route import v3 as rds
 from msgspec import Struct
+from msgspec.structs import replace
 
-from xds.model.cluster import Forwarding
+from xds.model.affinity import hashed_split
+from xds.model.client import STREAM_IDLE
+from xds.model.cluster import REQUEST_BUFFER_BYTES, Forwarding, Handling
 from xds.model.resource import Resource, version_of
-from xds.model.route import Comparison, Match, Rule, Share
+from xds.model.route import Comparison, FieldMatch, HeaderEdits, Match, Rule, Share
 from xds.model.upstream import Upstream
 from xds.render import action
 from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
 from xds.render.wire import header, integer, nested, text
 
-# A request is retried or mirrored only while its body fits.
-_REQUEST_BUFFER_BYTES = 1 << 20
+_IDEMPOTENT = FieldMatch(":method", "GET|HEAD|OPTIONS|TRACE|PUT|DELETE", regex=True)
 _MISDIRECTED = 421
 
 
@@ -28,6 +30,7 @@ class Placement(Struct, frozen=True, cache_hash=True):
     scheme: str
     port: int
     authority: str = ""  # a hostname that each route must check for itself
+    stream_idle: float | None = None  # the listener's idle limit, if a policy sets one
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -35,6 +38,14 @@ class Entry(Struct, frozen=True, gc=False):
 
     rank: tuple[int, ...]
     body: bytes
+
+
+class _Part(Struct, frozen=True):
+    """The shares of a rule that one Envoy route serves."""
+
+    shares: Sequence[Share]
+    handling: Handling | None  # None if it forwards nothing
+    span: tuple[float, float]
 
 
 def rule_entries(
@@ -45,10 +56,11 @@ def rule_entries(
     for match in rule.matches:
         routes = (
             text(14, rule.name)
-            + nested(1, route_match(match, place.authority, span[1]))
-            + _treatment(rule, match, shares, span, forwardings, place)
+            + nested(1, route_match(narrowed, place.authority, part.span[1]))
+            + _treatment(rule, match, part, forwardings, place, idempotent)
             + extra
-            for shares, span in parts
+            for part in parts
+            for narrowed, idempotent in _by_method(rule, match, part.handling)
         )
         yield Entry(match.rank, b"".join(nested(3, route) for route in routes))
 
@@ -63,7 +75,7 @@ def route_configuration(
     name: str, hosts: Iterable[tuple[str, bytes]], extra: bytes, clusters: frozenset[str]
 ) -> Resource:
     """`hosts` pairs each domain with its routes, and `extra` holds further fields."""
-    limit = bytes(rds.VirtualHost(request_body_buffer_limit=_REQUEST_BUFFER_BYTES))
+    limit = bytes(rds.VirtualHost(request_body_buffer_limit=REQUEST_BUFFER_BYTES))
     common = rds.RouteConfiguration(
         name=name, ignore_port_in_host_matching=True, response_headers_to_remove=[ORCA_HEADER]
     )
@@ -81,57 +93,75 @@ def _named(domain: str) -> bytes:
     return text(1, domain) + text(2, domain)
 
 
-def _parts(
-    shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]
-) -> list[tuple[Sequence[Share], tuple[float, float]]]:
-    """Shares that differ only in their cluster make one route. Otherwise each has its own.
+def _parts(shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]) -> list[_Part]:
+    """One route if one can serve all the shares. Otherwise each has its own.
 
     Envoy draws one random number for a request, so each route takes a span of its range.
     """
-    if len({(s.filters, s.upstream and forwardings[s.upstream].handling) for s in shares}) == 1:
-        return [(shares, (0, 1))]
+    handlings = [forwardings[s.upstream].handling if s.upstream else None for s in shares]
+    if len(set(zip((s.filters for s in shares), handlings, strict=True))) == 1:
+        return [_Part(shares, handlings[0], (0, 1))]
+    if hashed := hashed_split(shares, handlings):
+        return [_Part(shares, hashed, (0, 1))]
     sums = [0, *accumulate(share.weight for share in shares)]
     spans = pairwise(value / sums[-1] for value in sums)
-    return [([share], span) for share, span in zip(shares, spans, strict=True)]
+    return [_Part([s], h, span) for s, h, span in zip(shares, handlings, spans, strict=True)]
+
+
+def _by_method(rule: Rule, match: Match, handling: Handling | None) -> list[tuple[Match, bool]]:
+    """The match, after a narrower one for idempotent methods if those are retried more."""
+    if handling is None or match.grpc or not action.depends_on_method(handling, rule.patience):
+        return [(match, False)]
+    return [(replace(match, headers=(*match.headers, _IDEMPOTENT)), True), (match, False)]
 
 
 def _treatment(
     rule: Rule,
     match: Match,
-    shares: Sequence[Share],
-    span: tuple[float, float],
+    part: _Part,
     forwardings: Mapping[Upstream, Forwarding],
     place: Placement,
+    idempotent: bool,
 ) -> bytes:
-    filters, upstream = shares[0].filters, shares[0].upstream
+    filters = part.shares[0].filters
+    uniform = all(share.filters == filters for share in part.shares)
+    if not uniform:  # each cluster then has its own header edits
+        filters = replace(filters, request=HeaderEdits(), response=HeaderEdits())
     edits = action.edits(filters.request, filters.response, filters.cors)
     if filters.redirect:
         return action.redirection(filters.redirect, match.path, place.scheme, place.port) + edits
-    if upstream is None:
+    if part.handling is None:
         return action.answer(rule.failure_status) + edits
-    weights: Counter[str] = Counter()
-    for share in shares:
+    weights: Counter[tuple[str, bytes]] = Counter()
+    for share in part.shares:
         if share.upstream:
-            weights[forwardings[share.upstream].cluster] += share.weight
-    low, high = span
+            own = share.filters.request, share.filters.response
+            own_edits = b"" if uniform else action.weight_edits(*own)
+            weights[forwardings[share.upstream].cluster, own_edits] += share.weight
+    low, high = part.span
     fields = [
-        _clusters(weights),
+        _clusters(weights, by_hash=part.handling.hash_key is not None),
         action.rewriting(filters.rewrite, match.path),
-        action.persistence(forwardings[upstream].handling, rule.patience),
-        # A mirror is sampled by that same random number, which here lies within the span.
-        *(
-            action.mirroring(
-                forwardings[mirror.upstream].cluster, low + mirror.share * (high - low)
-            )
-            for mirror in filters.mirrors
-        ),
+        action.persistence(part.handling, rule.patience, idempotent),
     ]
+    # A GRPCRoute has no timeout to set, so there a limit that a policy states is left to hold.
+    if not (match.grpc and place.stream_idle is not None):
+        idle_limit = STREAM_IDLE if place.stream_idle is None else place.stream_idle
+        fields.append(action.idle_timeouts(part.handling, rule.patience, idle_limit))
+    for mirror in filters.mirrors:
+        # A mirror is sampled by that same random number, which here lies within the span.
+        to = forwardings[mirror.upstream]
+        fields.append(action.mirroring(to.mirror or to.cluster, low + mirror.share * (high - low)))
     return nested(2, b"".join(fields)) + edits
 
 
-def _clusters(weights: Mapping[str, int]) -> bytes:
-    """The cluster or the weighted_clusters of a RouteAction."""
+def _clusters(weights: Mapping[tuple[str, bytes], int], by_hash: bool) -> bytes:
+    """The cluster or the weighted_clusters of a RouteAction, from names and further fields."""
     if len(weights) == 1:
-        return text(1, next(iter(weights)))
-    clusters = (text(1, name) + nested(2, integer(1, weight)) for name, weight in weights.items())
-    return nested(3, b"".join(nested(1, cluster) for cluster in clusters))
+        return text(1, next(iter(weights))[0])
+    clusters = (
+        nested(1, text(1, name) + nested(2, integer(1, weight)) + fields)
+        for (name, fields), weight in weights.items()
+    )
+    use_hash_policy = nested(5, integer(1, 1)) if by_hash else b""
+    return nested(3, b"".join(clusters) + use_hash_policy)

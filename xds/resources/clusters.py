@@ -14,6 +14,8 @@ from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
 from xds.render.cluster import dns_cluster, eds_cluster, joined_cluster
 from xds.resources.assignments import scope_of
+from xds.resources.handover import overprovisioning_factor
+from xds.resources.labels import labels_for
 from xds.translate.callouts import callout_upstreams, find_callout_upstream
 from xds.translate.clusters import MEMBER_MARK, layout_of, transport_of
 from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
@@ -86,8 +88,9 @@ def _dns_cluster(view: View, upstream: Upstream, gateway: Ref, proxy: Location) 
     """Demand and ramps are left out: each change of a cluster closes its connections."""
     assert upstream.member
     pool = view.derive(pool_of, upstream, gateway)
-    factor = pool.primary.policy.overprovisioning_factor
-    endpoints = assignment(upstream.name, prioritize(pool, proxy, {}, {}), factor)
+    tiers = prioritize(pool, proxy, {}, {})
+    factor = overprovisioning_factor(upstream, pool, tiers)
+    endpoints = assignment(upstream.name, tiers, factor, labels_for(view, upstream, gateway))
     transport = transport_of(view, upstream, upstream.member, gateway)
     return dns_cluster(upstream.member, transport, endpoints.body)
 

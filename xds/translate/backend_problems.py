@@ -9,10 +9,11 @@ from xds.kube.callout import CalloutPolicy
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import ROUTE_TYPES
+from xds.kube.spelling import quoted
 from xds.model.backend import BackendName
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.translate.backend_tls import Verdict, inline_tls, tls_targets, tls_verdict
+from xds.translate.backend_tls import Verdict, inline_tls, lacks_tls, tls_targets, tls_verdict
 from xds.translate.backends import Unresolved
 from xds.translate.callouts import callout_faults, callout_targets
 from xds.translate.endpoints import SERVICE_KINDS, get_service
@@ -38,6 +39,9 @@ def backend_problems(view: View) -> list[Problem]:
     for tls in view.all(BackendTLSPolicy):
         found += _of_verdict(tls.ref, "spec.validation", tls_verdict(view, tls))
         found += _missing_targets(view, tls.ref, tls_targets(tls))
+        if tls.spec.options:
+            cause = f"no option is supported, so {quoted(min(tls.spec.options))} has no effect"
+            found.append(Problem(cause, tls.ref, "spec.options", severity=Severity.WARNING))
     for callout in view.all(CalloutPolicy):
         found += [fault.about(callout.ref) for fault in callout_faults(view, callout)]
         found += _missing_targets(view, callout.ref, callout_targets(callout))
@@ -81,10 +85,13 @@ def _of_own_backups(view: View, policy: LocalityPolicy) -> Iterator[Problem]:
     for primary in (name for target in targets if backups for name in _ports(view, target)):
         for index, backup in enumerate(backups):
             found = resolve_backup(view, policy.ref, backup, primary)
+            field = f"spec.failover.backendRefs[{index}]"
             if isinstance(found, Unresolved):
-                field = f"spec.failover.backendRefs[{index}]"
                 cause = f"{found.message}, so it is left out as a backup of {primary}"
                 yield Problem(cause, policy.ref, field)
+            elif cause := view.derive(lacks_tls, found):
+                cause += "; no HTTP or gRPC route sends it a request"
+                yield Problem(cause, policy.ref, field, severity=Severity.WARNING)
 
 
 def _ports(view: View, target: Ref) -> list[BackendName]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xds.graph.view import Index, View
 from xds.kube.backend import EnvoyGatewayBackend, target_ref
@@ -52,6 +53,14 @@ def tls_of(view: View, name: BackendName) -> Tls | None:
     return own[0] if own else None
 
 
+def lacks_tls(view: View, name: BackendName) -> str:
+    """Why no request may be sent: the backend expects TLS, and nothing says how to verify it."""
+    protocol = view.derive(describe, name).tls_protocol
+    if not protocol or view.derive(tls_of, name):
+        return ""
+    return f"{name} has appProtocol {protocol}, which needs a BackendTLSPolicy"
+
+
 def tls_verdict(view: View, policy: BackendTLSPolicy) -> Verdict:
     own = view.derive(_validate, policy.metadata.namespace, policy.spec.validation)[1]
     for ref, section in _sections(policy):
@@ -62,6 +71,10 @@ def tls_verdict(view: View, policy: BackendTLSPolicy) -> Verdict:
         if section and section not in _port_names(view, ref):
             message = f"{ref} has no port named {section!r}"
             return Verdict("TargetNotFound", message, own.resolved, own.resolved_message)
+    if policy.spec.options and own.accepted == "Accepted":
+        return replace(
+            own, accepted_message=f"{own.accepted_message}, but its options are not read"
+        )
     return own
 
 

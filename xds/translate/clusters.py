@@ -16,17 +16,20 @@ from xds.model.cluster import (
     Join,
     Layout,
     Member,
+    Tls,
     Transport,
+    Trust,
     Tuning,
 )
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
-from xds.translate.backend_tls import tls_of
+from xds.translate.backend_tls import lacks_tls, tls_of
 from xds.translate.backends import describe
 from xds.translate.gateway.filter_chains import client_certificate
 from xds.translate.l4_clusters import originates_tls
+from xds.translate.retries import repeats_of, use_of
 from xds.translate.services import tiers_of
-from xds.translate.tuning import hash_key_of, retry_of, shares_with_backups, tuning_of
+from xds.translate.tuning import hash_key_of, retry_limit, retry_of, shares_with_backups, tuning_of
 
 # The first member keeps the upstream's name and the aggregate takes a new one, so that a backup
 # that brings an aggregate with it closes no connection and sends nothing to a warming cluster.
@@ -39,33 +42,54 @@ _LONGEST_HOST = 253
 
 def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
     layout = view.derive(layout_of, upstream, gateway)
+    primary, owner = layout.members[0].backends[0], upstream.owner
+    retry = retry_of(view, primary, owner, gateway)
+    if retry_limit(view, primary, owner, gateway) is None:
+        repeats = sum(sum(join.repeats) for join in layout.joins)
+        retry = replace(retry, attempts=retry.attempts + repeats)
     hashed = next((member for member in layout.members if _hashes(member)), None)
-    handling = Handling(
-        retry_of(view, layout.members[0].backends[0], upstream.owner, gateway),
-        hash_key_of(view, hashed.backends[0], upstream.owner, gateway) if hashed else None,
-    )
-    return Forwarding(layout.entry, layout.names, handling)
+    key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
+    return Forwarding(layout.entry, layout.names, Handling(retry, key), layout.mirror)
 
 
 def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
+    members = members_of(view, upstream, gateway)
+    names = tuple(member.name for member in members)
+    max_retries = members[0].tuning.circuit_breakers.max_retries
     joins: list[Join] = []
 
-    def joined(label: str, clusters: Sequence[str], by_attempt: bool = False) -> str:
-        if len(clusters) == 1:
-            return clusters[0]
-        joins.append(Join(f"{upstream.name}{MEMBER_MARK}{label}", tuple(clusters), by_attempt))
-        return joins[-1].name
+    def joined(label: str, join: Join) -> str:
+        name = f"{upstream.name}{MEMBER_MARK}{label}"
+        joins.append(replace(join, name=name, max_retries=max_retries))
+        return name
 
-    members = members_of(view, upstream, gateway)
-    entry = joined("all", [member.name for member in members])
-    if any(map(_hashes, members)) and not is_l4(upstream.owner):
+    def aggregate(label: str, clusters: tuple[str, ...]) -> str:
+        return clusters[0] if len(clusters) == 1 else joined(label, Join("", clusters))
+
+    entry = onward = aggregate("all", names)
+    if is_l4(upstream.owner):
+        return Layout(entry, members, tuple(joins))
+    mirror = ""
+    if view.derive(use_of, upstream).mirrored:
+        # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
+        mirror = joined("mirror", Join("", names, buffered=True))
+    if any(map(_hashes, members)):
         # Envoy's hashing balancers keep every retry in the dead priority, so retries get
         # clusters that do not hash.
         twins = [_unhashed(member) for member in members]
-        again = joined("all-retries", [twin.name for twin in twins])
-        entry = joined("by-attempt", [entry, again], by_attempt=True)
+        names = tuple(twin.name for twin in twins)
+        onward = aggregate("all-retries", names)
         members += tuple(twin for twin in twins if twin not in members)
-    return Layout(entry, members, tuple(joins))
+    if len(tiers_of(view, upstream)) > 1:
+        # A retry skips the priorities that were tried. An aggregate that lists its clusters twice
+        # marks only the second listing as tried, so a retry through it stays where it was.
+        again = aggregate("again", names * 2)
+        timeout = transport_of(view, upstream, members[0], gateway).connect_timeout
+        repeats = repeats_of(view, upstream, members[0].backends[0], gateway, timeout)
+        entry = joined("by-attempt", Join("", (entry, onward, again), True, repeats))
+    elif onward != entry:
+        entry = joined("by-attempt", Join("", (entry, onward), True))
+    return Layout(entry, members, tuple(joins), mirror)
 
 
 def _hashes(member: Member) -> bool:
@@ -82,10 +106,12 @@ def _unhashed(member: Member) -> Member:
 def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ...]:
     """The best first. Neighbours share a cluster unless DNS or their settings part them."""
     members: list[Member] = []
-    for rank, tier in enumerate(tiers_of(view, upstream)):
+    tiers = tiers_of(view, upstream)
+    http2 = _speaks_http2(view, upstream, [name for tier in tiers for name in tier])
+    for rank, tier in enumerate(tiers):
         beside = rank == 1 and shares_with_backups(view, upstream.primary, upstream.owner, gateway)
         for by_dns, names in _by_discovery(view, tier):
-            tuning = view.derive(tuning_of, names[0], upstream.owner, gateway)
+            tuning = view.derive(tuning_of, names[0], upstream.owner, gateway, http2)
             if by_dns:  # a server behind a host name may refuse a check that asks for another
                 tuning = _with_probe_host(view, tuning, names[0])
             last = members[-1] if members else None
@@ -102,7 +128,7 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
 
 def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -> Transport:
     wraps = originates_tls(view, upstream.owner, gateway)
-    tls = {str(name): view.derive(tls_of, name) if wraps else None for name in member.backends}
+    tls = {str(name): _tls(view, upstream, name) if wraps else None for name in member.backends}
     usual = tls[str(member.backends[0])]
     targets = [view.derive(describe, name) for name in member.backends]
     encrypted = any(tls.values())
@@ -110,14 +136,26 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
     probe = member.tuning.probe
     return Transport(
         member.tuning.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
-        http2=upstream.grpc
-        # They agree, but for one that is missing.
-        or (any(target.http2 for target in targets) and not is_l4(upstream.owner))
+        http2=_speaks_http2(view, upstream, member.backends)
         or (probe is not None and probe.type is CheckType.GRPC),
         tls=usual,
         exceptions=tuple((name, own) for name, own in tls.items() if own != usual),
         client_secret=view.derive(client_certificate, gateway) if encrypted else "",
+        keepalive=not any(target.has_socket for target in targets),
     )
+
+
+def _tls(view: View, upstream: Upstream, name: BackendName) -> Tls | None:
+    """A TCP client may bring its own TLS. A request is never sent in plain text by mistake."""
+    if not is_l4(upstream.owner) and view.derive(lacks_tls, name):
+        return Tls(Trust.NOBODY)
+    return view.derive(tls_of, name)
+
+
+def _speaks_http2(view: View, upstream: Upstream, names: Sequence[BackendName]) -> bool:
+    """The backends agree, but for one that is missing."""
+    declared = any(view.derive(describe, name).http2 for name in names)
+    return not is_l4(upstream.owner) and (upstream.grpc or declared)
 
 
 def authority_of(view: View, name: BackendName) -> str:
@@ -143,6 +181,6 @@ def _by_discovery(
 
 def _with_probe_host(view: View, tuning: Tuning, name: BackendName) -> Tuning:
     probe = tuning.probe
-    if probe is None or probe.host or probe.type is CheckType.TCP:
+    if probe is None or probe.host or probe.type in (CheckType.TCP, CheckType.HTTP2):
         return tuning
     return replace(tuning, probe=replace(probe, host=authority_of(view, name)))

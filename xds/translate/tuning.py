@@ -8,7 +8,16 @@ from xds.kube.duration import seconds
 from xds.kube.policy import ActiveCheck, LoadBalancer, LocalityPolicySpec
 from xds.kube.route import is_l4
 from xds.model.backend import BackendName
-from xds.model.cluster import Balancer, CheckType, Ejection, HashKey, Probe, RetryPolicy, Tuning
+from xds.model.cluster import (
+    Balancer,
+    CheckType,
+    CircuitBreakers,
+    Ejection,
+    HashKey,
+    Probe,
+    RetryPolicy,
+    Tuning,
+)
 from xds.model.ref import Ref
 from xds.translate.backends import describe
 from xds.translate.l4_clusters import l4_tuning
@@ -21,6 +30,11 @@ MIN_CHECK_INTERVAL = 0.1
 # Envoy takes no cluster update, for any route, while a new cluster awaits its first checks.
 MAX_CHECK_TIMEOUT = 10.0
 
+# Calls share an HTTP/2 connection, so one that goes silent fails them all with no error for a
+# passive check to count. These find it within 7 s, or 9 s for a backend that may be far away.
+_HTTP2_PODS = Probe(CheckType.HTTP2, interval=2.0, timeout=2.0)
+_HTTP2_LISTED = Probe(CheckType.HTTP2, interval=2.0, timeout=3.0)
+
 # The policies on a route, on a backend and on a Gateway, the strongest first.
 Specs = list[LocalityPolicySpec]
 
@@ -29,16 +43,22 @@ def specs_on(view: View, *targets: Ref | None) -> Specs:
     return [policy.spec for target in targets for policy in policies_on(view, target)]
 
 
-def tuning_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> Tuning:
+def tuning_of(
+    view: View, name: BackendName, route: Ref | None, gateway: Ref | None, http2: bool = False
+) -> Tuning:
     specs = specs_on(view, route, name.ref, gateway)
     active = _first((spec.health_check.active for spec in specs), None)
-    # Endpoints with no readiness are checked unless a policy says not to.
-    unasked = Probe() if view.derive(describe, name).listed else None
+    if view.derive(describe, name).listed:  # endpoints with no readiness are always checked
+        unasked: Probe | None = _HTTP2_LISTED if http2 else Probe()
+    else:
+        unasked = _HTTP2_PODS if http2 else None
     tuning = Tuning(
         connect_timeout=_time((spec.connect_timeout for spec in specs), None),
         balancer=Balancer(_load_balancer(view, name, route, gateway).type),
         ejection=_ejection(specs),
         probe=_probe(active) if active else unasked,
+        idle_timeout=_time((spec.idle_timeout for spec in specs), None),
+        circuit_breakers=circuit_breakers(specs),
     )
     if route and is_l4(route):
         return l4_tuning(tuning, route, specs_on(view, route, name.ref), specs_on(view, gateway))
@@ -52,6 +72,25 @@ def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | No
         backoff=_time((x.backoff for x in said), default.backoff),
         per_try_timeout=_time((x.per_try_timeout for x in said), None),
         also_on=_first((x.also_on for x in said), ()),
+    )
+
+
+def retry_limit(view: View, name: BackendName, route: Ref | None, gateway: Ref) -> int | None:
+    """None if there may be more: no policy counts them, and none repeats a processed request."""
+    said = [spec.retry.attempts for spec in specs_on(view, route, name.ref, gateway)]
+    retry = retry_of(view, name, route, gateway)
+    # The wait between a callout's tries doubles with no ceiling, so it cannot afford more.
+    costly = retry.also_on or (route and route.kind == "CalloutPolicy")
+    return _first(said, retry.attempts if costly else None)
+
+
+def circuit_breakers(specs: Specs) -> CircuitBreakers:
+    said, default = [spec.circuit_breakers for spec in specs], CircuitBreakers()
+    return CircuitBreakers(
+        _first((x.max_connections for x in said), default.max_connections),
+        _first((x.max_pending_requests for x in said), default.max_pending_requests),
+        _first((x.max_requests for x in said), default.max_requests),
+        _first((x.max_retries for x in said), default.max_retries),
     )
 
 

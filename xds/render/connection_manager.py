@@ -1,0 +1,130 @@
+"""How a listener speaks HTTP: Envoy's advice for an edge proxy, and what a ClientPolicy changes."""
+
+from datetime import timedelta
+from ipaddress import ip_network
+
+from envoy_data_plane.envoy.config.common.mutation_rules.v3 import HeaderMutation
+from envoy_data_plane.envoy.config.core import v3 as core
+from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import Cors
+from envoy_data_plane.envoy.extensions.filters.http.header_mutation import v3 as mutation
+from envoy_data_plane.envoy.extensions.filters.http.router.v3 import Router
+from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager import v3 as hcm
+from envoy_data_plane.envoy.extensions.http.early_header_mutation.header_mutation import v3 as early
+from envoy_data_plane.envoy.extensions.http.original_ip_detection.xff.v3 import (
+    XffConfig,
+    XffTrustedCidrs,
+)
+from envoy_data_plane.envoy.type.matcher.v3 import RegexMatcher, StringMatcher
+from envoy_data_plane.google.protobuf import Any
+
+from xds.model.client import STREAM_IDLE, ClientSettings, EscapedSlashes, Underscores
+from xds.model.listener import FilterChain
+from xds.render.access_log import access_logs
+from xds.render.action import CORS_FILTER
+from xds.render.ads import ads_source
+from xds.render.callouts import idle_filters
+
+_Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
+_SLASHES = {
+    EscapedSlashes.REDIRECT: _Slashes.UNESCAPE_AND_REDIRECT,
+    EscapedSlashes.UNESCAPE: _Slashes.UNESCAPE_AND_FORWARD,
+    EscapedSlashes.KEEP: _Slashes.KEEP_UNCHANGED,
+    EscapedSlashes.REJECT: _Slashes.REJECT_REQUEST,
+}
+_Underscores = core.HttpProtocolOptionsHeadersWithUnderscoresAction
+_UNDERSCORES = {
+    Underscores.REJECT: _Underscores.REJECT_REQUEST,
+    Underscores.DROP: _Underscores.DROP_HEADER,
+    Underscores.ALLOW: _Underscores.ALLOW,
+}
+# An upgrade is an offer, which a server may ignore. RE2 cannot negate, so this spells out "does
+# not start as websocket does".
+_NOT_WEBSOCKET = "(?i)([^w]|w[^e]|we[^b]|web[^s]).*"
+_CLIENT_HEADER = "x-envoy-external-address"
+# Envoy removes these from a client's request only when it takes the peer for the client.
+_EDGE_HEADERS = (
+    _CLIENT_HEADER,
+    "x-envoy-decorator-operation",
+    "x-envoy-downstream-service-cluster",
+    "x-envoy-downstream-service-node",
+    "x-envoy-original-host",
+    "x-envoy-original-path",
+    "x-request-id",
+)
+
+
+def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.HttpConnectionManager:
+    """It believes every peer's X-Forwarded-* headers if the settings trust any."""
+    stream_idle = STREAM_IDLE if settings.stream_idle is None else settings.stream_idle
+    manager = hcm.HttpConnectionManager(
+        stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
+        rds=hcm.Rds(route_config_name=chain.name, config_source=ads_source()),
+        http_filters=[
+            hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
+            *idle_filters(),
+            hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(Router())),
+        ],
+        upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],
+        use_remote_address=True,
+        xff_num_trusted_hops=settings.trusted_hops,
+        normalize_path=True,
+        merge_slashes=settings.merge_slashes,
+        path_with_escaped_slashes_action=_SLASHES[settings.escaped_slashes],
+        strip_trailing_host_dot=True,
+        max_request_headers_kb=settings.max_header_kib,
+        # No request_timeout, which would end every long upload and every gRPC client stream.
+        request_headers_timeout=timedelta(seconds=settings.headers_timeout),
+        stream_idle_timeout=timedelta(seconds=stream_idle),
+        common_http_protocol_options=core.HttpProtocolOptions(
+            idle_timeout=timedelta(seconds=settings.connection_idle),
+            max_headers_count=settings.max_headers,
+            headers_with_underscores_action=_UNDERSCORES[settings.underscores],
+        ),
+        http_protocol_options=core.Http1ProtocolOptions(
+            accept_http_10=True,
+            default_host_for_http_10="unknown.invalid",  # which only a route for any host takes
+            allow_custom_methods=True,
+            ignore_http_11_upgrade=[StringMatcher(safe_regex=RegexMatcher(regex=_NOT_WEBSOCKET))],
+        ),
+        http2_protocol_options=_http2(settings),
+        access_log=access_logs(settings.access_log),
+    )
+    if settings.trusted_ranges and not settings.trusted_hops:
+        _skip_trusted_addresses(manager, settings.trusted_ranges)
+    return manager
+
+
+def cidr_ranges(ranges: tuple[str, ...]) -> list[core.CidrRange]:
+    networks = map(ip_network, ranges)
+    return [core.CidrRange(str(each.network_address), each.prefixlen) for each in networks]
+
+
+def _http2(settings: ClientSettings) -> core.Http2ProtocolOptions:
+    # A quiet gRPC stream has no idle limit, so only a ping finds that its client is gone.
+    pings = core.KeepaliveSettings(interval=timedelta(minutes=5), timeout=timedelta(minutes=1))
+    options = core.Http2ProtocolOptions(
+        max_concurrent_streams=settings.max_streams,
+        initial_stream_window_size=64 << 10,
+        initial_connection_window_size=1 << 20,
+        connection_keepalive=pings,
+    )
+    if settings.trusted_hops or settings.trusted_ranges:
+        # A proxy in front puts many clients on one connection, which one bad request would end.
+        options.override_stream_error_on_invalid_http_message = True
+    return options
+
+
+def _skip_trusted_addresses(manager: hcm.HttpConnectionManager, ranges: tuple[str, ...]) -> None:
+    """The client is then the last address in X-Forwarded-For that is outside the ranges."""
+    xff = XffConfig(xff_trusted_cidrs=XffTrustedCidrs(cidr_ranges(ranges)), skip_xff_append=False)
+    removals = early.HeaderMutation([HeaderMutation(remove=name) for name in _EDGE_HEADERS])
+    manager.use_remote_address = False
+    manager.original_ip_detection_extensions = [core.TypedExtensionConfig("xff", Any.pack(xff))]
+    manager.early_header_mutation_extensions = [
+        core.TypedExtensionConfig("edge_headers", Any.pack(removals))
+    ]
+    # Backends read the client's address here, and Envoy would no longer write it.
+    client = core.HeaderValue(_CLIENT_HEADER, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%")
+    addition = HeaderMutation(append=core.HeaderValueOption(header=client))
+    config = Any.pack(mutation.HeaderMutation(mutation.Mutations(request_mutations=[addition])))
+    manager.http_filters.insert(0, hcm.HttpFilter(name="client_address", typed_config=config))

@@ -1,0 +1,20 @@
+"""The labels that tell an access log which backend, zone and tier an endpoint belongs to."""
+
+from xds.graph.view import View
+from xds.model.backend import BackendName
+from xds.model.ref import Ref
+from xds.model.upstream import Upstream
+from xds.render.access_log import Labeller, labeller
+from xds.translate.client_policy import logs_requests
+from xds.translate.services import tiers_of
+
+
+def labels_for(view: View, upstream: Upstream, gateway: Ref | None) -> Labeller | None:
+    """None unless the Gateway logs, since they make an assignment several times larger."""
+    if upstream.owner is None or gateway is None or not view.derive(logs_requests, gateway):
+        return None
+    ranks: dict[BackendName, int] = {}
+    for rank, tier in enumerate(tiers_of(view, upstream)):
+        for name in tier:
+            ranks.setdefault(name, rank)
+    return labeller(ranks)
