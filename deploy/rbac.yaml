@@ -54,6 +54,7 @@ rules:
   resources:
   - backends
   - calloutpolicies
+  - clientpolicies
   - gatewayparameters
   - localitypolicies
   - zonedrains
@@ -159,6 +160,7 @@ rules:
   - zonewise.dev
   resources:
   - calloutpolicies/status
+  - clientpolicies/status
   - localitypolicies/status
   - zonedrains/status
   verbs:

@@ -238,8 +238,7 @@ spec:
                         minimum: 1
                         maximum: 1000
                         description: Passed checks in a row before it returns. 1 if unset.
-                    description: Probes from each proxy, inherited whole. By default TCP, but none for
-                      pods.
+                    description: Probes from each proxy, inherited whole. By default none for HTTP/1 pods.
                   passive:
                     type: object
                     properties:
@@ -275,7 +274,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 32
-                    description: Retries after the first try. 0 turns them off. 7 by default.
+                    description: Retries after the first try. 0 turns them off. 7 by default, or 17 with
+                      backups.
                   backoff:
                     type: string
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
@@ -286,11 +286,12 @@ spec:
                     description: None by default.
                   alsoOn:
                     type: array
-                    maxItems: 4
+                    maxItems: 5
                     items:
                       type: string
                       enum:
                       - GatewayError
+                      - IdempotentReset
                       - Reset
                       - ServerError
                       - Unavailable
@@ -324,6 +325,35 @@ spec:
                     pattern: ^[A-Za-z0-9!#$%&'*+.^_`|~-]+$
                     description: 'ConsistentHash: the cookie to hash.'
                 description: The choice inside a priority. RoundRobin by default.
+              idleTimeout:
+                type: string
+                pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                description: Of a connection to the backend. Keep it under the backend's own. 1h by default.
+              circuitBreakers:
+                type: object
+                properties:
+                  maxConnections:
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                    description: Open connections.
+                  maxPendingRequests:
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                    description: Requests that await a connection.
+                  maxRequests:
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                    description: Requests in flight.
+                  maxRetries:
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                    description: Retries in flight.
+                description: Limits for each proxy and route, past which it answers 503. 65536 each by
+                  default.
               autoDrain:
                 type: object
                 properties:

@@ -26,8 +26,28 @@ routes:
       match:
         pathSeparatedPrefix: /retired
       route:
-        cluster: httproute/backups/web/backups/retired:80
+        cluster: httproute/backups/web/backups/retired:80#by-attempt
         retryPolicy: &id001
+          retryOn: connect-failure,refused-stream,reset-before-request
+          numRetries: 17
+          retryPriority:
+            name: envoy.retry_priorities.previous_priorities
+            typedConfig:
+              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+              updateFrequency: 1
+          retryHostPredicate:
+          - name: envoy.retry_host_predicates.previous_hosts
+            typedConfig:
+              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+          hostSelectionRetryMaxAttempts: '16'
+          retryBackOff:
+            baseInterval: 0.005s
+    - name: httproute/backups/web
+      match:
+        pathSeparatedPrefix: /plain
+      route:
+        cluster: httproute/backups/web/backups/web:80
+        retryPolicy:
           retryOn: connect-failure,refused-stream,reset-before-request
           numRetries: 7
           retryPriority:
@@ -39,24 +59,18 @@ routes:
           - name: envoy.retry_host_predicates.previous_hosts
             typedConfig:
               '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '5'
+          hostSelectionRetryMaxAttempts: '16'
           retryBackOff:
             baseInterval: 0.005s
-    - name: httproute/backups/web
-      match:
-        pathSeparatedPrefix: /plain
-      route:
-        cluster: httproute/backups/web/backups/web:80
-        retryPolicy: *id001
     - name: httproute/backups/web
       match:
         prefix: /
       route:
         weightedClusters:
           clusters:
-          - name: httproute/backups/web/backups/web:80~5af11a3d
+          - name: httproute/backups/web/backups/web:80~5af11a3d#by-attempt
             weight: 9
-          - name: httproute/backups/web/backups/canary:80
+          - name: httproute/backups/web/backups/canary:80#by-attempt
             weight: 1
         retryPolicy: *id001
     requestBodyBufferLimit: 1048576
@@ -133,10 +147,20 @@ listeners:
           idleTimeout: 3600s
           maxHeadersCount: 100
           headersWithUnderscoresAction: REJECT_REQUEST
+        httpProtocolOptions:
+          acceptHttp10: true
+          defaultHostForHttp10: unknown.invalid
+          allowCustomMethods: true
+          ignoreHttp11Upgrade:
+          - safeRegex:
+              regex: (?i)([^w]|w[^e]|we[^b]|web[^s]).*
         http2ProtocolOptions:
           maxConcurrentStreams: 100
           initialStreamWindowSize: 65536
           initialConnectionWindowSize: 1048576
+          connectionKeepalive:
+            interval: 300s
+            timeout: 60s
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
@@ -146,5 +170,6 @@ listeners:
         normalizePath: true
         mergeSlashes: true
         pathWithEscapedSlashesAction: UNESCAPE_AND_REDIRECT
+        stripTrailingHostDot: true
     name: backups/edge/10080
   perConnectionBufferLimitBytes: 32768

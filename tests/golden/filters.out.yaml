@@ -26,6 +26,11 @@ routes:
     - name: httproute/filters/web
       match:
         pathSeparatedPrefix: /api
+        headers:
+        - name: :method
+          stringMatch:
+            safeRegex:
+              regex: GET|HEAD|OPTIONS|TRACE|PUT|DELETE
       route:
         cluster: httproute/filters/web/filters/web:80
         regexRewrite:
@@ -38,6 +43,7 @@ routes:
           retryOn: connect-failure,refused-stream,reset-before-request,reset,retriable-status-codes
           numRetries: 2
           perTryTimeout: 2s
+          perTryIdleTimeout: 2s
           retryPriority:
             name: envoy.retry_priorities.previous_priorities
             typedConfig:
@@ -47,13 +53,60 @@ routes:
           - name: envoy.retry_host_predicates.previous_hosts
             typedConfig:
               '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '5'
+          hostSelectionRetryMaxAttempts: '16'
           retriableStatusCodes:
           - 503
           retryBackOff:
             baseInterval: 0.100s
         requestMirrorPolicies:
-        - cluster: httproute/filters/web/filters/shadow:80
+        - cluster: httproute/filters/web/filters/shadow:80#mirror
+          runtimeFraction:
+            defaultValue:
+              numerator: 50000
+              denominator: MILLION
+          disableShadowHostSuffixAppend: true
+      typedPerFilterConfig:
+        envoy.filters.http.cors:
+          '@type': type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
+          allowOriginStringMatch:
+          - safeRegex:
+              regex: https://[^/:]+\.shop\.test
+          allowMethods: GET, PUT
+          maxAge: '5'
+          allowCredentials: false
+          forwardNotMatchingPreflights: false
+    - name: httproute/filters/web
+      match:
+        pathSeparatedPrefix: /api
+      route:
+        cluster: httproute/filters/web/filters/web:80
+        regexRewrite:
+          pattern:
+            regex: ^/api/?
+          substitution: /
+        hostRewriteLiteral: api.internal
+        timeout: 10s
+        retryPolicy:
+          retryOn: connect-failure,refused-stream,reset-before-request,retriable-status-codes
+          numRetries: 2
+          perTryTimeout: 2s
+          perTryIdleTimeout: 2s
+          retryPriority:
+            name: envoy.retry_priorities.previous_priorities
+            typedConfig:
+              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+              updateFrequency: 1
+          retryHostPredicate:
+          - name: envoy.retry_host_predicates.previous_hosts
+            typedConfig:
+              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+          hostSelectionRetryMaxAttempts: '16'
+          retriableStatusCodes:
+          - 503
+          retryBackOff:
+            baseInterval: 0.100s
+        requestMirrorPolicies:
+        - cluster: httproute/filters/web/filters/shadow:80#mirror
           runtimeFraction:
             defaultValue:
               numerator: 50000
@@ -90,7 +143,7 @@ routes:
           - name: envoy.retry_host_predicates.previous_hosts
             typedConfig:
               '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '5'
+          hostSelectionRetryMaxAttempts: '16'
           retryBackOff:
             baseInterval: 0.005s
       requestHeadersToAdd:
@@ -190,10 +243,20 @@ listeners:
           idleTimeout: 3600s
           maxHeadersCount: 100
           headersWithUnderscoresAction: REJECT_REQUEST
+        httpProtocolOptions:
+          acceptHttp10: true
+          defaultHostForHttp10: unknown.invalid
+          allowCustomMethods: true
+          ignoreHttp11Upgrade:
+          - safeRegex:
+              regex: (?i)([^w]|w[^e]|we[^b]|web[^s]).*
         http2ProtocolOptions:
           maxConcurrentStreams: 100
           initialStreamWindowSize: 65536
           initialConnectionWindowSize: 1048576
+          connectionKeepalive:
+            interval: 300s
+            timeout: 60s
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
@@ -203,5 +266,6 @@ listeners:
         normalizePath: true
         mergeSlashes: true
         pathWithEscapedSlashesAction: UNESCAPE_AND_REDIRECT
+        stripTrailingHostDot: true
     name: filters/edge/10080
   perConnectionBufferLimitBytes: 32768

@@ -20,11 +20,13 @@ routes:
         path: /shop.Cart/Add
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80
+        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
         timeout: 0s
+        idleTimeout: 0s
+        flushTimeout: 300s
         retryPolicy: &id001
           retryOn: connect-failure,refused-stream,reset-before-request
-          numRetries: 7
+          numRetries: 17
           retryPriority:
             name: envoy.retry_priorities.previous_priorities
             typedConfig:
@@ -34,7 +36,7 @@ routes:
           - name: envoy.retry_host_predicates.previous_hosts
             typedConfig:
               '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '5'
+          hostSelectionRetryMaxAttempts: '16'
           retryBackOff:
             baseInterval: 0.005s
     - name: grpcroute/grpc/cart
@@ -42,8 +44,10 @@ routes:
         pathSeparatedPrefix: /shop.Cart
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80
+        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
         timeout: 0s
+        idleTimeout: 0s
+        flushTimeout: 300s
         retryPolicy: *id001
     - name: grpcroute/grpc/cart
       match:
@@ -51,8 +55,10 @@ routes:
           regex: /[^/]+/Ping
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80
+        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
         timeout: 0s
+        idleTimeout: 0s
+        flushTimeout: 300s
         retryPolicy: *id001
     - name: grpcroute/grpc/cart
       match:
@@ -134,10 +140,20 @@ listeners:
           idleTimeout: 3600s
           maxHeadersCount: 100
           headersWithUnderscoresAction: REJECT_REQUEST
+        httpProtocolOptions:
+          acceptHttp10: true
+          defaultHostForHttp10: unknown.invalid
+          allowCustomMethods: true
+          ignoreHttp11Upgrade:
+          - safeRegex:
+              regex: (?i)([^w]|w[^e]|we[^b]|web[^s]).*
         http2ProtocolOptions:
           maxConcurrentStreams: 100
           initialStreamWindowSize: 65536
           initialConnectionWindowSize: 1048576
+          connectionKeepalive:
+            interval: 300s
+            timeout: 60s
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
@@ -147,5 +163,6 @@ listeners:
         normalizePath: true
         mergeSlashes: true
         pathWithEscapedSlashesAction: UNESCAPE_AND_REDIRECT
+        stripTrailingHostDot: true
     name: grpc/edge/10080
   perConnectionBufferLimitBytes: 32768

@@ -33,7 +33,7 @@ routes:
           - name: envoy.retry_host_predicates.previous_hosts
             typedConfig:
               '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '5'
+          hostSelectionRetryMaxAttempts: '16'
           retryBackOff:
             baseInterval: 0.005s
     - name: httproute/matches/young/special
@@ -165,10 +165,20 @@ listeners:
           idleTimeout: 3600s
           maxHeadersCount: 100
           headersWithUnderscoresAction: REJECT_REQUEST
+        httpProtocolOptions:
+          acceptHttp10: true
+          defaultHostForHttp10: unknown.invalid
+          allowCustomMethods: true
+          ignoreHttp11Upgrade:
+          - safeRegex:
+              regex: (?i)([^w]|w[^e]|we[^b]|web[^s]).*
         http2ProtocolOptions:
           maxConcurrentStreams: 100
           initialStreamWindowSize: 65536
           initialConnectionWindowSize: 1048576
+          connectionKeepalive:
+            interval: 300s
+            timeout: 60s
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
@@ -178,5 +188,6 @@ listeners:
         normalizePath: true
         mergeSlashes: true
         pathWithEscapedSlashesAction: UNESCAPE_AND_REDIRECT
+        stripTrailingHostDot: true
     name: matches/edge/10080
   perConnectionBufferLimitBytes: 32768

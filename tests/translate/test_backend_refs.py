@@ -71,7 +71,7 @@ def test_a_missing_primary_is_served_by_a_valid_backup():
 def test_a_missing_primary_is_served_by_the_backups_of_its_policy():
     own = policy("Service", "gone", failover={"backendRefs": [backend_ref("dr")]})
     (route,) = envoy_routes(serve(rule("gone"), more=[own]))["*"]
-    assert route.route.cluster == "httproute/shop/web/shop/gone:80"
+    assert route.route.cluster == "httproute/shop/web/shop/gone:80#by-attempt"
 
 
 @pytest.mark.parametrize(

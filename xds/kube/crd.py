@@ -26,6 +26,11 @@ _COLUMNS = {
         "State": '.status.conditions[?(@.type=="Active")].reason',
         "Moved": ".status.movedCount",
     },
+    "ClientPolicy": {
+        "Gateway": ".spec.targetRefs[0].name",
+        "Listener": ".spec.targetRefs[0].sectionName",
+        "Accepted": _ACCEPTED,
+    },
     "CalloutPolicy": {
         "Target kind": ".spec.targetRefs[0].kind",
         "Target": ".spec.targetRefs[0].name",

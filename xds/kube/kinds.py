@@ -3,6 +3,7 @@
 from xds.kube.backend import Backend, EnvoyGatewayBackend
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
+from xds.kube.client_policy import ClientPolicy
 from xds.kube.core import EndpointSlice, Node, Service
 from xds.kube.drain import ZoneDrain
 from xds.kube.foreign import FOREIGN_KINDS
@@ -39,6 +40,7 @@ KINDS: tuple[type[Object], ...] = (
     EnvoyGatewayBackend,
     *FOREIGN_KINDS,
     CalloutPolicy,
+    ClientPolicy,
     ZoneDrain,
     GatewayParameters,
 )

@@ -8,16 +8,19 @@ from math import gcd
 from xds.model.backend import locality_sub_zone
 from xds.model.resource import Resource, version_of
 from xds.model.tier import Tier
+from xds.render.access_log import Labeller
 from xds.render.wire import integer, nested, text
 
 # What the endpoint weights of an uneven priority add up to: fine-grained, and far inside 32 bits.
 _WEIGHT_SCALE = 1_000_000
 
 
-def assignment(name: str, tiers: Sequence[Tier], overprovisioning_factor: int) -> Resource:
+def assignment(
+    name: str, tiers: Sequence[Tier], overprovisioning_factor: int, labels: Labeller | None = None
+) -> Resource:
     fields = [text(1, name)]
     for priority, tier in enumerate(tiers):
-        fields += _localities(tier, priority)
+        fields += _localities(tier, priority, labels)
     fields.append(_policy(overprovisioning_factor))
     body = b"".join(fields)
     return Resource(name, version_of(body), body)
@@ -39,7 +42,7 @@ def endpoint_weights(tier: Tier) -> list[int]:
     return [weight // divisor for weight in weights]
 
 
-def _localities(tier: Tier, priority: int) -> list[bytes]:
+def _localities(tier: Tier, priority: int, labels: Labeller | None) -> list[bytes]:
     """Locality and endpoint weights agree: gRPC reads only the first, plain clusters the second."""
     members: dict[tuple[str, str, str], list[bytes]] = {}
     totals: dict[tuple[str, str, str], int] = {}
@@ -49,8 +52,9 @@ def _localities(tier: Tier, priority: int) -> list[bytes]:
         placed: defaultdict[tuple[str, str, str], list[bytes]] = defaultdict(list)
         for e in part.endpoints:
             where = e.location
+            metadata = labels(part.backend, where.zone, priority) if labels else b""
             placed[where.region, where.zone, where.sub_zone].append(
-                _endpoint(e.address, e.port, weight)
+                _endpoint(e.address, e.port, weight, metadata)
             )
         for (region, zone, sub_zone), encoded in placed.items():
             # The same in every mode, because a change of locality closes connections.
@@ -86,7 +90,7 @@ def _rank(weight: int, priority: int) -> bytes:
 
 
 @lru_cache(maxsize=1 << 15)
-def _endpoint(address: str, port: int, weight: int) -> bytes:
+def _endpoint(address: str, port: int, weight: int, metadata: bytes) -> bytes:
     """An LbEndpoint. Port 0 marks the path of a Unix socket."""
     where = nested(1, text(2, address) + integer(3, port)) if port else nested(2, text(1, address))
-    return nested(2, nested(1, nested(1, where)) + nested(4, integer(1, weight)))
+    return nested(2, nested(1, nested(1, where)) + metadata + nested(4, integer(1, weight)))

@@ -15,6 +15,8 @@ from xds.priority.scope import levels_read, narrow, nodes_read
 from xds.priority.tiers import prioritize
 from xds.render.assignment import assignment
 from xds.render.drain_mark import marked
+from xds.resources.handover import overprovisioning_factor, with_leaving_pods
+from xds.resources.labels import labels_for
 from xds.translate.demand import demand_on
 from xds.translate.drains import enforced_on
 from xds.translate.pools import pool_of
@@ -37,8 +39,9 @@ def encode_assignment(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> Resource:
     pool = view.derive(pool_of, upstream, gateway)
-    factor = pool.primary.policy.overprovisioning_factor
-    encoded = assignment(upstream.name, tiers_at(view, upstream, gateway, proxy), factor)
+    tiers = tiers_at(view, upstream, gateway, proxy)
+    factor = overprovisioning_factor(upstream, pool, tiers)
+    encoded = assignment(upstream.name, tiers, factor, labels_for(view, upstream, gateway))
     return marked(encoded, pool, {each.name: enforced_on(view, each) for each in pool.backends})
 
 
@@ -46,7 +49,8 @@ def tiers_at(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> tuple[Tier, ...]:
     """What is sent to a proxy at this location, which `locate` has completed, and why."""
-    return tiers_of(view, view.derive(pool_of, upstream, gateway), proxy)
+    tiers = tiers_of(view, view.derive(pool_of, upstream, gateway), proxy)
+    return with_leaving_pods(view, upstream, gateway, proxy, tiers)
 
 
 def tiers_of(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:

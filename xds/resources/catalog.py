@@ -14,9 +14,10 @@ from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
 from xds.protocol.stand_ins import NEVER_SENT
 from xds.render.assignment import placeholder
-from xds.render.proxyless import api_listener, client_cluster
+from xds.render.proxyless import api_listener
 from xds.resources import clusters, gateways
 from xds.resources.assignments import assignment_at, nodes_of, scope_of
+from xds.resources.proxyless import dialled_service, service_cluster
 from xds.translate.policy import policies_on
 from xds.translate.pools import for_grpc
 from xds.translate.services import service_upstream
@@ -74,11 +75,13 @@ def resource(
         case ResourceType.SECRET:
             return gateways.secret(view, audience, name)
         case ResourceType.CLUSTER:
-            found, for_clients = clusters.cluster(view, audience, name), client_cluster
+            found = clusters.cluster(view, audience, name)
+            if found is None and (upstream := _service_upstream(view, audience, name)):
+                return service_cluster(view, upstream)
         case ResourceType.LISTENER:
-            found, for_clients = gateways.listener(view, audience, name), api_listener
-    if found is None and _service_upstream(view, audience, name):
-        return for_clients(name)
+            found = gateways.listener(view, audience, name)
+            if found is None and _service_upstream(view, audience, dialled_service(name)):
+                return api_listener(name, dialled_service(name))
     return found
 
 
@@ -108,7 +111,7 @@ def forbidden(audience: Audience, name: str) -> bool:
     """Whether the name is that of a Service in a namespace closed to the audience."""
     if audience.namespaces is None:
         return False
-    namespace, _, rest = name.partition("/")
+    namespace, _, rest = dialled_service(name).partition("/")
     return ":" in rest and "/" not in rest and namespace not in audience.namespaces
 
 

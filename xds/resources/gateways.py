@@ -16,6 +16,7 @@ from xds.render.callouts import denial
 from xds.render.routes import Entry, Placement, misdirected, route_configuration, rule_entries
 from xds.resources.callouts import on_listener, on_route, on_routes
 from xds.resources.l4_listeners import l4_listener
+from xds.translate.client_policy import chain_settings
 from xds.translate.clusters import forwarding
 from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
 from xds.translate.gateway.hosts import Host, chain_hosts
@@ -53,7 +54,8 @@ def _http_listener(
     view: View, gateway: Ref, name: str, chains: tuple[FilterChain, ...], binding: Binding
 ) -> Resource:
     extra = view.derive(on_listener, gateway)
-    return render_listener.listener(name, chains, binding, extra.fields, extra.clusters)
+    settings = [view.derive(chain_settings, gateway, chain) for chain in chains]
+    return render_listener.listener(name, chains, binding, extra.fields, extra.clusters, settings)
 
 
 def routes(view: View, audience: Audience, name: str) -> Resource | None:
@@ -70,7 +72,8 @@ def secret(view: View, audience: Audience, name: str) -> Resource | None:
 def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
     """Only joins: the bytes of each hostname and of each route are remembered."""
     hosts = view.derive(chain_hosts, gateway, chain)
-    place = Placement("https" if chain.tls else "http", chain.port)
+    idle = view.derive(chain_settings, gateway, chain).stream_idle
+    place = Placement("https" if chain.tls else "http", chain.port, stream_idle=idle)
     # The wildcards come first, since their size decides how the others are encoded.
     wildcards = {wider for host in hosts.values() for wider in host.wider}
     sizes = {

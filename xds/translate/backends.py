@@ -20,7 +20,8 @@ _KINDS = {
     (ENVOY_GATEWAY_GROUP, "Backend"),
 }
 _USUAL_GROUPS = {"Backend": GROUP, "ServiceImport": MULTICLUSTER_GROUP}
-_HTTP2 = {"kubernetes.io/h2c", "gateway.envoyproxy.io/h2c", "h2c", "http2", "grpc"}
+_HTTP2 = {"kubernetes.io/h2c", "gateway.envoyproxy.io/h2c", "h2c", "http2", "grpc", "grpcs", "h2"}
+_OVER_TLS = {"wss", "https", "tls", "grpcs", "h2"}  # with any domain before them
 
 
 class Unresolved(Struct, frozen=True):
@@ -39,6 +40,7 @@ class Target(Struct, frozen=True):
     listed: bool = False  # its endpoints have no readiness
     host_name: str = ""  # the first among its endpoints
     has_socket: bool = False
+    tls_protocol: str = ""  # its appProtocol, if that says that it expects TLS
 
 
 def resolve_backend(
@@ -113,4 +115,5 @@ def describe(view: View, name: BackendName) -> Target:
         listed=listed is not None,
         host_name=next((e.address.rstrip(".") for e in endpoints if e.named), ""),
         has_socket=any(not e.port for e in endpoints),
+        tls_protocol=next((p for p in protocols if p.lower().rpartition("/")[2] in _OVER_TLS), ""),
     )

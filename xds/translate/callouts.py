@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube import callout as kube
 from xds.kube.callout import CalloutPolicy
 from xds.kube.duration import seconds
@@ -24,6 +24,9 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backend_tls import Verdict
+from xds.translate.callout_precedence import Section as Section
+from xds.translate.callout_precedence import callout_targets as callout_targets
+from xds.translate.callout_precedence import sections, winners
 from xds.translate.clusters import authority_of, forwarding
 from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.backend_refs import Resolver
@@ -32,27 +35,17 @@ from xds.translate.services import backup_tiers, tiers_of
 
 _PREFIX = "callout"
 _KINDS = {kind.lower(): kind for kind in ("Gateway", "HTTPRoute", "GRPCRoute")}
-_PER_REQUEST = (Purpose.AUTHORIZATION, Purpose.PROCESSING)
 _AUTHORIZATION_TIMEOUT = 5.0
-
-Section = kube.Authorization | kube.Processing | kube.AccessLog | kube.Tracing
-
-
-def callout_targets(policy: CalloutPolicy) -> list[Ref]:
-    return [Ref(t.kind, policy.metadata.namespace, t.name) for t in policy.spec.target_refs]
-
-
-_POLICIES_BY_TARGET = Index(CalloutPolicy, callout_targets)
 
 
 def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
     """`target` is that Gateway, or one of its routes."""
     found = Callouts()
-    for purpose, policy in view.derive(_winners, target).items():
+    for purpose, policy in view.derive(winners, target).items():
         upstream = _upstream(view, target, purpose, policy)
         first = tiers_of(view, upstream)[0][0]
         to = Destination(forwarding(view, upstream, gateway), authority_of(view, first))
-        match _sections(policy)[purpose]:
+        match sections(policy)[purpose]:
             case kube.Authorization() as said:
                 found = structs.replace(found, authorization=_authorization(said, to))
             case kube.Processing(request=request, response=response, fail_open=fail_open):
@@ -65,18 +58,13 @@ def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
     return found
 
 
-def authorizer_of(view: View, target: Ref) -> CalloutPolicy | None:
-    """One with no backendRefs stands in for a damaged one."""
-    return view.derive(_winners, target).get(Purpose.AUTHORIZATION)
-
-
 def callout_upstreams(view: View, gateway: Ref) -> frozenset[str]:
     targets = {t for policy in view.all(CalloutPolicy) for t in callout_targets(policy)}
     return frozenset(
         _name(target, purpose)
         for target in targets
         if _belongs(view, target, gateway)
-        for purpose in view.derive(_winners, target)
+        for purpose in view.derive(winners, target)
     )
 
 
@@ -84,7 +72,7 @@ def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | Non
     match name.split("/"):
         case [prefix, kind, namespace, target_name, _] if prefix == _PREFIX and kind in _KINDS:
             target = Ref(_KINDS[kind], namespace, target_name)
-            for purpose, policy in view.derive(_winners, target).items():
+            for purpose, policy in view.derive(winners, target).items():
                 if name == _name(target, purpose) and _belongs(view, target, gateway):
                     return _upstream(view, target, purpose, policy)
     return None
@@ -93,10 +81,10 @@ def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | Non
 def callout_faults(view: View, policy: CalloutPolicy) -> Iterator[Problem]:
     if policy.spec.authorization and not policy.spec.authorization.backend_refs:
         return  # it stands in for a damaged one, whose source reports the damage
-    for purpose in _sections(policy):
+    for purpose in sections(policy):
         yield from _resolve(view, policy, purpose)[1]
         for target in callout_targets(policy):
-            winner = view.derive(_winners, target).get(purpose)
+            winner = view.derive(winners, target).get(purpose)
             if winner is None:
                 message = f"applies to Gateways only, not to {target}"
                 yield field_problem(f"spec.{purpose}", message, ACCEPTED, "Invalid")
@@ -121,21 +109,6 @@ def _belongs(view: View, target: Ref, gateway: Ref) -> bool:
     return target.kind in _KINDS.values() and bool(view.derive(hosts_on, target, gateway))
 
 
-def _sections(policy: CalloutPolicy) -> dict[Purpose, Section]:
-    spec = policy.spec
-    said = (spec.authorization, spec.processing, spec.access_log, spec.tracing)
-    return {purpose: x for purpose, x in zip(Purpose, said, strict=True) if x is not None}
-
-
-def _winners(view: View, target: Ref) -> dict[Purpose, CalloutPolicy]:
-    found: dict[Purpose, CalloutPolicy] = {}
-    for policy in sorted(view.find(_POLICIES_BY_TARGET, target), key=lambda p: p.seniority):
-        for purpose in _sections(policy):
-            if target.kind == "Gateway" or purpose in _PER_REQUEST:
-                found.setdefault(purpose, policy)
-    return found
-
-
 def _name(target: Ref, purpose: Purpose) -> str:
     """Not for the policy or the backend, so that no edit of either changes a listener."""
     return f"{_PREFIX}/{target.kind.lower()}/{target.path}/{purpose}"
@@ -147,7 +120,7 @@ def _upstream(view: View, target: Ref, purpose: Purpose, policy: CalloutPolicy) 
 
 def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Problem]]:
     """With no valid reference it has no endpoint, so that every call to it fails."""
-    section = _sections(policy)[purpose]
+    section = sections(policy)[purpose]
     grpc = not (isinstance(section, kube.Authorization) and section.http is not None)
     refs = [BackendRef(**structs.asdict(ref)) for ref in section.backend_refs]
     resolver = Resolver(view, GROUP, policy.ref, grpc=grpc)

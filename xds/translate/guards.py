@@ -25,7 +25,7 @@ from xds.model.listener import FilterChain, L4Chain
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.route import Rule, Share
-from xds.translate.callouts import authorizer_of
+from xds.translate.callout_precedence import authorizer_of
 from xds.translate.foreign import (
     any_foreign,
     attached_to,

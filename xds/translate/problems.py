@@ -17,10 +17,12 @@ from xds.kube.route import FAILOVER_ANNOTATION, AnyRoute
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.translate.backend_problems import backend_problems
+from xds.translate.client_status import client_problems
 from xds.translate.drain_status import drain_problems
 from xds.translate.endpoints import canonical_address
 from xds.translate.gateway.problems import gateway_problems
 from xds.translate.guard_problems import annotation_problems, guard_problems
+from xds.translate.ineffective import ineffective_parts
 
 _FAULTY = "faulty"
 _OURS = (FAILOVER_ANNOTATION, IGNORE_POLICIES, REQUIRES_AUTHORIZATION)
@@ -32,6 +34,8 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     ]
     found += view.derive(gateway_problems)
     found += view.derive(backend_problems)
+    found += view.derive(client_problems)
+    found += view.derive(ineffective_parts)
     found += view.derive(guard_problems)
     found += view.derive(drain_problems)
     for index in _MISANNOTATED:

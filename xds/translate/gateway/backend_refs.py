@@ -16,6 +16,7 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
+from xds.translate.backend_tls import lacks_tls
 from xds.translate.backends import Unresolved, describe, resolve_backend
 from xds.translate.endpoints import SERVICE_KINDS
 from xds.translate.gateway.conditions import RESOLVED_REFS, field_problem, not_permitted
@@ -98,6 +99,13 @@ class Resolver:
         view, target = self._view, spec.target(self._owner)
         if permitted(view, self._group, self._owner, spec.group, target):
             found = view.derive(resolve_backend, spec.group, target, spec.port, self._protocol)
+            by_http = isinstance(found, BackendName) and not is_l4(self._owner)
+            if (
+                isinstance(found, BackendName)
+                and by_http
+                and (why := view.derive(lacks_tls, found))
+            ):
+                found = Unresolved("UnsupportedProtocol", why)
             if not isinstance(found, Unresolved):
                 if view.derive(describe, found).node_local:
                     cause = "a proxy reaches only the pods on its own node"

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from xds.graph.view import View
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
+from xds.kube.client_policy import ClientPolicy
 from xds.kube.drain import ZoneDrain
 from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
+from xds.translate.client_status import client_status
 from xds.translate.drain_status import drain_status
 from xds.translate.gateway.attachment import Attachment, attachments
 from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition, judged, listed
@@ -31,6 +33,7 @@ STATUS_KINDS: tuple[type[Object], ...] = (
     LocalityPolicy,
     BackendTLSPolicy,
     CalloutPolicy,
+    ClientPolicy,
     ZoneDrain,
 )
 
@@ -57,6 +60,8 @@ def _status(view: View, subject: Object) -> Status | None:
             return backend_tls_status(view, tls_policy)
         case CalloutPolicy() as callout_policy:
             return callout_status(view, callout_policy)
+        case ClientPolicy() as client_policy:
+            return client_status(view, client_policy)
         case ZoneDrain() as drain:
             return drain_status(view, drain)
     return None
