@@ -108,6 +108,14 @@ def test_the_oldest_route_has_the_port_even_while_it_is_invalid():
     assert not gateways.listener(view, PROXY, f"shop/edge/{PORT}").clusters
 
 
+def test_a_route_that_names_a_listeners_hostname_beats_an_older_wildcard():
+    edge = gateway(listeners=[listener("TLS", PORT, hostname="db.test", tls=THROUGH)])
+    wide = l4_route("TLSRoute", "a", "web", hostnames=["*.test"])
+    exact = l4_route("TLSRoute", "b", "web", hostnames=["db.test"])
+    view = graph(edge, service("web"), wide, exact)
+    assert {route.name for route in routes_with_traffic(view, EDGE)} == {"b"}
+
+
 def test_a_udp_route_needs_a_udp_port():
     edge = gateway(listeners=[listener("UDP", PORT)])
     view = graph(edge, service("web"), l4_route("UDPRoute", "web", "web"))

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 
 from xds.graph.view import View
+from xds.kube.route import TLSRoute
 from xds.model.listener import L4Chain
 from xds.model.ref import Ref
+from xds.translate.gateway.attachment import get_route
 from xds.translate.gateway.filter_chains import listener_tls, listeners_by_name
-from xds.translate.gateway.hostnames import ANY
+from xds.translate.gateway.hostnames import ANY, widening
 from xds.translate.gateway.hosts import listener_routes, narrowest
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS, Listener
 
@@ -27,11 +30,18 @@ def l4_chains(view: View, gateway: Ref, name: str) -> tuple[L4Chain, ...]:
 
 
 def _chains(view: View, gateway: Ref, listener: Listener, claimed: set[str]) -> Iterator[L4Chain]:
-    """A hostname belongs to the narrowest listener that covers it, and to its oldest route."""
+    """A hostname belongs to the narrowest listener that covers it.
+
+    There it goes to the route that names it most exactly, and of those to the oldest.
+    """
+    offers = [
+        (route, hostname)
+        for route, hostname in view.derive(listener_routes, gateway, listener.key)
+        if narrowest(hostname, claimed) == listener.hostname
+    ]
     winners: dict[str, Ref | None] = {}
-    for route, hostname in view.derive(listener_routes, gateway, listener.key):
-        if narrowest(hostname, claimed) == listener.hostname:
-            winners.setdefault(hostname, route)
+    for route, hostname in sorted(offers, key=lambda offer: _looseness(view, *offer)):
+        winners.setdefault(hostname, route)
     # What no route takes is refused, so that it cannot reach the routes of a wider listener.
     winners.setdefault(listener.hostname, None)
     hostnames: defaultdict[Ref | None, list[str]] = defaultdict(list)
@@ -43,8 +53,19 @@ def _chains(view: View, gateway: Ref, listener: Listener, claimed: set[str]) -> 
         yield L4Chain(listener.key, winner, server_names, tls if winner else None)
 
 
+def _looseness(view: View, route: Ref, hostname: str) -> int:
+    """How many steps wider than the hostname the route's own nearest one is."""
+    written = view.derive(_written_hostnames, route)
+    return sum(1 for _ in takewhile(lambda wider: wider not in written, widening(hostname)))
+
+
+def _written_hostnames(view: View, ref: Ref) -> frozenset[str]:
+    route = get_route(view, ref)
+    return frozenset(route.spec.hostnames if isinstance(route, TLSRoute) else ())
+
+
 def routes_with_traffic(view: View, gateway: Ref) -> frozenset[Ref]:
-    """The TCP, TLS and UDP routes that older ones have left anything to."""
+    """The TCP, TLS and UDP routes that the others have left anything to."""
     names = view.derive(listeners_by_name, gateway)
     chains = (chain for name in names for chain in view.derive(l4_chains, gateway, name))
     return frozenset(chain.route for chain in chains if chain.route)

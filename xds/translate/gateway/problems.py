@@ -84,7 +84,7 @@ def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
         if too_large := view.derive(size_fault, ref, gateway):
             faults.append(too_large)
         elif is_l4(ref) and ref not in view.derive(routes_with_traffic, gateway):
-            cause = "its listeners are not served, or older routes have their ports and hostnames"
+            cause = "its listeners are not served, or other routes have their ports and hostnames"
             faults.append(field_problem("spec.parentRefs", f"{gateway} sends it nothing: {cause}"))
     return tuple(fault.about(ref) for fault in dict.fromkeys(faults))
 
