@@ -11,6 +11,8 @@ groups:
       )
   - record: job_backend:zonewise_requests:rate2m
     expr: sum by (job, backend) (rate(zonewise_requests_total[2m]))
+  - record: job_backend:zonewise_request_errors:rate2m
+    expr: sum by (job, backend) (rate(zonewise_request_errors_total[2m]))
   - record: job_backend_zone:zonewise_requests_per_endpoint:rate2m
     expr: |
       sum by (job, backend, zone) (
@@ -28,6 +30,55 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "Proxies have no ready endpoint for {{ $labels.backend }}, and no backup."
+
+  # A route that its Gateway never took is its author's to mend, and has no clients to lose.
+  - alert: ZonewiseRouteFailing
+    expr: max by (job, gateway, route, cause) (zonewise_route_failing{cause=~"rule|listener"})
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        {{ $labels.route }} on {{ $labels.gateway }} fails requests,
+        since a {{ $labels.cause }} cannot be served.
+
+  - alert: ZonewiseRouteClosed
+    expr: max by (job, gateway, route) (zonewise_route_failing{cause="closed"})
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        {{ $labels.route }} on {{ $labels.gateway }} denies requests,
+        since the policy that guards it cannot be enforced.
+
+  - alert: ZonewiseRoutesWithheld
+    expr: count by (job, instance) (zonewise_route_failing{cause="withheld"})
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} sends no listeners or routes, since a policy is unreadable."
+
+  # The value of the next two is the part of the zone's traffic that has moved, or would.
+  - alert: ZonewiseZoneDrained
+    expr: max by (job, zone, backend, by, evidence) (zonewise_zone_drain_ratio{mode="enforced"})
+    for: 1m
+    labels: {severity: '{{ if $labels.backend }}warning{{ else }}info{{ end }}'}
+    annotations:
+      summary: >-
+        {{ $labels.zone }} is drained {{ $value | humanizePercentage }}
+        {{- with $labels.backend }} for {{ . }}{{ end }} by {{ $labels.by }} until
+        {{ if $labels.backend }}it recovers{{ else }}
+        {{- with printf "max(zonewise_zone_drain_end_timestamp_seconds{job=%q, by=%q})" $labels.job $labels.by | query }}
+        {{- . | first | value | humanizeTimestamp }}{{ end }}{{ end }}.
+        Evidence: {{ or $labels.evidence "none given" }}.
+
+  - alert: ZonewiseZoneSick
+    expr: max by (job, zone, backend, evidence) (zonewise_zone_drain_ratio{mode="observed"})
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: >-
+        {{ $labels.zone }} would be drained for {{ $labels.backend }} until it recovers,
+        but autoDrain only observes. Evidence: {{ $labels.evidence }}.
 
   # A zone where the backend has not run lately is not an outage.
   - alert: ZonewiseZoneWithoutEndpoints
@@ -71,10 +122,16 @@ groups:
     annotations:
       summary: "Traffic has failed over from or to {{ $labels.backend }}."
 
+  # A refused connection is an error and no request, so the errors can outnumber the requests.
   - alert: ZonewiseErrorsRising
     expr: |
-      sum by (job, backend) (rate(zonewise_request_errors_total[2m]))
-        / (job_backend:zonewise_requests:rate2m > 1)
+      job_backend:zonewise_request_errors:rate2m
+        / (
+          (
+            job_backend:zonewise_request_errors:rate2m > job_backend:zonewise_requests:rate2m
+            or job_backend:zonewise_requests:rate2m
+          ) > 1
+        )
       > 0.05
     for: 5m
     labels: {severity: critical}
@@ -94,6 +151,21 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "Proxies have rejected an update, and may be running an older configuration."
+
+  - alert: ZonewiseProxyStuck
+    expr: sum by (job) (zonewise_proxies_stuck) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "Proxies that do not answer updates, and so route by old endpoints: {{ $value }}."
+
+  - alert: ZonewiseComputationFailing
+    expr: |
+      zonewise_computations_failing > 0
+      or increase(zonewise_computation_failures_total[10m]) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} failed to compute something, and may serve an old result."
 
   - alert: ZonewiseAbsent
     expr: absent(zonewise_cache_entries)

@@ -153,3 +153,109 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: "No zonewise server answers scrapes, so the other alerts cannot fire."}
+
+- name: a backend that refuses every connection has errors and no requests
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_requests_total{backend="web"}', values: 600x10}
+  - {series: 'zonewise_request_errors_total{backend="web"}', values: 0+4800x10}
+  alert_rule_test:
+  - alertname: ZonewiseErrorsRising
+    eval_time: 8m
+    exp_alerts:
+    - exp_labels: {severity: critical, backend: web}
+      exp_annotations: {summary: 100% of the requests to web fail.}
+
+- name: a route alerts once it fails or is closed, but not if it was never attached
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_route_failing{instance="1", gateway="edge", route="web", cause="rule"}', values: 1x5}
+  - {series: 'zonewise_route_failing{instance="2", gateway="edge", route="web", cause="rule"}', values: 1x5}
+  - {series: 'zonewise_route_failing{gateway="edge", route="admin", cause="closed"}', values: 1x5}
+  - {series: 'zonewise_route_failing{gateway="edge", route="new", cause="detached"}', values: 1x5}
+  alert_rule_test:
+  - {alertname: ZonewiseRouteFailing, eval_time: 1m}
+  - alertname: ZonewiseRouteFailing
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: critical, gateway: edge, route: web, cause: rule}
+      exp_annotations: {summary: "web on edge fails requests, since a rule cannot be served."}
+  - alertname: ZonewiseRouteClosed
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: critical, gateway: edge, route: admin}
+      exp_annotations:
+        summary: admin on edge denies requests, since the policy that guards it cannot be enforced.
+
+- name: a replica that withholds its routes alerts once for them all
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_route_failing{instance="1", route="web", cause="withheld"}', values: 1x5}
+  - {series: 'zonewise_route_failing{instance="1", route="admin", cause="withheld"}', values: 1x5}
+  alert_rule_test:
+  - alertname: ZonewiseRoutesWithheld
+    eval_time: 2m
+    exp_alerts:
+    - exp_labels: {severity: critical, instance: "1"}
+      exp_annotations: {summary: "1 sends no listeners or routes, since a policy is unreadable."}
+
+- name: a drain's alert says which zone, on what evidence, and until when
+  interval: 1m
+  input_series:
+  - series: 'zonewise_zone_drain_ratio{job="z", zone="a", by="ZoneDrain a", mode="enforced", evidence="new switches"}'
+    values: 1x5
+  - series: 'zonewise_zone_drain_end_timestamp_seconds{job="z", zone="a", by="ZoneDrain a", mode="enforced", evidence="new switches"}'
+    values: 1798804800x5
+  - series: 'zonewise_zone_drain_ratio{job="z", zone="b", backend="web", by="autoDrain", mode="enforced", evidence="errors"}'
+    values: 0.75 0.95x4
+  - series: 'zonewise_zone_drain_ratio{job="z", zone="c", backend="cart", by="autoDrain", mode="observed", evidence="latency"}'
+    values: 0.75x5
+  alert_rule_test:
+  - alertname: ZonewiseZoneDrained
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: info, job: z, zone: a, by: ZoneDrain a, evidence: new switches}
+      exp_annotations:
+        summary: "a is drained 100% by ZoneDrain a until 2027-01-01 12:00:00 +0000 UTC. Evidence: new switches."
+    - exp_labels: {severity: warning, job: z, zone: b, backend: web, by: autoDrain, evidence: errors}
+      exp_annotations:
+        summary: "b is drained 95% for web by autoDrain until it recovers. Evidence: errors."
+  - alertname: ZonewiseZoneSick
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: z, zone: c, backend: cart, evidence: latency}
+      exp_annotations:
+        summary: "c would be drained for cart until it recovers, but autoDrain only observes. Evidence: latency."
+
+- name: a proxy alerts once it has been stuck for a while
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_proxies_stuck', values: 1 0 2x8}
+  alert_rule_test:
+  - {alertname: ZonewiseProxyStuck, eval_time: 6m}
+  - alertname: ZonewiseProxyStuck
+    eval_time: 8m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "Proxies that do not answer updates, and so route by old endpoints: 2."}
+
+- name: a failed computation alerts while it lasts, and when it passed between two scrapes
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_computations_failing{instance="lasting"}', values: 1x30}
+  - {series: 'zonewise_computation_failures_total{instance="lasting"}', values: 0 1x29}
+  - {series: 'zonewise_computations_failing{instance="brief"}', values: 0x30}
+  - {series: 'zonewise_computation_failures_total{instance="brief"}', values: 0 0 1x28}
+  alert_rule_test:
+  - alertname: ZonewiseComputationFailing
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: critical, instance: lasting}
+      exp_annotations: {summary: "lasting failed to compute something, and may serve an old result."}
+    - exp_labels: {severity: critical, instance: brief}
+      exp_annotations: {summary: "brief failed to compute something, and may serve an old result."}
+  - alertname: ZonewiseComputationFailing
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: critical, instance: lasting}
+      exp_annotations: {summary: "lasting failed to compute something, and may serve an old result."}

@@ -22,7 +22,7 @@ def chromium():
 
 
 @contextmanager
-def visit(browser, server, **options):
+def visit(browser, server, address="", width=1280, **options):
     """Fails on a script error, a breach of the page's policy, a dialog, or a request elsewhere."""
     faults = []
 
@@ -34,12 +34,34 @@ def visit(browser, server, **options):
         if message.type == "error" and "Failed to load resource" not in message.text:
             faults.append(message.text)
 
-    with browser.new_page(viewport={"width": 1280, "height": 800}, **options) as page:
+    with browser.new_page(viewport={"width": width, "height": 800}, **options) as page:
         page.set_default_timeout(60_000)
         page.on("request", requested)
         page.on("console", logged)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.goto(server.admin)
+        page.goto(f"{server.admin}/{address}")
         yield page
     assert not faults
+
+
+def row(page, text):
+    """The one row of the list that holds this text."""
+    return page.locator("#rows li", has_text=text)
+
+
+def choose(page, route, kind="HTTPRoute"):
+    """Opens a route's backend, and returns the detail."""
+    row(page, f"{kind} shop/{route} on").get_by_role("link").click()
+    expect(page.locator("#detail h2 + p")).to_contain_text(f"{kind} shop/{route} on")
+    return page.locator("#detail")
+
+
+def cut_off(page):
+    """The text of each element that is off the screen, or wider inside than it is shown."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("body *:not(svg *, input)")]
+            .filter((each) => each.getBoundingClientRect().right > innerWidth
+                || (each.clientWidth && each.scrollWidth > each.clientWidth + 1))
+            .map((each) => each.textContent)"""
+    )

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import re
 
 import pytest
+from msgspec.structs import replace
 
 from tests.admin.scenes import NODES, ZONES, pods
 from tests.support.objects import (
@@ -18,12 +20,19 @@ from tests.support.objects import (
 )
 from tests.support.stage import callout_policy
 from xds.admin import watchlist
+from xds.admin.exposition import exposed
+from xds.admin.metrics import cache_metrics
 from xds.admin.monitor import BackendMonitor
+from xds.admin.problems import Problems
 from xds.admin.tier_status import Serving, standbys
 from xds.graph.graph import Graph
 from xds.graph.view import Change
+from xds.kube.core import Service
+from xds.model.backend import BackendName
+from xds.model.drain import AutoDrains, Drain
 from xds.model.location import Location
 from xds.model.proxy import Audience
+from xds.model.ref import Ref
 from xds.model.resource import ResourceType
 from xds.resources import catalog
 from xds.translate.locations import locate
@@ -38,11 +47,11 @@ class Bench:
         self._caplog = caplog
         caplog.set_level(logging.INFO, "xds")
 
-    async def apply(self, *objects, gone=()):
+    async def apply(self, *objects, gone=(), inputs=()):
         """Returns the lines that were logged."""
         self._caplog.clear()
         batch = [*changes(*objects), *(Change(c.kind, c.key, None) for c in changes(*gone))]
-        self.graph.apply(batch)
+        self.graph.apply([*batch, *inputs])
         self.graph.settle()
         await self.monitor.catch_up()
         return self._caplog.messages
@@ -223,3 +232,111 @@ async def test_the_primaries_of_a_callout_are_not_taken_for_backups(bench):
     assert await bench.apply(*pods("one", 0, 0, 0)) == []
     (line,) = await bench.apply(*pods("two", 0, 0, 0))
     assert "from preferred to backup shop/spare:80" in line
+
+
+async def test_a_name_that_holds_a_semicolon_is_logged_whole(bench):
+    objects = [*pods("dr", 1, 1, 1, net=2), route("a; b", "web", backups=["dr"])]
+    await bench.apply(*NODES, gateway(), *objects, *pods("web", 1, 1, 1))
+    [line] = await bench.apply(*pods("web", 0, 0, 0))
+    assert line.endswith("same zone [--default-mode]")
+
+
+def faults(bench):
+    return {f.route.name: (f.cause, f.reason) for f in bench.monitor.route_faults.current}
+
+
+async def test_each_way_in_which_a_route_fails_with_no_backend_to_show_it(bench):
+    def rules(*lists):
+        paths = ({"matches": [{"path": {"value": f"/{n}"}}]} for n in range(len(lists)))
+        return [path | {"backendRefs": refs} for path, refs in zip(paths, lists, strict=True)]
+
+    tls = {"certificateRefs": [{"name": "lost"}]}
+    secure = [{"name": "https", "protocol": "HTTPS", "port": 443, "tls": tls}]
+    web = backend_ref("web")
+    routes = [
+        route("well", "web"),
+        route("shut-on-purpose", rules=rules([web], [])),
+        route("gone", "deleted"),
+        route("partly", rules=rules([web], [backend_ref("web", port=81)])),
+        route("weightless", backend_ref("web", weight=0)),
+        route("stray", "web", parentRefs=[{"name": "edge", "sectionName": "other"}]),
+        route("secure", "web", parent="secure"),
+    ]
+    await bench.apply(
+        gateway(), gateway("secure", listeners=secure), *pods("web", 1, 1, 1), *routes
+    )
+    expected = {
+        "gone": ("rule", "every request fails: spec.rules[0].backendRefs[0]: Service shop/deleted"),
+        "partly": ("rule", "some requests fail: spec.rules[1].backendRefs[0]"),
+        "weightless": ("rule", "no backendRef has weight"),
+        "stray": ("detached", "has no listener with this sectionName"),
+        "secure": ("listener", "Secret shop/lost"),
+    }
+    found = faults(bench)
+    assert found.keys() == expected.keys()
+    for name, (cause, words) in expected.items():
+        assert found[name][0] == cause
+        assert words in found[name][1]
+
+    await bench.apply(*pods("deleted", 1, 1, 1), gone=routes[3:])
+    assert faults(bench) == {}
+
+
+async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_does(bench):
+    name = BackendName(Ref("Service", "shop", "web"), 80)
+
+    def verdict(percent, evidence, enforced=True):
+        drain = Drain(Location("east", "zone-a"), percent, evidence, enforced=enforced)
+        return AutoDrains((replace(drain, symptom="errors"),), name) if percent else None
+
+    async def lines(*arguments):
+        return await bench.apply(inputs=[Change(AutoDrains, (name,), verdict(*arguments))])
+
+    def shown():
+        report = bench.monitor.reports[WEB, None]
+        return [(c.kind, c.zones) for c in bench.monitor.drains.concerns(report)]
+
+    await bench.apply(*NODES, *pods("web", 1, 1, 1))
+    assert await lines(75, "48% errors", False) == [
+        "shop/web:80: east/zone-a would be drained 75% by autoDrain until it recovers: 48% errors"
+    ]
+    assert shown() == [("sick", ("zone-a",))]
+    assert await lines(75, "51% errors", False) == []
+
+    await bench.apply(policy("Service", "web", autoDrain={"mode": "Enabled"}))
+    [line] = await lines(95, "50% errors")
+    assert "zone-a is drained 95%" in line
+    assert shown() == [("drained", ("zone-a",))]
+    text = (await exposed(bench.monitor.drains.metrics(), ())).decode()
+    labels = 'backend="shop/web:80",by="autoDrain",evidence="errors",mode="enforced",zone="zone-a"'
+    assert f"zonewise_zone_drain_ratio{{{labels}}} 0.95" in text
+
+    assert await lines(0, "") == ["shop/web:80: zone-a is no longer drained by autoDrain"]
+    assert shown() == []
+
+
+async def test_a_failed_computation_is_a_problem_and_a_metric_while_it_lasts(bench):
+    def needs_a_service(view):
+        return view.get(Service, "shop", "web").ref
+
+    async def metrics():
+        text = (await exposed(cache_metrics(bench.graph), ())).decode()
+        return re.findall(
+            r"^zonewise_(computation_failures_total|computations_failing) (.*)", text, re.M
+        )
+
+    problems = Problems(bench.graph, [])
+    bench.graph.hold(bench, None, needs_a_service)
+    [problem] = problems.current()
+    assert (problem.severity, "needs_a_service" in problem.cause) == ("error", True)
+    assert await metrics() == [
+        ("computation_failures_total", "1.0"),
+        ("computations_failing", "1.0"),
+    ]
+
+    await bench.apply(service("web"))
+    assert problems.current() == []
+    assert await metrics() == [
+        ("computation_failures_total", "1.0"),
+        ("computations_failing", "0.0"),
+    ]

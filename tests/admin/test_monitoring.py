@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.admin.scenes import require
+from tests.admin.scenes import NODES, pods, require
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[2]
@@ -36,9 +36,9 @@ def test_the_runbook_has_one_entry_for_each_alert():
 
 def test_the_manual_lists_the_metrics_and_routes_that_there_are(tmp_path):
     manual = (ROOT / "docs/observability.md").read_text()
-    with Server(tmp_path) as server:
+    with Server(tmp_path, *NODES, *pods("web", 1, 1, 1)) as server:
         served = re.findall(r"# TYPE (zonewise_\w+)", server.get("/metrics")[1])
         paths = re.findall(r"^\| `(/\S*)`", manual, re.MULTILINE)
-        statuses = [server.get(path.format(zone="zone-a"))[0] for path in paths]
+        statuses = [server.get(re.sub("{zone}|ZONE", "zone-a", path))[0] for path in paths]
     assert sorted(re.findall(r"^\| `(zonewise_\w+)`", manual, re.MULTILINE)) == sorted(served)
-    assert statuses == [200] * 8
+    assert statuses == [200] * 9

@@ -1,9 +1,9 @@
 """Metrics by backend and zone. No label names a pod, an address or a proxy."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
-from xds.admin.exposition import Families, Series, counter, gauge
+from xds.admin.exposition import Families, Series, counter, gauge, summary
 from xds.admin.monitor import BackendMonitor
 from xds.admin.tier_status import Report, standbys
 from xds.admin.zones import ZoneNames
@@ -13,6 +13,8 @@ from xds.model.backend import BackendName
 from xds.model.traffic import Flow
 
 _FLOW = ("backend", "source_zone", "destination_zone")
+
+_Counts = list[tuple[Flow, Count]]
 
 
 def backend_metrics(monitor: BackendMonitor) -> Families:
@@ -36,6 +38,14 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
     yield gauge("backend_standby", "1 if it is used only as a backup.", spare, "backend")
     unused = _flagged(report.upstream.primary for report in reports if not report.in_use)
     yield gauge("backend_unused", "1 if no route and no proxy uses it.", unused, "backend")
+    faults = monitor.route_faults.current
+    yield gauge(
+        "route_failing",
+        "1 for a route whose requests the proxies refuse themselves.",
+        (((f.gateway.path, f"{f.route.kind}/{f.route.path}", f.cause.value), 1) for f in faults),
+        *("gateway", "route", "cause"),
+    )
+    yield from monitor.drains.metrics()
 
 
 def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
@@ -44,6 +54,14 @@ def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
     yield counter("requests", "Requests that this replica's proxies reported.", requests, *_FLOW)
     errors = _summed(counts, names, lambda count: count.errors)
     yield counter("request_errors", "Those that failed or were answered 5xx.", errors, *_FLOW)
+    size = _summed(counts, names, lambda count: count.bytes)
+    yield counter("traffic_bytes", "Bytes of those requests and their responses.", size, *_FLOW)
+    yield summary(
+        "request_duration_seconds",
+        "From sending a request until its response begins.",
+        _durations(counts, names),
+        *_FLOW,
+    )
     yield gauge("proxies_reporting", "Proxies that send load reports.", len(demand.store))
     ignored = demand.store.implausible
     yield counter("load_reports_ignored", "Reports of an implausible rate.", ignored)
@@ -77,15 +95,25 @@ def _flagged(names: Iterable[BackendName]) -> Series:
     return (((str(name),), 1) for name in names)
 
 
-def _summed(
-    counts: Iterable[tuple[Flow, Count]], names: ZoneNames, read: Callable[[Count], int]
-) -> Series:
-    sums: Counter[tuple[str, ...]] = Counter()
+def _summed(counts: _Counts, names: ZoneNames, read: Callable[[Count], float]) -> Series:
+    for labels, alike in _by_labels(counts, names):
+        yield labels, sum(map(read, alike))
+
+
+def _durations(counts: _Counts, names: ZoneNames) -> Iterator[tuple[tuple[str, ...], int, float]]:
+    for labels, alike in _by_labels(counts, names):
+        if timed := sum(count.timed for count in alike):
+            yield labels, timed, sum(count.milliseconds for count in alike) / 1000
+
+
+def _by_labels(counts: _Counts, names: ZoneNames) -> Iterable[tuple[tuple[str, ...], list[Count]]]:
+    """Flows also differ in ways that no label shows."""
+    alike: defaultdict[tuple[str, ...], list[Count]] = defaultdict(list)
     for flow, count in counts:
-        sums[str(flow.backend), names.name(flow.source), names.name(flow.destination)] += read(
+        alike[str(flow.backend), names.name(flow.source), names.name(flow.destination)].append(
             count
         )
-    yield from sums.items()
+    return alike.items()
 
 
 def _distinct(series: Series) -> Series:

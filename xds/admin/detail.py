@@ -1,12 +1,13 @@
-"""What the page shows of one backend: traffic from zone to zone, and each zone's priorities."""
+"""What the page shows of one backend: what clients get, traffic from zone to zone, priorities."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from xds.admin.concerns import Traffic, concerns, overloads
-from xds.admin.overview import Row, row
+from xds.admin.concerns import Concern, Kind, Traffic, concerns, overloads
+from xds.admin.path_load import Loads, PathLoad, by_source
+from xds.admin.rows import Row, row
 from xds.admin.tier_status import Report, Serving, by_zone
 from xds.admin.zones import ZoneNames
 from xds.graph.view import View
@@ -21,6 +22,8 @@ class _Target(Struct):
     backup: bool
     ready: int
     overloaded: bool
+    failing: bool
+    drained: bool
 
 
 class _Link(Struct):
@@ -28,6 +31,18 @@ class _Link(Struct):
     backend: str
     zone: str
     amount: float  # requests a second if measured, else the share of the source's traffic
+    failing: bool = False
+
+
+class _Outcome(Struct):
+    """What the clients of one zone get."""
+
+    zone: str
+    rate: float
+    failed: float | None  # the share
+    failing: bool
+    latency: float | None  # milliseconds
+    in_progress: float
 
 
 class _Group(Struct):
@@ -38,11 +53,13 @@ class _Group(Struct):
     endpoints: dict[str, int]  # by zone
     reason: str
     decided_by: str
+    serves: bool
 
 
 class _Zone(Struct):
     name: str
     tier: Serving
+    state: str
     reason: str
     groups: list[_Group]
 
@@ -53,37 +70,84 @@ class Detail(Struct):
     zones: list[_Zone]
     targets: list[_Target]
     links: list[_Link]
+    outcomes: list[_Outcome] = []
+    unit: str = "Requests"
 
 
 def detail(
-    view: View, report: Report, proxies: list[Location], names: ZoneNames, traffic: Traffic
+    view: View,
+    report: Report,
+    proxies: list[Location],
+    names: ZoneNames,
+    traffic: Traffic,
+    more: Sequence[Concern] = (),
 ) -> Detail:
     pool = view.derive(pool_of, report.upstream, report.gateway)
+    loads, found = traffic.on(report), concerns(report, traffic, more)
     zones = [
-        _Zone(zone, tier_status.tier, tier_status.reason, list(_groups(tiers, names)))
+        _Zone(
+            zone,
+            tier_status.tier,
+            next((c.state for c in found if zone in c.zones or not c.zones), tier_status.tier),
+            tier_status.reason,
+            list(_groups(tiers, names, _serving(loads, zone))),
+        )
         for zone, tiers, tier_status in by_zone(view, pool, proxies, names)
     ]
-    measured = [
-        _Link(source, str(supply.name), zone, rate)
-        for supply, rates in traffic.of(report)
-        for (source, zone), rate in sorted(rates.items())
-    ]
-    links = measured or [link for zone in zones for link in _planned(zone)]
-    summary = row(report, concerns(report, traffic), traffic)
-    return Detail(summary, bool(measured), zones, list(_targets(report, traffic, links)), links)
+    links = _measured(loads) or [link for zone in zones for link in _planned(zone)]
+    return Detail(
+        row(report, found, traffic),
+        bool(loads),
+        zones,
+        list(_targets(report, traffic, links, found)),
+        links,
+        [_outcome(zone, load.as_clients_see_it()) for zone, load in by_source(loads).items()],
+        "Requests" if report.has_requests else "Connections",
+    )
 
 
-def _groups(tiers: tuple[Tier, ...], names: ZoneNames) -> Iterator[_Group]:
+def _outcome(zone: str, load: PathLoad) -> _Outcome:
+    return _Outcome(
+        zone, load.issued, load.failed_share, load.failing, load.latency, load.in_progress
+    )
+
+
+def _serving(loads: Loads, source: str) -> set[tuple[str, str]]:
+    """The backends and zones that take this zone's requests."""
+    return {
+        (str(path.backend), path.zone)
+        for path, load in loads.items()
+        if path.source == source and load.issued and not load.cut_off
+    }
+
+
+def _groups(
+    tiers: tuple[Tier, ...], names: ZoneNames, serving: set[tuple[str, str]]
+) -> Iterator[_Group]:
     def counted(part: Part) -> dict[str, int]:
         return dict(sorted(Counter(names.name(e.location) for e in part.endpoints).items()))
 
+    taken: set[tuple[str, str]] = set()  # a zone can have endpoints at several priorities
     for priority, tier in enumerate(tiers):
-        total = sum(part.share for part in tier.parts)
+        total, left = sum(part.share for part in tier.parts), serving - taken
         for part in tier.parts:
-            backend, share = str(part.backend), part.share / total
+            backend, share, counts = str(part.backend), part.share / total, counted(part)
+            places = {(backend, zone) for zone in counts}
+            taken |= places
+            serves = bool(places & left) if serving else not priority
             yield _Group(
-                priority, backend, part.backup, share, counted(part), part.reason, part.origin
+                priority, backend, part.backup, share, counts, part.reason, part.origin, serves
             )
+
+
+def _measured(loads: Loads) -> list[_Link]:
+    sums: defaultdict[tuple[str, str, str], PathLoad] = defaultdict(PathLoad)
+    for path, load in loads.items():
+        sums[path.source, str(path.backend), path.zone].add(load)
+    return [
+        _Link(*ends, 0 if load.cut_off else load.issued, load.failing)
+        for ends, load in sorted(sums.items())
+    ]
 
 
 def _planned(source: _Zone) -> list[_Link]:
@@ -95,11 +159,17 @@ def _planned(source: _Zone) -> list[_Link]:
     return [_Link(source.name, *target, share) for target, share in sorted(shares.items())]
 
 
-def _targets(report: Report, traffic: Traffic, links: list[_Link]) -> Iterator[_Target]:
+def _targets(
+    report: Report, traffic: Traffic, links: list[_Link], found: list[Concern]
+) -> Iterator[_Target]:
     """The primary in every zone, and a backup where it has endpoints or traffic."""
+    drained = {zone for concern in found if concern.kind is Kind.DRAINED for zone in concern.zones}
     for supply in report.supplies:
         backend, ready = str(supply.name), dict(supply.ready)
-        reached = {link.zone for link in links if link.backend == backend}
+        own = [link for link in links if link.backend == backend]
+        failing = {link.zone for link in own if link.failing}
         hot = dict(overloads(supply, traffic.rates.get(supply.name, {})))
-        for zone in sorted(reached.union(z for z in ready if ready[z] or not supply.backup)):
-            yield _Target(backend, zone, supply.backup, ready.get(zone, 0), zone in hot)
+        present = (zone for zone in ready if ready[zone] or not supply.backup)
+        for zone in sorted({link.zone for link in own}.union(present)):
+            states = zone in hot, zone in failing, zone in drained and not supply.backup
+            yield _Target(backend, zone, supply.backup, ready.get(zone, 0), *states)

@@ -5,7 +5,12 @@ from itertools import islice
 from typing import Any
 
 from prometheus_client.exposition import generate_latest
-from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
 
 from xds.admin.pacing import paced
 
@@ -18,11 +23,18 @@ Samples = Series | Mapping[Any, float] | float  # a mapping is by the value of t
 
 
 def counter(name: str, text: str, samples: Samples, *labels: str) -> Iterator[Metric]:
-    return _pieces(CounterMetricFamily, name, text, samples, labels)
+    return _pieces(CounterMetricFamily, name, text, _series(samples), labels)
 
 
 def gauge(name: str, text: str, samples: Samples, *labels: str) -> Iterator[Metric]:
-    return _pieces(GaugeMetricFamily, name, text, samples, labels)
+    return _pieces(GaugeMetricFamily, name, text, _series(samples), labels)
+
+
+def summary(
+    name: str, text: str, samples: Iterable[tuple[tuple[str, ...], int, float]], *labels: str
+) -> Iterator[Metric]:
+    """A sample is the values of the labels, a count and a sum."""
+    return _pieces(SummaryMetricFamily, name, text, samples, labels)
 
 
 async def exposed(families: Iterable[Iterable[Metric]], names: Collection[str]) -> bytes:
@@ -37,23 +49,27 @@ async def exposed(families: Iterable[Iterable[Metric]], names: Collection[str]) 
     return b"".join(texts)
 
 
+def _series(samples: Samples) -> Series:
+    if isinstance(samples, int | float):
+        return [((), samples)]
+    if isinstance(samples, Mapping):
+        return [((str(key),), value) for key, value in samples.items()]
+    return samples
+
+
 def _pieces(
-    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    kind: type[CounterMetricFamily | GaugeMetricFamily | SummaryMetricFamily],
     name: str,
     text: str,
-    samples: Samples,
+    samples: Iterable[tuple[Any, ...]],
     labels: tuple[str, ...],
 ) -> Iterator[Metric]:
     """The first is empty, so that asking for a family's name costs nothing."""
-    if isinstance(samples, int | float):
-        samples = [((), samples)]
-    elif isinstance(samples, Mapping):
-        samples = [((str(key),), value) for key, value in samples.items()]
-    series, batch = iter(samples), list[tuple[tuple[str, ...], float]]()
+    series, batch = iter(samples), list[tuple[Any, ...]]()
     while True:
         piece = kind(f"zonewise_{name}", text, labels=labels)
-        for values, sample in batch:
-            piece.add_metric(values, sample)
+        for sample in batch:
+            piece.add_metric(*sample)
         yield piece
         if not (batch := list(islice(series, _SERIES_AT_ONCE))):
             return

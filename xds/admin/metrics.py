@@ -7,7 +7,7 @@ from itertools import accumulate
 from prometheus_client.metrics_core import HistogramMetricFamily
 
 from xds.admin.exposition import Families, counter, gauge
-from xds.admin.proxies import sync_states, without_zone
+from xds.admin.proxies import is_stuck, sync_states, without_zone
 from xds.graph.graph import Graph
 from xds.model.problem import Problem, Severity
 from xds.model.resource import ResourceType
@@ -24,6 +24,8 @@ def stream_metrics(counters: Counters, connections: Collection[Connection]) -> F
     yield gauge("proxies", "Open xDS streams.", states, "state")
     unlocated = without_zone(connections)
     yield gauge("proxies_without_zone", "Those that get no zone preference.", unlocated)
+    stuck = sum(map(is_stuck, connections))
+    yield gauge("proxies_stuck", "Those that have long left an update unanswered.", stuck)
     yield counter("responses", "xDS responses written.", counters.responses)
     yield counter("response_bytes", "Bytes of those responses.", counters.response_bytes)
     delays = HistogramMetricFamily(
@@ -48,6 +50,9 @@ def cache_metrics(graph: Graph) -> Families:
     computed = Counter({name: graph.computed[name] for name in _NAMED_COMPUTATIONS})
     computed["other"] = graph.computed.total() - computed.total()
     yield counter("computations", "Values computed: the cache's misses.", computed, "function")
+    yield counter("computation_failures", "Those that raised an error.", graph.failed.total())
+    failing = len(graph.failures())
+    yield gauge("computations_failing", "Errors that keep an old result in service.", failing)
     yield counter("cache_hits", "Values found in the cache.", graph.hits)
     yield gauge("cache_entries", "Values in the cache.", len(graph))
 
@@ -60,4 +65,6 @@ def source_metrics(sources: Sequence[Source], problems: Sequence[Problem]) -> Fa
         "source",
     )
     severities = dict.fromkeys(Severity, 0) | Counter(problem.severity for problem in problems)
-    yield gauge("problems", "Faults in the input, as `check` lists them.", severities, "severity")
+    yield gauge(
+        "problems", "Faults in the input, and failing computations.", severities, "severity"
+    )

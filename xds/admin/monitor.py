@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
+from xds.admin.drain_status import Drains
 from xds.admin.pacing import paced
+from xds.admin.route_faults import RouteFaults
 from xds.admin.tier_log import Move, log_moves, moves_between
 from xds.admin.tier_status import Report, report_on
 from xds.admin.watchlist import Key, Watchlist
@@ -27,7 +30,10 @@ class BackendMonitor:
         self.watchlist = Watchlist(graph, self._wake.set)
         self.names = ZoneNames()
         self.reports: dict[Key, Report] = {}  # a backend that may have changed has a new object
+        self.moved_at: dict[Key, float] = {}  # when its priority 0 last changed in kind
         self.revision = 0
+        self.drains = Drains(graph, self.names)
+        self.route_faults = RouteFaults(graph, self._wake.set)
         self._graph = graph
         self._zones: Held[frozenset[Location]] | None = None
         self._lock = asyncio.Lock()
@@ -47,9 +53,11 @@ class BackendMonitor:
         """With `everything`, the reports also cover the Services that nothing uses."""
         async with self._lock:
             watchlist = self.watchlist
+            await self.route_faults.revise()
             if self._zones is None:
                 self._zones = self._graph.hold(watchlist, None, zones_with_nodes)
                 watchlist.start()
+                self.drains.start()
             if self._zones.value != self.names.of_nodes:
                 self.names.learn(self._zones.value)
                 watchlist.stale.update(dict.fromkeys(self.reports))
@@ -82,6 +90,7 @@ class BackendMonitor:
         before, upstream = self.reports.get(key), self.watchlist.upstream(key)
         if upstream is None:
             self.reports.pop(key, None)
+            self.moved_at.pop(key, None)
             return ()
         try:
             after = report_on(
@@ -91,6 +100,8 @@ class BackendMonitor:
             log.exception("kept the last report on %s", key[0])
             return ()
         self.reports[key] = after
+        if before and before.zones != after.zones and _reordered(before, after):
+            self.moved_at[key] = time.monotonic()
         return moves_between(before, after) if before else ()
 
     def _log(self, moved: dict[Key, tuple[Move, ...]]) -> None:
@@ -98,3 +109,13 @@ class BackendMonitor:
         wanted = {id(report) for report in also}
         reports = ((self.reports[key], moves) for key, moves in moved.items())
         log_moves([(r, moves) for r, moves in reports if r.in_use or id(r) in wanted])
+
+
+def _reordered(before: Report, after: Report) -> bool:
+    """A drain changes no tier, but it changes what decided the tier."""
+    was = dict(before.zones)
+    return any(
+        (was[zone].tier, was[zone].backups, was[zone].origins) != (to.tier, to.backups, to.origins)
+        for zone, to in after.zones
+        if zone in was
+    )

@@ -1,36 +1,26 @@
 """What the page lists: the state of the server, and its backends with the worst first."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
-from xds.admin.concerns import Concern, Kind, Rates, Traffic, concerns
+from xds.admin.concerns import Concern, Kind, Traffic, concerns
+from xds.admin.drain_status import Listed, described
 from xds.admin.pacing import paced
-from xds.admin.proxies import SyncState, sync_states, without_zone
+from xds.admin.proxies import SyncState, sync_states
+from xds.admin.proxy_list import ProxyList
+from xds.admin.rows import Flowing, Row, TrafficSum, row
 from xds.admin.tier_status import Report
+from xds.admin.wording import matches
 from xds.model.problem import Problem, Severity
 from xds.server.connection import Connection
 from xds.sources.source import Source
 
 _MOST_NOTICES = 20
+_MOST_DRAINS = 5
 
-
-class Flowing(Struct):
-    rate: float  # requests a second
-    local: float | None  # the share that stays in its zone, of those whose zones are known
-
-
-class Row(Struct):
-    name: str
-    gateway: str
-    backend: str
-    route: str
-    mode: str
-    in_use: bool
-    ready: int
-    concerns: list[Concern]
-    traffic: Flowing
+More = Callable[[Report], Sequence[Concern]]  # what neither a report nor its traffic shows
 
 
 class Notice(Struct):
@@ -44,6 +34,7 @@ class Backends(Struct):
     traffic: Flowing
     matching: int
     rows: list[Row]
+    states: list[tuple[str, int]] = []  # `concerned` in the page's words, the worst first
 
 
 class Overview(Struct):
@@ -51,6 +42,9 @@ class Overview(Struct):
     notices: list[Notice]
     further_notices: int
     backends: Backends
+    errors: int = 0  # among the notices, shown or not
+    proxy_list: ProxyList | None = None
+    peers: int = 0
 
 
 def overview(
@@ -58,66 +52,72 @@ def overview(
     sources: Sequence[Source],
     problems: Sequence[Problem],
     backends: Backends,
+    drains: Listed = (),
 ) -> Overview:
-    states = sync_states(connections)
     notices = [
         Notice(Severity.ERROR, f"The {source.name} source has been stale for {seconds:.0f} s.")
         for source in sources
         if (seconds := source.staleness()) >= 1
     ]
-    if rejecting := states[SyncState.REJECTED]:
-        text = f"Proxies that rejected their last update: {rejecting}. /proxies says why."
-        notices.append(Notice(Severity.ERROR, text))
-    if unlocated := without_zone(connections):
-        text = f"Proxies with no known zone, which get no preference: {unlocated}."
+    errors = len(notices) + sum(problem.severity is Severity.ERROR for problem in problems)
+    notices += [Notice(Severity.WARNING, described(*each)) for each in drains[:_MOST_DRAINS]]
+    if len(drains) > _MOST_DRAINS:
+        text = f"And {len(drains) - _MOST_DRAINS} more drains. Filter by drained or sick."
         notices.append(Notice(Severity.WARNING, text))
     worst = sorted(problems, key=lambda problem: problem.severity)[:_MOST_NOTICES]
     notices += [Notice(problem.severity, str(problem)) for problem in worst]
-    return Overview(states, notices, len(problems) - len(worst), backends)
+    return Overview(sync_states(connections), notices, len(problems) - len(worst), backends, errors)
 
 
-async def backends(reports: Sequence[Report], traffic: Traffic, query: str, limit: int) -> Backends:
-    """An unused Service port is nobody's concern, unless nothing at all is in use."""
-    any_in_use = any(report.in_use for report in reports)
-    concerned: Counter[Kind] = Counter()
-    ranks = {kind: rank for rank, kind in enumerate(Kind)}
-    ranked = []
+async def backends(
+    reports: Sequence[Report],
+    traffic: Traffic,
+    query: str,
+    limit: int,
+    more: More = lambda _: (),
+    routes: Sequence[Row] = (),
+) -> Backends:
+    """An unused Service port is nobody's concern, unless nothing at all is in use.
+
+    `routes` are the rows of routes that fail with no backend to show for it.
+    """
+    any_in_use = bool(routes) or any(report.in_use for report in reports)
+    concerned = Counter(each.concerns[0].kind for each in routes)
+    everything = TrafficSum()
+    # A row is worded only to be searched or shown, since most of a long list is neither.
+    ranked: list[tuple[_Place, Row | tuple[Report, list[Concern]]]] = [
+        (_place(False, each.concerns, each.backend, each.name), each)
+        async for each in paced(routes)
+        if matches(query, _shown(each))
+    ]
     async for report in paced(reports):
-        found = concerns(report, traffic)
+        found = concerns(report, traffic, more(report))
         idle = any_in_use and not report.in_use
         if found and not idle:
             concerned[found[0].kind] += 1
-        backend = str(report.upstream.primary)
-        words = (backend, str(report.upstream.owner or ""), *(c.kind for c in found))
-        if query.lower() in " ".join(words).lower():
-            rank = ranks[found[0].kind] if found else len(ranks)
-            ranked.append(((idle, rank, backend, report.upstream.name), report, found))
+        if loads := traffic.on(report):
+            everything.add(report, loads)
+        if not query.strip() or matches(query, _shown(row(report, found, traffic))):
+            place = _place(idle, found, str(report.upstream.primary), report.upstream.name)
+            ranked.append((place, (report, found)))
     ranked.sort(key=lambda entry: entry[0])
-    rows = [row(report, found, traffic) async for _, report, found in paced(ranked[:limit])]
-    everything = _flowing(list(traffic.rates.values()))
-    return Backends(len(reports), dict(concerned), everything, len(ranked), rows)
+    rows = [
+        each if isinstance(each, Row) else row(*each, traffic)
+        async for _, each in paced(ranked[:limit])
+    ]
+    states = [(kind.label, concerned[kind]) for kind in Kind if concerned[kind]]
+    total = len(reports) + len(routes)
+    return Backends(total, dict(concerned), everything.flowing(), len(ranked), rows, states)
 
 
-def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
-    return Row(
-        name=report.upstream.name,
-        gateway=report.gateway.path if report.gateway else "",
-        backend=str(report.upstream.primary),
-        route=str(report.upstream.owner or ""),
-        mode=report.mode,
-        in_use=report.in_use,
-        ready=sum(count for s in report.supplies if not s.backup for _, count in s.ready),
-        concerns=found,
-        traffic=_flowing([rates for _, rates in traffic.of(report)]),
-    )
+_Place = tuple[bool, int, str, str]
 
 
-def _flowing(tables: Sequence[Rates]) -> Flowing:
-    total = known = local = 0.0
-    for rates in tables:
-        for (source, destination), rate in rates.items():
-            total += rate
-            if source and destination:
-                known += rate
-                local += rate * (source == destination)
-    return Flowing(total, local / known if known else None)
+def _place(idle: bool, found: Sequence[Concern], backend: str, name: str) -> _Place:
+    return idle, found[0].kind.rank if found else len(Kind), backend, name
+
+
+def _shown(entry: Row) -> Iterable[str]:
+    """A row says "in 2 zones", and their names find it too."""
+    zones = (zone for concern in entry.concerns for zone in concern.zones)
+    return entry.backend, entry.state, entry.used_by, " · ".join(entry.facts), *zones

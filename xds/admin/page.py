@@ -4,12 +4,12 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from xds.admin.concerns import Traffic, measured
-from xds.admin.detail import detail
+from xds.admin.detail import Detail, detail
 from xds.admin.overview import backends, overview
+from xds.admin.proxy_list import proxy_list
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
-from xds.admin.tier_status import Report
+from xds.admin.survey import Surveyor
 from xds.model.ref import Ref
 
 _FILES = {
@@ -18,44 +18,54 @@ _FILES = {
     "/page/icon.svg": ("icon.svg", "image/svg+xml"),
     **{
         f"/page/{name}.js": (f"{name}.js", "text/javascript")
-        for name in ("main", "elements", "list", "detail", "drawing")
+        for name in ("main", "elements", "list", "detail", "drawing", "cost", "proxies")
     },
 }
 _MOST_ROWS = 2000
+_LONGEST_FILTER = 200
 
 
 class Page:
     def __init__(self, running: Running) -> None:
         self._running = running
+        self._surveyor = Surveyor(running)
 
     def files(self) -> list[web.RouteDef]:
         return [web.get(path, _file) for path in _FILES]
 
     async def overview(self, request: web.Request) -> web.Response:
-        running, limit = self._running, request.query.get("limit", "50")
-        if not (limit.isdecimal() and len(limit) < 10):
-            raise failure(web.HTTPBadRequest, "limit: not a number")
-        reports, traffic = await self._survey()
-        query = request.query.get("q", "")
-        listed = await backends(reports, traffic, query, min(int(limit), _MOST_ROWS))
-        problems = running.problems.current()
-        return json_reply(overview(running.connections, running.sources, problems, listed))
+        running = self._running
+        of_rows, of_proxies = _asked(request, "q", "limit"), _asked(request, "proxy", "proxy_limit")
+        survey = await self._surveyor.survey()
+        reports = list(survey.reports.values())
+        listed = await backends(reports, survey.traffic, *of_rows, survey.more, survey.routes())
+        proxies = await proxy_list(running.graph, running.connections, *of_proxies)
+        problems, drains = running.problems.current(), survey.drains.current
+        whole = overview(running.connections, running.sources, problems, listed, drains)
+        whole.proxy_list, whole.peers = proxies, running.demand.peer_count
+        return json_reply(whole)
 
     async def backend(self, request: web.Request) -> web.Response:
-        _, traffic = await self._survey()
-        monitor = self._running.monitor
-        namespace, slash, name = request.query.get("gateway", "").partition("/")
-        key = (request.query.get("name", ""), Ref("Gateway", namespace, name) if slash else None)
-        if key not in monitor.reports:
-            raise failure(web.HTTPNotFound, "This backend does not exist now.")
-        report, proxies = monitor.reports[key], monitor.watchlist.locations(key)
-        return json_reply(detail(self._running.graph, report, proxies, monitor.names, traffic))
+        survey, monitor = await self._surveyor.survey(), self._running.monitor
+        name, gateway = request.query.get("name", ""), request.query.get("gateway", "")
+        namespace, slash, gateway_name = gateway.partition("/")
+        key = (name, Ref("Gateway", namespace, gateway_name) if slash else None)
+        if report := survey.reports.get(key) or monitor.reports.get(key):
+            proxies, more = self._surveyor.proxies(report), survey.more(report)
+            graph = self._running.graph
+            return json_reply(detail(graph, report, proxies, monitor.names, survey.traffic, more))
+        # Whoever was looking at a backend when it was deleted is shown what became of its route.
+        for route in survey.routes():
+            if route.gateway == gateway and f"{name}/".startswith(f"{route.name}/"):
+                return json_reply(Detail(route, False, [], [], []))
+        raise failure(web.HTTPNotFound, "This backend does not exist now.")
 
-    async def _survey(self) -> tuple[list[Report], Traffic]:
-        monitor = self._running.monitor
-        await monitor.catch_up(everything=True)
-        reports = monitor.distinct()
-        return reports, await measured(self._running.demand.rates(), reports, monitor.names)
+
+def _asked(request: web.Request, filter_name: str, limit_name: str) -> tuple[str, int]:
+    words, limit = request.query.get(filter_name, ""), request.query.get(limit_name, "50")
+    if not (limit.isdecimal() and len(limit) < 10):
+        raise failure(web.HTTPBadRequest, f"{limit_name}: not a number")
+    return words[:_LONGEST_FILTER], min(int(limit), _MOST_ROWS)
 
 
 async def _file(request: web.Request) -> web.Response:

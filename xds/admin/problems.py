@@ -1,9 +1,10 @@
-"""What is wrong in the input right now."""
+"""What is wrong right now: in the input, or in our own computations."""
 
 import logging
 from collections.abc import Hashable, Sequence
 
-from xds.graph.cell import Cells, Held
+from xds.graph.cell import Held
+from xds.graph.graph import Graph
 from xds.model.problem import Problem
 from xds.sources.source import Source
 from xds.translate.problems import all_problems
@@ -12,9 +13,9 @@ log = logging.getLogger(__name__)
 
 
 class Problems:
-    """Logs each once as it appears. Sources log their own, as only they know when those change."""
+    """Logs each once as it appears. The graph and the sources log their own."""
 
-    def __init__(self, cells: Cells, sources: Sequence[Source]) -> None:
+    def __init__(self, cells: Graph, sources: Sequence[Source]) -> None:
         self._cells, self._sources = cells, sources
         self._held: Held[tuple[Problem, ...]] | None = None
         self._in_objects: tuple[Problem, ...] = ()
@@ -31,4 +32,5 @@ class Problems:
                 log.warning("%s", problem)
 
     def current(self) -> list[Problem]:
-        return [*(p for source in self._sources for p in source.problems()), *self._in_objects]
+        in_sources = (problem for source in self._sources for problem in source.problems())
+        return [*self._cells.failures(), *in_sources, *self._in_objects]

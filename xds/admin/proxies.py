@@ -1,5 +1,6 @@
 """`/proxies`: who is connected, where we take each to be, and whether it has what we sent."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ from xds.kube.core import REGION_LABEL, Node
 from xds.model.location import Location
 from xds.protocol.subscription import Subscription
 from xds.server.connection import Connection
+
+STUCK_SECONDS = 10
 
 
 class SyncState(StrEnum):
@@ -61,7 +64,7 @@ def proxy_state(view: View, connection: Connection) -> ProxyState:
         at, last = connection.last_rejection
         rejection = _Rejection(_moment(at), last.kind.label, last.version, last.message)
     subscriptions = [
-        _Subscription(s.kind.label, s.version, len(s.selection.resources), _state(s))
+        _Subscription(s.kind.label, s.version, len(s.selection.resources), state_of(s))
         for s in stream.subscriptions.values()
     ]
     return ProxyState(
@@ -80,19 +83,26 @@ def proxy_state(view: View, connection: Connection) -> ProxyState:
 
 
 def sync_states(connections: Iterable[Connection]) -> dict[SyncState, int]:
-    return dict.fromkeys(SyncState, 0) | Counter(map(_worst_state, connections))
+    return dict.fromkeys(SyncState, 0) | Counter(map(worst_state, connections))
 
 
 def without_zone(connections: Iterable[Connection]) -> int:
     return sum(not c.snapshot.audience.location.zone for c in connections)
 
 
-def _worst_state(connection: Connection) -> SyncState:
-    states = set(map(_state, connection.stream.subscriptions.values()))
+def is_stuck(connection: Connection) -> bool:
+    """Pending is not enough: under steady change a healthy proxy nearly always owes a reply."""
+    silent = time.monotonic() - connection.silent_since
+    states = map(state_of, connection.stream.subscriptions.values())
+    return silent > STUCK_SECONDS and SyncState.PENDING in states
+
+
+def worst_state(connection: Connection) -> SyncState:
+    states = set(map(state_of, connection.stream.subscriptions.values()))
     return next((state for state in SyncState if state in states), SyncState.PENDING)
 
 
-def _state(subscription: Subscription) -> SyncState:
+def state_of(subscription: Subscription) -> SyncState:
     if subscription.rejected:
         return SyncState.REJECTED
     done = subscription.acknowledged and not subscription.owed

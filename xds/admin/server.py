@@ -20,8 +20,10 @@ from xds.admin.proxies import proxy_state
 from xds.admin.replies import failure, json_reply
 from xds.admin.routes import Routes
 from xds.admin.running import Running
+from xds.graph.warming import warmed
 from xds.model.address import Address, PortError
 from xds.model.location import Location
+from xds.translate.problems import all_problems
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +73,10 @@ class Admin:
     async def start(self, address: Address) -> Address:
         """Returns the address with the port that was bound."""
         await self._runner.setup()
+        # asyncio binds `::` for IPv6 alone. With no host it binds each family that the kernel has.
+        host = None if address.host == "::" and address.port else address.host
         try:
-            await web.TCPSite(self._runner, address.host, address.port).start()
+            await web.TCPSite(self._runner, host, address.port).start()
         except OSError as error:
             raise PortError(address, error.strerror or str(error)) from None
         return Address(address.host, self._runner.addresses[0][1])
@@ -80,7 +84,8 @@ class Admin:
     async def run(self) -> None:
         """Follows the backends and the problems, from when the sources have synced."""
         await self._running.ready.wait()
-        self._running.problems.start()
+        async with warmed(self._running.graph, all_problems):
+            self._running.problems.start()
         await self._running.monitor.run()
 
     async def stop(self) -> None:

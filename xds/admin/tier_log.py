@@ -64,8 +64,8 @@ def log_moves(moved: Iterable[tuple[Report, tuple[Move, ...]]]) -> None:
 
 def _deciders(tier_status: TierStatus, report: Report) -> str:
     """Without the route, which the line names anyway, so that like routes share a line."""
-    origins = dict.fromkeys(tier_status.decided_by.split("; "))
-    return "; ".join(origin for origin in origins if origin != str(report.upstream.owner))
+    route = str(report.upstream.owner)
+    return "; ".join(origin for origin in tier_status.origins if origin != route)
 
 
 def _place(tier_status: TierStatus) -> object:

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from xds.admin.zones import ZoneNames
 from xds.graph.view import View
 from xds.kube.callout import CalloutPolicy
+from xds.kube.multicluster import ServiceImport
+from xds.kube.route import is_l4
 from xds.model.backend import Backend, BackendName, Pool
 from xds.model.location import Location
 from xds.model.policy import Mode
@@ -50,6 +52,7 @@ class TierStatus(Struct, frozen=True, cache_hash=True):
     decided_by: str = ""
     backups: tuple[str, ...] = ()  # those that serve
     leaves_region: bool = False
+    origins: tuple[str, ...] = ()  # `decided_by`, one by one
 
 
 class Supply(Struct, frozen=True, gc=False):
@@ -66,6 +69,15 @@ class Report(Struct, frozen=True, gc=False):
     subscribed: bool
     zones: tuple[tuple[str, TierStatus], ...]
     supplies: tuple[Supply, ...]  # the primaries' first
+
+    @property
+    def key(self) -> tuple[str, Ref | None]:
+        return self.upstream.name, self.gateway
+
+    @property
+    def has_requests(self) -> bool:
+        """If not, load reports count its connections, and know nothing of how those end."""
+        return not (self.upstream.owner and is_l4(self.upstream.owner))
 
     @property
     def in_use(self) -> bool:
@@ -136,26 +148,34 @@ def tier_status(pool: Pool, tiers: tuple[Tier, ...], proxy: Location) -> TierSta
         tier = Serving.TERMINATING
     elif backups:
         tier, parts = Serving.BACKUP, backups
-    elif widened and _should_be_nearer(roles(pool)[0], widened, parts):
+    elif widened and _should_be_nearer(roles(pool)[0], widened, parts, proxy):
         tier, parts = Serving.WIDENED, widened
     else:
         tier, widened = Serving.PREFERRED, []
     regions = {e.location.region for part in widened for e in part.endpoints}
+    origins = tuple(dict.fromkeys(origin for part in parts for origin in _origins(pool, part)))
     return TierStatus(
         tier,
         _joined(part.reason for part in parts),
-        _joined(part.origin for part in parts),
+        _joined(origins),
         tuple(dict.fromkeys(str(part.backend) for part in backups)),
         leaves_region=bool(proxy.region and regions - {proxy.region, ""}),
+        origins=origins,
     )
 
 
-def _should_be_nearer(primaries: Iterable[Backend], widened: list[Part], parts: list[Part]) -> bool:
-    """Overflow is how Balanced works, and a backend outside the cluster is in no zone."""
+def _origins(pool: Pool, part: Part) -> tuple[str, ...]:
+    return (pool.backups_origin, part.own_origin) if part.own_origin else (part.origin,)
+
+
+def _should_be_nearer(
+    primaries: Iterable[Backend], widened: list[Part], parts: list[Part], proxy: Location
+) -> bool:
+    """Overflow is how Balanced works, and a backend outside the cluster is in no zone of ours."""
     far = {part.backend for part in widened}
     near = {part.backend for part in parts if not part.widened}
     return any(
-        e.location.zone
+        e.location.zone and (e.location.zone == proxy.zone or not _imported(primary))
         for primary in primaries
         if primary.name in far
         and not (primary.name in near and primary.policy.mode is Mode.BALANCED)
@@ -163,11 +183,16 @@ def _should_be_nearer(primaries: Iterable[Backend], widened: list[Part], parts: 
     )
 
 
+def _imported(backend: Backend) -> bool:
+    return backend.name.ref.kind == ServiceImport.KIND.name
+
+
 def _empty(pool: Pool) -> TierStatus:
     endpoints = [e for backend in pool.backends for e in backend.endpoints]
     if any(e.ready for e in endpoints):
         origin = pool.primary.policy.origin("mode")
-        return TierStatus(Serving.EMPTY, "none is ready on the proxy's own node", origin)
+        reason = "none is ready on the proxy's own node"
+        return TierStatus(Serving.EMPTY, reason, origin, origins=(origin,))
     reason = f"0 of {len(endpoints)} endpoints ready" if endpoints else "it has no endpoints"
     return TierStatus(Serving.EMPTY, reason)
 
@@ -181,7 +206,7 @@ def _vantages(
             whole = view.derive(locate, proxy) if proxy.node and not proxy.zone else proxy
             yield names.claimed(whole), proxy
         return
-    places = {e.location for backend in pool.backends for e in backend.endpoints}
+    places = {e.location for b in pool.backends if not _imported(b) for e in b.endpoints}
     if pool.primary.policy.mode is not Mode.NODE_LOCAL:
         places = {zone_of(place) for place in places if place.zone} | names.of_nodes
     for place in sorted(places) or [Location()]:

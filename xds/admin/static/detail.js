@@ -1,41 +1,56 @@
-// One backend: what is wrong, where its traffic goes, and each zone's priorities.
+// One backend: what is wrong, what clients get, where traffic goes, and each zone's priorities.
 
+import { crossing } from "./cost.js";
 import { drawing } from "./drawing.js";
-import { badge, html, percent, zoneName } from "./elements.js";
-import { usedBy } from "./list.js";
+import { badge, cell, html, number, percent, perSecond, table, zoneName } from "./elements.js";
 
-const LEGEND = { local: "same zone", crossing: "other zone", backup: "backup" };
+const LEGEND = { local: "same zone", crossing: "other zone", "on-backup": "backup", failing: "failing" };
 
-export function detail(backend) {
-  const { summary, measured, zones } = backend;
-  return [
+export function detail(backend, price) {
+  const { summary, measured, zones, outcomes, unit } = backend;
+  const heading = [
     html("h2", {}, summary.backend),
-    html("p", { class: "quiet" }, `${usedBy(summary)} · mode ${summary.mode}`),
+    html("p", { class: "quiet" }, summary.used_by, summary.mode && ` · mode ${summary.mode}`),
     html("ul", { id: "concerns" }, summary.concerns.map(concern)),
+  ];
+  if (!zones.length) return heading;
+  return [
+    ...heading,
     html("div", { class: "caption" },
       html("h3", {}, measured ? "Traffic, as proxies report it" : "Traffic, as planned: no proxy reports any"),
       Object.entries(LEGEND).map(([kind, text]) => html("span", { class: `key ${kind}` }, text))),
     drawing(backend),
-    html("table", {},
-      html("thead", {}, html("tr", {},
-        ["Proxies in", "Priority", "Endpoints", "Why"].map((title) => html("th", { scope: "col" }, title)))),
-      zones.map(priorities)),
+    html("p", { id: "crossing", class: "quiet" }, crossing(summary.traffic, price)),
+    html("div", {}, outcomes.length &&
+      table({ id: "outcomes" }, ["Clients in", unit, "Failed", "Mean latency", "In progress"],
+        html("tbody", {}, outcomes.map((each) => outcome(each, unit))))),
+    table({ id: "priorities" }, ["Proxies in", "Priority", "Endpoints", "Why"], zones.map(priorities)),
   ];
 }
 
-const concern = ({ kind, zones, reason }) =>
-  html("li", {}, badge(kind), html("span", {}, html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
+const concern = ({ state, zones, reason }) =>
+  html("li", {}, badge(state),
+    html("span", {}, zones.length && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
+
+const outcome = ({ zone, rate, failed, failing, latency, in_progress: inProgress }, unit) =>
+  html("tr", {},
+    html("th", { scope: "row" }, zoneName(zone)),
+    cell(unit, "figures", perSecond(rate)),
+    cell("Failed", failing ? "figures failing" : "figures", failed === null ? "–" : percent(failed)),
+    cell("Mean latency", "figures", latency === null ? "–" : latency < 1 ? "<1 ms" : `${number(latency)} ms`),
+    cell("In progress", "figures", number(Math.round(inProgress))));
 
 function priorities(zone) {
   const head = html("th", { scope: "rowgroup", rowspan: zone.groups.length || 1 },
-    html("div", {}, zoneName(zone.name)), badge(zone.tier));
+    html("div", {}, zoneName(zone.name)), badge(zone.state));
   if (!zone.groups.length) return html("tbody", {}, html("tr", {}, head, html("td", { colspan: 3 }, zone.reason)));
   return html("tbody", {}, zone.groups.map((group, index) => {
     const counts = Object.entries(group.endpoints).map(([name, count]) => `${count} in ${zoneName(name)}`);
-    return html("tr", { class: group.priority ? "behind" : "" },
+    return html("tr", { class: group.serves ? "serves" : "behind" },
       !index && head,
-      html("td", { class: "priority" }, `${group.priority}`, group.share < 1 && ` (${percent(group.share)})`),
-      html("td", { class: "endpoints" }, group.backup && `${group.backend}: `, counts.join(", ")),
-      html("td", {}, group.reason, " ", html("small", {}, group.decided_by)));
+      cell("Priority", "priority", `${group.priority}`, group.share < 1 && ` (${percent(group.share)})`,
+        group.serves && group.priority && ", serving"),
+      cell("Endpoints", "endpoints", group.backup && `${group.backend}: `, counts.join(", ")),
+      cell("Why", "why", group.reason, " ", group.decided_by && html("small", {}, group.decided_by)));
   }));
 }

@@ -1,31 +1,58 @@
 // The summary, the notices and the list of backends.
 
-import { badge, html, number, percent, perSecond, stateName, sum, zoneName } from "./elements.js";
+import { monthlyCost } from "./cost.js";
+import { badge, counted, html, joined, number, percent, phrases, styleOf, sum } from "./elements.js";
 
-const WORST_FIRST = ["empty", "terminating", "backup", "overloaded", "widened"];
+export const keyOf = ({ name, gateway }) => String(new URLSearchParams({ name, gateway }));
 
-export const addressOf = (row) => String(new URLSearchParams({ name: row.name, gateway: row.gateway }));
+const figure = (id, state, value, label, ...note) =>
+  html("div", { id, class: `figure ${styleOf(state)}` },
+    html("strong", {}, value), " ", html("span", {}, label), html("small", {}, ...note));
 
-const figure = (state, value, label, note) =>
-  html("div", { class: `figure ${state}` },
-    html("strong", {}, value), " ", html("span", {}, label), html("small", {}, note));
+const tally = (states) => phrases(states.map(([state, count]) => `${number(count)} ${state}`));
+const total = (states) => sum(states.map(([, count]) => count));
 
-export function summary({ backends, proxies }) {
-  const { concerned, total, traffic } = backends;
-  const states = WORST_FIRST.filter((state) => concerned[state]);
-  const connected = sum(Object.values(proxies));
-  const behind = ["rejected", "pending"].filter((state) => proxies[state]);
-  return [
-    states.length
-      ? figure(states[0], `${number(sum(Object.values(concerned)))} of ${number(total)}`, "backends need attention",
-          states.map((state) => `${concerned[state]} ${stateName(state)}`).join(" · "))
-      : figure(total ? "preferred" : "", number(total), total === 1 ? "backend" : "backends", "none needs attention"),
-    traffic.local === null
-      ? figure("", "–", "of requests stay in their zone", "no traffic between known zones is reported")
-      : figure("", percent(traffic.local), "of requests stay in their zone", `${number(traffic.rate)} requests a second`),
-    figure(proxies.rejected ? "empty" : "", `${number(proxies.synced)} of ${number(connected)}`, "proxies in sync",
-      behind.map((state) => `${proxies[state]} ${state}`).join(" · ") || "connected to this replica"),
-  ];
+export const needsAttention = ({ backends, proxy_list: proxies, errors }) =>
+  Boolean(backends.states.length || proxies.states.length || errors);
+
+export const summary = (overview, price) =>
+  [health(overview), clients(overview.backends.traffic), locality(overview.backends.traffic, price), fleet(overview)];
+
+// Green says that all is well, so any trouble anywhere takes the colour away.
+function health(overview) {
+  const { states, total: all } = overview.backends;
+  if (states.length) {
+    const value = `${number(total(states))} of ${number(all)}`;
+    return figure("health", states[0][0], value, "backends need attention", tally(states));
+  }
+  const label = all === 1 ? "backend" : "backends";
+  if (overview.errors) return figure("health", "error", number(all), label, `${counted(overview.errors, "error", "errors")} below`);
+  if (needsAttention(overview)) return figure("health", "", number(all), label, "some proxies need attention");
+  return figure("health", all ? "preferred" : "", number(all), label, "none needs attention");
+}
+
+function clients({ rate, failed, failing, latency }) {
+  if (failed === null) return figure("clients", "", "–", "of requests fail", "no proxy reports any");
+  return figure("clients", failing ? "failing" : "", percent(failed), "of requests fail",
+    joined([`${number(rate)} a second`, latency !== null && `${number(latency)} ms on average`]));
+}
+
+function locality({ local, local_without: localWithout, cross_bytes: bytes, cross_bytes_without: without }, price) {
+  const label = "stay in their zone";
+  if (local === null) return figure("locality", "", "–", label, "no traffic between known zones is reported");
+  const bill = `crossing costs ${monthlyCost(bytes, price)} a month, against ${monthlyCost(without, price)}`;
+  return figure("locality", "", percent(local), label,
+    phrases([`${percent(localWithout)} with no preference`, (bytes || without) && bill]));
+}
+
+function fleet({ proxies, proxy_list: { states, total: all }, peers }) {
+  const list = (text) => html("button", { type: "button", "data-goto": "proxies" }, text);
+  if (states.length) {
+    return figure("fleet", states[0][0], `${number(total(states))} of ${number(all)}`, "proxies in trouble", list(tally(states)));
+  }
+  const others = peers && `traffic includes ${counted(peers, "other", "others")}`;
+  return figure("fleet", "", `${number(proxies.synced)} of ${number(all)}`, "proxies in sync",
+    list(joined(["on this replica", others])));
 }
 
 export function notices(overview) {
@@ -36,33 +63,12 @@ export function notices(overview) {
   ];
 }
 
-export function rows(backends, selected) {
+export function rows(backends, selected, addressOf) {
   if (!backends.rows.length) {
     const text = backends.total ? "Nothing matches the filter." : "There is no Service port and no route yet.";
     return [html("li", { class: "quiet" }, text)];
   }
-  return backends.rows.map((entry) => row(entry, addressOf(entry) === selected));
-}
-
-function row(entry, current) {
-  const [worst] = entry.concerns;
-  const zones = new Set(entry.concerns.flatMap(({ kind, zones }) => (kind === worst.kind ? zones : [])));
-  const { rate, local } = entry.traffic;
-  const facts = [
-    `${entry.ready} ready`,
-    rate && perSecond(rate),
-    local !== null && `${percent(local)} in zone`,
-    worst && `${stateName(worst.kind)} in ${zones.size > 1 ? `${zones.size} zones` : zoneName(worst.zones[0])}`,
-  ];
-  return html("li", {},
-    html("a", { href: `#${addressOf(entry)}`, "aria-current": current, class: entry.in_use ? "" : "unused" },
-      html("b", {}, entry.backend),
-      badge(worst?.kind ?? "preferred"),
-      html("small", {}, usedBy(entry)),
-      html("small", {}, facts.filter(Boolean).join(" · "))));
-}
-
-export function usedBy({ route, gateway, in_use: inUse }) {
-  const user = route || (inUse ? "asked for by name" : "no route or proxy uses it");
-  return gateway ? `${user} on ${gateway}` : user;
+  return backends.rows.map((row) => html("li", { "data-key": keyOf(row) },
+    html("a", { href: addressOf(keyOf(row)), "aria-current": keyOf(row) === selected, class: row.in_use ? "" : "unused" },
+      html("b", {}, row.backend), badge(row.state), html("small", {}, row.used_by), html("small", {}, phrases(row.facts)))));
 }

@@ -1,74 +1,145 @@
-// Polls the server while the page is visible. The selected backend is kept in the URL.
+// Polls the server while the page is visible. The address holds the backend shown and the filters.
 
 import { detail } from "./detail.js";
 import { html, show } from "./elements.js";
-import { addressOf, notices, rows, summary } from "./list.js";
+import { keyOf, needsAttention, notices, rows, summary } from "./list.js";
+import { proxies } from "./proxies.js";
 
+// In milliseconds.
 const INTERVAL = 1000;
+const STALE_AFTER = 2500; // without an answer
 const TIMEOUT = 20000;
-const ROWS_AT_FIRST = 50;
+
+const ROWS_AT_FIRST = { rows: 50, proxies: 20 };
 const MOST_ROWS = 2000;
 
 const part = (id) => document.getElementById(id);
-let limit = ROWS_AT_FIRST;
+const fields = { q: part("filter"), proxy: part("proxy-filter"), price: part("price") };
+const limits = { ...ROWS_AT_FIRST };
+let chosen = ""; // until the reader chooses a backend, the page shows the first in the list
+let chooseFirst = false;
 let round = 0;
-let timer;
+let nextPoll;
+let watchdog;
 let updatedAt;
+
+class Refusal extends Error {}
 
 async function ask(path) {
   const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT) });
-  const body = await response.json();
-  if (!response.ok && response.status !== 404) throw new Error(body.error);
-  return body;
+  if (response.ok || response.status === 404) return response.json();
+  throw new Refusal(response.status === 503 ? "The server is not ready." : `The server answers with error ${response.status}.`);
+}
+
+function addressOf(key) {
+  const address = new URLSearchParams(key);
+  for (const [name, field] of Object.entries(fields)) {
+    if (field.value !== field.defaultValue) address.set(name, field.value);
+  }
+  return `#${address}`;
+}
+
+function readAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  for (const [name, field] of Object.entries(fields)) field.value = address.get(name) ?? field.defaultValue;
+  const named = address.has("name") && !history.state?.following;
+  chosen = named ? keyOf({ name: address.get("name"), gateway: address.get("gateway") ?? "" }) : "";
+  refresh();
 }
 
 function render(overview, selected, backend) {
-  const { backends } = overview;
-  const hidden = backends.matching - backends.rows.length;
-  const attention = Object.keys(backends.concerned).length > 0;
-  document.title = attention ? "(!) zonewise" : "zonewise";
-  show(part("summary"), summary(overview));
+  const { backends, proxy_list: proxyList } = overview;
+  const price = Math.max(fields.price.valueAsNumber || 0, 0);
+  const focused = [...part("rows").children].findIndex((row) => row.contains(document.activeElement));
+  document.title = needsAttention(overview) ? "(!) zonewise" : "zonewise";
+  show(part("summary"), summary(overview, price));
   show(part("notices"), notices(overview));
-  show(part("rows"), rows(backends, selected));
-  part("more").hidden = !hidden;
-  part("more").disabled = limit === MOST_ROWS;
-  part("more").textContent = limit < MOST_ROWS ? `Show more (${hidden} left)` : `Filter to see the other ${hidden}`;
+  show(part("rows"), rows(backends, selected, addressOf));
+  // If the row that had the focus has left the list, the one now in its place takes it.
+  if (focused >= 0 && !part("rows").contains(document.activeElement)) {
+    const links = part("rows").querySelectorAll("a");
+    (links[Math.min(focused, links.length - 1)] ?? fields.q).focus({ preventScroll: true });
+  }
+  offerMore("rows", backends);
+  show(part("proxy-rows"), proxies(proxyList));
+  offerMore("proxies", proxyList);
   part("detail").hidden = !backend;
-  if (backend) show(part("detail"), backend.error ? [html("p", { class: "quiet" }, backend.error)] : detail(backend));
+  if (backend) show(part("detail"), backend.error ? [html("p", { class: "quiet" }, backend.error)] : detail(backend, price));
+  const address = addressOf(selected);
+  if (address !== (location.hash || "#") || history.state?.following !== !chosen) {
+    history.replaceState({ following: !chosen }, "", address);
+  }
+}
+
+function offerMore(list, { matching, rows }) {
+  const [button, hidden] = [part(`more-${list}`), matching - rows.length];
+  button.hidden = !hidden;
+  button.disabled = limits[list] === MOST_ROWS;
+  button.textContent = button.disabled ? `Filter to see the other ${hidden}` : `Show more (${hidden} left)`;
+}
+
+function markStale(cause) {
+  const age = updatedAt ? ` What follows is from ${updatedAt.toLocaleTimeString()}.` : "";
+  const text = cause && `Stale. ${cause}${age}`;
+  // A screen reader would read it out again at each assignment.
+  if (part("offline").textContent !== text) part("offline").textContent = text;
+  part("offline").hidden = !cause;
+  document.body.classList.toggle("offline", Boolean(cause));
+  if (cause) document.title = "(stale) zonewise";
 }
 
 async function refresh() {
-  clearTimeout(timer);
+  clearTimeout(nextPoll);
+  watchdog ??= setTimeout(markStale, STALE_AFTER, "The server does not answer.");
   const mine = ++round;
   let failure = "";
   try {
-    const query = new URLSearchParams({ q: part("filter").value.trim(), limit });
-    const overview = await ask(`page/overview?${query}`);
-    const [worst] = overview.backends.rows;
-    const selected = location.hash.slice(1) || (worst && addressOf(worst));
+    const query = { q: fields.q.value, limit: limits.rows, proxy: fields.proxy.value, proxy_limit: limits.proxies };
+    const overview = await ask(`page/overview?${new URLSearchParams(query)}`);
+    if (mine !== round) return;
+    const [first] = overview.backends.rows;
+    if (chooseFirst && first) chosen = keyOf(first);
+    chooseFirst = false;
+    const selected = chosen || (first ? keyOf(first) : "");
     const backend = selected && (await ask(`page/backend?${selected}`));
     if (mine !== round) return;
     render(overview, selected, backend);
     updatedAt = new Date();
   } catch (error) {
     if (mine !== round) return;
-    const age = updatedAt ? ` What follows is from ${updatedAt.toLocaleTimeString()}.` : "";
-    failure = `No update from the server: ${error.message}.${age}`;
+    failure = error instanceof Refusal ? error.message : "The server does not answer.";
   }
-  part("offline").textContent = failure;
-  part("offline").hidden = !failure;
-  document.body.classList.toggle("offline", Boolean(failure));
-  if (!document.hidden) timer = setTimeout(refresh, INTERVAL);
+  watchdog = clearTimeout(watchdog);
+  markStale(failure);
+  if (!document.hidden) nextPoll = setTimeout(refresh, INTERVAL);
 }
 
-part("filter").addEventListener("input", () => {
-  limit = ROWS_AT_FIRST;
+for (const [list, filter] of [["rows", fields.q], ["proxies", fields.proxy]]) {
+  filter.addEventListener("input", () => {
+    limits[list] = ROWS_AT_FIRST[list];
+    refresh();
+  });
+  part(`more-${list}`).addEventListener("click", () => {
+    limits[list] = Math.min(limits[list] * 4, MOST_ROWS);
+    refresh();
+  });
+}
+fields.q.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  chooseFirst = true;
   refresh();
 });
-part("more").addEventListener("click", () => {
-  limit = Math.min(limit * 4, MOST_ROWS);
+fields.price.addEventListener("input", refresh);
+// A click on the row that is already shown changes no address, so the click itself chooses.
+part("rows").addEventListener("click", (event) => {
+  const row = event.target.closest("[data-key]");
+  if (!row || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  chosen = row.dataset.key;
+  history.pushState({ following: false }, "", addressOf(chosen));
   refresh();
 });
-window.addEventListener("hashchange", refresh);
+part("summary").addEventListener("click", (event) => part(event.target.closest("button")?.dataset.goto)?.focus());
+window.addEventListener("popstate", readAddress);
 document.addEventListener("visibilitychange", refresh);
-refresh();
+readAddress();
