@@ -61,7 +61,9 @@ def test_services_are_served_with_no_crds_and_through_an_outage(bare, tmp_path):
         assert server.kill(signal.SIGTERM) == 0
 
 
-async def test_crds_are_followed_from_absent_to_patched_to_overwritten(bare):
+async def test_crds_are_followed_from_absent_to_patched_to_overwritten(bare, caplog):
+    caplog.set_level("INFO")
+
     def flagged():
         found = follower.graph.get(HTTPRoute, "default", "web")
         return found and has_flags(found)
@@ -86,10 +88,11 @@ async def test_crds_are_followed_from_absent_to_patched_to_overwritten(bare):
         assert not follower.problems()
 
         await asyncio.to_thread(bare.api.install_gateway_api)
-        await follower.until(lambda: len(follower.problems("patch is absent")) == 2, "the notice")
+        await follower.until(lambda: "patch is absent" in caplog.text, "the hint")
         assert not applied(bare.api, FLAGGED)
+        assert not follower.problems("patch")
 
-        assert (await patch_crds()).stdout.count(": patched") == 2
+        assert (await patch_crds()).stdout.count(": patched") == 5
         await follower.until(lambda: applied(bare.api, FLAGGED), "the field to be accepted")
         await follower.until(flagged, "the route")
         await follower.until(lambda: not follower.problems(), "the notice to go")

@@ -19,7 +19,7 @@ def command(
         bool, typer.Option("--dry-run", help="Have the API server check the patch, and stop.")
     ] = False,
 ) -> None:
-    """Add `failover` to the backendRefs of the cluster's HTTPRoute and GRPCRoute CRDs."""
+    """Add `failover` to the backendRefs of the cluster's route CRDs."""
     from xds.controller.crd_patch import patch_crds
 
     try:

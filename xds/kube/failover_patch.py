@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from xds.kube.route import AnyRoute, GRPCRoute, HTTPRoute
+from xds.kube.route import ROUTE_TYPES, AnyRoute
 
-PATCHED_KINDS = (HTTPRoute, GRPCRoute)
+PATCHED_KINDS = tuple(ROUTE_TYPES.values())
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _BACKEND_REF = (

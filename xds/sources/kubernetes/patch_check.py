@@ -18,7 +18,10 @@ log = logging.getLogger(__name__)
 
 
 class PatchCheck:
-    """Looks at one route kind's CRD."""
+    """Looks at one route kind's CRD.
+
+    Stock CRDs are no problem in themselves: a route that has lost the field is reported as such.
+    """
 
     def __init__(self, client: Client, kind: Kind) -> None:
         self.problem: Problem | None = None
@@ -45,20 +48,24 @@ class PatchCheck:
                 raise
             self.problem = None
             if error.status != 404:
-                self._warn(f"cannot tell whether it has the failover patch: {error}")
+                log.info(
+                    "cannot tell whether %s has the failover patch: %s", self._kind.name, error
+                )
             return
         if not missing:
             self.problem, self._seen_patched = None, True
             return
-        self._warn(
+        cause = (
             f"the failover patch {'has been overwritten' if self._seen_patched else 'is absent'},"
             " so the cluster drops `failover: true` from backendRefs. Run `zonewise patch-crds`,"
             " or name backups in the annotation zonewise.dev/failover"
         )
-
-    def _warn(self, cause: str) -> None:
         subject = Ref(Definition.KIND.name, "", qualified(self._kind))
-        self.problem = Problem(cause, subject, severity=Severity.WARNING)
+        notice = Problem(cause, subject, severity=Severity.WARNING)
+        if self._seen_patched:
+            self.problem = notice
+        else:
+            log.info("%s", notice)
 
 
 async def missing_operations(client: Client, kind: Kind) -> list[Operation]:

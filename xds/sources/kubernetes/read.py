@@ -7,12 +7,10 @@ from tenacity import stop_after_attempt
 
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice, Service
-from xds.kube.failover_patch import PATCHED_KINDS
 from xds.model.problem import Problem, Severity
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ApiError, ClusterError
 from xds.sources.kubernetes.mirror import Mirror
-from xds.sources.kubernetes.patch_check import PatchCheck
 from xds.sources.kubernetes.query import Query, queries
 from xds.sources.kubernetes.retry import retrying
 from xds.sources.kubernetes.schemas import resolve_doubts
@@ -37,10 +35,6 @@ async def _read(kubeconfig: Path | None, scope: Scope) -> tuple[list[Change], li
             if isinstance(result, BaseException):
                 raise result
             problems += result
-        in_use = {change.kind for change in changes}
-        for check in [PatchCheck(client, kind.KIND) for kind in PATCHED_KINDS if kind in in_use]:
-            await retrying(refusals=False, stop=stop_after_attempt(_ATTEMPTS))(check.look)
-            problems += [check.problem] if check.problem else []
     return changes, problems
 
 
