@@ -15,6 +15,7 @@ from xds.model.ref import Ref
 from xds.sources.files import Catalog
 from xds.translate.backend_tls import tls_of
 from xds.translate.guards import authorized, closed_listeners
+from xds.translate.problems import all_problems
 from xds.translate.withholding import withheld
 
 ADMIN = Ref("HTTPRoute", "shop", "admin")
@@ -125,7 +126,8 @@ class Files:
 
     @property
     def has_error(self):
-        return any(each.severity is Severity.ERROR for each in self.catalog.problems())
+        problems = (*self.catalog.problems(), *all_problems(self.view))
+        return any(each.severity is Severity.ERROR for each in problems)
 
 
 @pytest.mark.parametrize("name", DAMAGE)

@@ -9,6 +9,8 @@ from xds.kube.duration import Duration
 from xds.kube.meta import Kind, Object
 from xds.kube.policy import GROUP, BackupRef, HeaderName, OurFields, UrlPath, doc
 
+EMPTY = "sets none of authorization, processing, accessLog, tracing"
+
 TargetKind = Literal["Gateway", "HTTPRoute", "GRPCRoute"]
 
 
@@ -76,6 +78,11 @@ class CalloutPolicySpec(OurFields, frozen=True, kw_only=True):
     processing: Annotated[Processing | None, doc("An Envoy external processor.")] = None
     access_log: Annotated[AccessLog | None, doc("OTLP over gRPC. Gateways only.")] = None
     tracing: Annotated[Tracing | None, doc("OTLP over gRPC. Gateways only.")] = None
+
+    @property
+    def is_empty(self) -> bool:
+        """As a file that is cut short leaves it, or an API server that prunes a misspelt field."""
+        return not (self.authorization or self.processing or self.access_log or self.tracing)
 
 
 class CalloutPolicy(Object, frozen=True, kw_only=True):

@@ -161,9 +161,6 @@ def _hidden_damage(kind: type[Object], raw: Raw) -> Iterator[Problem]:
                 yield Problem("unknown field; it belongs under spec", field=f"metadata.{key}")
         if empty := [key for key in _CALLOUTS[:2] if key in spec and spec[key] is None]:
             yield Problem("is empty; fill it in, or remove it", field=f"spec.{empty[0]}")
-        elif all(spec.get(key) is None for key in _CALLOUTS):
-            # What is left of a misspelt field once the API server has pruned it.
-            yield Problem(f"sets none of {', '.join(_CALLOUTS)}", field="spec")
     elif kind is BackendTLSPolicy:
         for index, target in enumerate(spec["targetRefs"]):
             written = str(target.get("kind") or "Service")
@@ -172,6 +169,11 @@ def _hidden_damage(kind: type[Object], raw: Raw) -> Iterator[Problem]:
             elif (meant := nearest(written, _BACKEND_KINDS, 0.8)) and meant != written:
                 cause = f"{quoted(written)} is not allowed; did you mean {meant}?"
                 yield Problem(cause, field=f"spec.targetRefs[{index}].kind")
+
+
+def is_empty_policy(value: Object | None) -> bool:
+    """It parses, and yet only stands in for what its author meant."""
+    return isinstance(value, CalloutPolicy) and value.spec.is_empty
 
 
 def lacks_targets(policy: Object) -> bool:

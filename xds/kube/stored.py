@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from xds.kube.backend_tls import BackendTLSPolicy
-from xds.kube.callout import CalloutPolicy
+from xds.kube.callout import EMPTY, CalloutPolicy
 from xds.kube.damage import (
     GUARDED_KINDS,
     Raw,
@@ -81,9 +81,11 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
     value = parsed.value
     if kind.KIND.name in GUARDED_KINDS:
         value = value or parse_as(kind, _without_parts(raw, errors)).value
-    elif isinstance(value, CalloutPolicy) and _lost_authorization(value):
-        cause = "the API server dropped it, as it does a field that is empty or misspelt"
-        lost = (Problem(cause, subject, "spec.authorization"),)
+    elif isinstance(value, CalloutPolicy) and (value.spec.is_empty or _lost_authorization(value)):
+        cause = EMPTY if value.spec.is_empty else "has no authorization"
+        lost = (
+            Problem(f"{cause}; the API server drops an empty or misspelt field", subject, "spec"),
+        )
         return Stored(Parsed(None, lost, denying(kind, raw)))
     elif unknown:
         value = None

@@ -5,6 +5,7 @@ pod coming or going recomputes nothing here.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from xds.graph.view import Index, View
 from xds.kube.annotations import IGNORE_POLICIES, REQUIRES_AUTHORIZATION, resembles_requirement
@@ -14,6 +15,7 @@ from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.kube.policy import GROUP
 from xds.kube.route import FAILOVER_ANNOTATION, AnyRoute
+from xds.kube.schema import MAX_PROBLEMS
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.translate.backend_problems import backend_problems
@@ -29,9 +31,8 @@ _OURS = (FAILOVER_ANNOTATION, IGNORE_POLICIES, REQUIRES_AUTHORIZATION)
 
 
 def all_problems(view: View) -> tuple[Problem, ...]:
-    found = [
-        problem for slice_ in view.find(_FAULTY_SLICES, _FAULTY) for problem in _in_slice(slice_)
-    ]
+    slices = view.find(_FAULTY_SLICES, _FAULTY)
+    found = [problem for each in slices for problem in islice(_in_slice(each), MAX_PROBLEMS)]
     found += view.derive(gateway_problems)
     found += view.derive(backend_problems)
     found += view.derive(client_problems)
@@ -40,7 +41,7 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     found += view.derive(drain_problems)
     for index in _MISANNOTATED:
         for value in view.find(index, _FAULTY):
-            found += _in_annotations(value)
+            found += islice(_in_annotations(value), MAX_PROBLEMS)
     return tuple(dict.fromkeys(found))
 
 

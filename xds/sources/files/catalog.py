@@ -8,6 +8,7 @@ from os import PathLike, fspath, sep
 from msgspec.structs import replace
 
 from xds.graph.view import Change
+from xds.kube.callout import EMPTY
 from xds.kube.damage import GUARD_KINDS
 from xds.kube.meta import Object
 from xds.model.defects import WITHHOLDING, UnreadGuard
@@ -107,6 +108,9 @@ class Catalog:
         for ref in old:
             if ref in new and old[ref][-1].stand_in:
                 continue  # it was never good, and its targets may have changed
+            if ref in new and new[ref][-1].stand_in and ref not in invalid:
+                content.problems.append(Problem(EMPTY, ref, "spec", name))
+                invalid.add(ref)
             if ref in invalid or (hiding and ref not in new):
                 new[ref] = old[ref]
                 self._stale.add(name)

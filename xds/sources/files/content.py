@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from xds.kube.damage import GUARD_KINDS, guards_named
+from xds.kube.damage import GUARD_KINDS, guards_named, is_empty_policy
 from xds.kube.meta import Object
 from xds.kube.parse import parse
 from xds.kube.spelling import quoted
@@ -179,7 +179,7 @@ def _document(text: str, tree: Tree) -> Document:
         found += [(path, problem) for problem in parsed.problems]
         if value := parsed.value or parsed.stand_in:
             objects.append((path, value))
-        if parsed.stand_in:
+        if parsed.stand_in or is_empty_policy(value):
             stand_ins.add(path)
         if parsed.unread_guard:
             unread.append((path, parsed.problems[0].subject))
