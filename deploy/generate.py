@@ -24,7 +24,7 @@ def manifests() -> dict[str, str]:
         if kind.KIND.group == GROUP:
             files[f"crds/{kind.KIND.plural}.yaml"] = _yaml(definition(kind, kind in STATUS_KINDS))
     for kind in PATCHED_KINDS:
-        operations = msgspec.to_builtins(patch(enumerate(kind.KIND.versions)))
+        operations = msgspec.to_builtins(patch(enumerate(sorted(kind.KIND.versions))))
         files[f"failover-patch/{kind.KIND.plural}.yaml"] = _yaml(operations)
     return files
 

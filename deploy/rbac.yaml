@@ -142,6 +142,9 @@ rules:
   resourceNames:
   - httproutes.gateway.networking.k8s.io
   - grpcroutes.gateway.networking.k8s.io
+  - tcproutes.gateway.networking.k8s.io
+  - tlsroutes.gateway.networking.k8s.io
+  - udproutes.gateway.networking.k8s.io
 - apiGroups:
   - gateway.networking.k8s.io
   resources:

@@ -34,5 +34,7 @@ def winners(view: View, target: Ref) -> dict[Purpose, CalloutPolicy]:
 
 def sections(policy: CalloutPolicy) -> dict[Purpose, Section]:
     spec = policy.spec
+    if spec.is_empty:  # what it lost may have been its authorization
+        return {Purpose.AUTHORIZATION: kube.Authorization(backend_refs=())}
     said = (spec.authorization, spec.processing, spec.access_log, spec.tracing)
     return {purpose: x for purpose, x in zip(Purpose, said, strict=True) if x is not None}
