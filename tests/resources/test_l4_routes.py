@@ -5,6 +5,7 @@ import ssl
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
 from http.client import HTTPSConnection
 from itertools import count
 
@@ -126,7 +127,7 @@ def test_weights_divide_connections_and_an_invalid_share_is_refused(stage):
     assert seen[None]
 
 
-def test_an_open_connection_outlasts_changes_of_endpoints_but_not_its_maximum_age(stage):
+def test_an_open_connection_in_another_zone_ends_at_its_maximum_age(stage):
     (near,), (far,) = stage.pods(TcpPod, "zone-a", "near"), stage.pods(TcpPod, "zone-b", "far")
     objects = [
         l4_route("TCPRoute", "aged", "db"),
@@ -160,6 +161,37 @@ def test_a_gateways_http_check_does_not_condemn_a_database(stage):
     stage.serve("TCP", *backend("main", main), *backend("spare", spare), route, checks)
     eventually(lambda: who_accepts(*stage.where))
     assert count_connections(20, *stage.where) == {"main": 20}
+
+
+def test_a_client_policy_applies_to_a_tcp_listener(stage):
+    (pod,) = stage.pods(TcpPod, "zone-a", "logged")
+    spec = {"proxyProtocol": "Required", "accessLog": {}, "timeouts": {"connectionIdle": "1s"}}
+    spec["targetRefs"] = [{"kind": "Gateway", "name": "edge"}]
+    clients = manifest("zonewise.dev/v1alpha1", "ClientPolicy", "clients", spec=spec)
+    stage.serve("TCP", *backend("logged", pod), l4_route("TCPRoute", "logged", "logged"), clients)
+    eventually(lambda: stage.envoy.listens_on(stage.port))
+    with socket.create_connection(stage.where, 30) as connection:
+        connection.sendall(b"PROXY TCP4 192.0.2.7 192.0.2.1 40000 5432\r\n")
+        assert connection.makefile().read() == "logged\n"  # and then it is idle, and is closed
+    (listed,) = (
+        each["active_state"]["listener"]
+        for each in stage.envoy.config_dump("resource=dynamic_listeners")["configs"]
+        if each["name"] == f"shop/edge/{stage.port}"
+    )
+    assert listed["filter_chains"][0]["filters"][0]["typed_config"]["access_log"]
+
+
+def test_a_drain_moves_new_connections_and_leaves_open_ones(stage):
+    (near,), (far,) = stage.pods(TcpPod, "zone-a", "near"), stage.pods(TcpPod, "zone-b", "far")
+    objects = [*backend("drained", near, far), l4_route("TCPRoute", "drained", "drained")]
+    stage.serve("TCP", *objects)
+    stage.wait_for({"near"})
+    spec = {"zone": "zone-a", "expiresAt": (datetime.now(UTC) + timedelta(hours=1)).isoformat()}
+    with closing(Connection(*stage.where)) as pooled:
+        drain = manifest("zonewise.dev/v1alpha1", "ZoneDrain", "a", None, spec=spec)
+        stage.serve("TCP", *objects, drain)
+        stage.wait_for({"far"})
+        assert pooled.ask() == "near"
 
 
 def test_a_tcp_route_originates_tls_by_policy(stage):

@@ -43,7 +43,7 @@ class L4Forwarding(Struct, frozen=True, cache_hash=True):
     attempts: int  # to connect, the first included
     backoff: float
     by_client_address: bool
-    idle_timeout: float | None  # None leaves it to Envoy
+    idle_timeout: float | None  # None leaves it to the listener
     max_age: float | None
 
 

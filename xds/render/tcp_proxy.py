@@ -5,14 +5,15 @@ from datetime import timedelta
 
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.config.listener import v3 as lds
-from envoy_data_plane.envoy.extensions.filters.listener.tls_inspector.v3 import TlsInspector
 from envoy_data_plane.envoy.extensions.filters.network.tcp_proxy import v3 as tcp
 from envoy_data_plane.envoy.type import v3 as types
 from envoy_data_plane.google.protobuf import Any
 
+from xds.model.client import ClientSettings
 from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
-from xds.render.listener import tls_context
+from xds.render.access_log import access_logs
+from xds.render.listener import listener_filters, tls_context
 from xds.render.wire import nested
 
 # No cluster has this name, so Envoy refuses the traffic that is sent to it.
@@ -22,18 +23,16 @@ _FILTER_CHAINS = 3  # a field of Listener
 _AGE_JITTER_PERCENT = 25
 
 
-def tcp_listener(name: str, port: int, binding: Binding, by_sni: bool) -> bytes:
+def tcp_listener(
+    name: str, port: int, binding: Binding, by_sni: bool, client: ClientSettings
+) -> bytes:
     """A Listener with no filter chain yet."""
     message = lds.Listener(
         name=name,
         address=core.Address(socket_address=socket_address(port, binding)),
-        per_connection_buffer_limit_bytes=32 << 10,
+        per_connection_buffer_limit_bytes=client.buffer_bytes,
+        listener_filters=listener_filters(client, by_sni),
     )
-    if by_sni:
-        inspector = Any.pack(TlsInspector())
-        message.listener_filters = [
-            lds.ListenerFilter(name="envoy.filters.listener.tls_inspector", typed_config=inspector)
-        ]
     return bytes(message)
 
 
@@ -45,7 +44,9 @@ def socket_address(port: int, binding: Binding) -> core.SocketAddress:
     )
 
 
-def filter_chain(chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_sni: bool) -> bytes:
+def filter_chain(
+    chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_sni: bool, client: ClientSettings
+) -> bytes:
     """A field of a Listener. Envoy closes a connection whose chain has no filter."""
     message = lds.FilterChain()
     if by_sni:
@@ -54,10 +55,10 @@ def filter_chain(chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_
         )
     if chain.route and forwarding:
         message.name = f"{chain.route.kind.lower()}/{chain.route.path}"
-        proxy = Any.pack(_tcp_proxy(f"{'tls' if by_sni else 'tcp'}_{port}", forwarding))
+        proxy = Any.pack(_tcp_proxy(f"{'tls' if by_sni else 'tcp'}_{port}", forwarding, client))
         message.filters = [lds.Filter(name="envoy.filters.network.tcp_proxy", typed_config=proxy)]
         if chain.tls:
-            context = Any.pack(tls_context(chain.tls, alpn=()))
+            context = Any.pack(tls_context(chain.tls, alpn=(), client=client))
             message.transport_socket = core.TransportSocket(
                 name="envoy.transport_sockets.tls", typed_config=context
             )
@@ -65,9 +66,15 @@ def filter_chain(chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_
     return nested(_FILTER_CHAINS, bytes(message))
 
 
-def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding) -> tcp.TcpProxy:
+def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding, client: ClientSettings) -> tcp.TcpProxy:
     proxy = tcp.TcpProxy(
         stat_prefix=stat_prefix,
+        access_log=access_logs(client.access_log, http=False),
+        idle_timeout=timedelta(
+            seconds=client.connection_idle
+            if forwarding.idle_timeout is None
+            else forwarding.idle_timeout
+        ),
         max_connect_attempts=forwarding.attempts,
         # The wait lets the ejection of the endpoint that failed reach this worker.
         backoff_options=core.BackoffStrategy(base_interval=timedelta(seconds=forwarding.backoff)),
@@ -78,8 +85,6 @@ def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding) -> tcp.TcpProxy:
         proxy.weighted_clusters = _weighted(forwarding.clusters)
     if forwarding.by_client_address:
         proxy.hash_policy = [types.HashPolicy(source_ip=types.HashPolicySourceIp())]
-    if forwarding.idle_timeout:
-        proxy.idle_timeout = timedelta(seconds=forwarding.idle_timeout)
     if forwarding.max_age:
         proxy.max_downstream_connection_duration = timedelta(seconds=forwarding.max_age)
         jitter = types.Percent(value=_AGE_JITTER_PERCENT)

@@ -1,12 +1,14 @@
 """The TCP, TLS and UDP listeners of a proxy's Gateway."""
 
 from xds.graph.view import View
+from xds.model.client import ClientSettings
 from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
 from xds.model.ref import Ref
 from xds.model.resource import Resource, version_of
 from xds.render.tcp_proxy import filter_chain, tcp_listener
 from xds.render.udp_proxy import udp_listener
+from xds.translate.client_policy import settings_of
 from xds.translate.gateway.filter_chains import listeners_by_name
 from xds.translate.gateway.l4_chains import l4_chains
 from xds.translate.guards import refuses_connections
@@ -27,7 +29,8 @@ def l4_listener(
         return Resource(name, version_of(body), body, clusters)
     by_sni = spec.protocol != "TCP"
     parts = [view.derive(_encode_chain, gateway, chain, spec.port, by_sni) for chain in chains]
-    head = https.body if https else tcp_listener(name, spec.port, binding, by_sni)
+    client = _client_settings(view, gateway, chains[0], spec.port)
+    head = https.body if https else tcp_listener(name, spec.port, binding, by_sni, client)
     body = b"".join([head, *(encoded for encoded, _ in parts)])
     clusters = frozenset(https.clusters if https else ()).union(*(used for _, used in parts))
     return Resource(name, version_of(body), body, clusters)
@@ -37,7 +40,12 @@ def _encode_chain(
     view: View, gateway: Ref, chain: L4Chain, port: int, by_sni: bool
 ) -> tuple[bytes, frozenset[str]]:
     forwarding, clusters = _forwarding(view, gateway, chain)
-    return filter_chain(chain, forwarding, port, by_sni), clusters
+    client = _client_settings(view, gateway, chain, port)
+    return filter_chain(chain, forwarding, port, by_sni, client), clusters
+
+
+def _client_settings(view: View, gateway: Ref, chain: L4Chain, port: int) -> ClientSettings:
+    return view.derive(settings_of, gateway, port, (chain.listener,))
 
 
 def _forwarding(

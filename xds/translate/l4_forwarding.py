@@ -37,12 +37,14 @@ def l4_forwarding(
     # there must be tries enough for all the endpoints of a zone that has died.
     retries = next((x.retry.attempts for x in specs if x.retry.attempts is not None), MAX_RETRIES)
     age = next((x.max_connection_age for x in specs if x.max_connection_age), "")
+    # Not the Gateway's: the few seconds that suit HTTP would cut every idle database connection.
+    idle = next((x.idle_timeout for x in near if x.idle_timeout), "")
     settings = L4Forwarding(
         tuple(weights.items()) if len(weights) > 1 else ((used[0].cluster, 1),),
         attempts=1 + retries,
         backoff=used[0].handling.retry.backoff,
         by_client_address=any(each.handling.hash_key for each in used),
-        idle_timeout=None,
+        idle_timeout=seconds(idle) or None,
         max_age=seconds(age) or None,
     )
     return settings, frozenset[str]().union(*(each.clusters for each in used))

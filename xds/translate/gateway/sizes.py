@@ -81,7 +81,8 @@ def _route_bytes(view: View, route: Ref, gateway: Ref) -> int:
 def _rule_bytes(rule: Rule) -> int:
     """At worst, each pair of a match and a share is an Envoy route."""
     shares = sum(_PER_ENVOY_ROUTE + len(rule.name) + _share_bytes(share) for share in rule.shares)
-    return shares * (len(rule.matches) or 1) + len(rule.shares) * len(encode(rule.matches))
+    size = shares * (len(rule.matches) or 1) + len(rule.shares) * len(encode(rule.matches))
+    return 2 * size if rule.patience.retry else size  # idempotent methods get routes of their own
 
 
 def _share_bytes(share: Share) -> int:
