@@ -108,7 +108,13 @@ def test_listeners_multiply_too():
     assert route_verdicts(graph(edge, service("web"), wordy("web")))["Accepted"] == REFUSED
 
 
-def test_so_do_the_ca_certificates_of_its_clusters():
+def test_short_regular_expressions_count_as_what_they_compile_to():
+    costly = [{"name": f"x-{i}", "type": "RegularExpression", "value": "a{900}"} for i in range(16)]
+    route = http_route("web", rule("web", matches=[{"headers": costly}] * 8), hostnames=HOSTNAMES)
+    assert route_verdicts(graph(gateway(), service("web"), route))["Accepted"] == REFUSED
+
+
+def test_the_ca_certificates_of_its_clusters_count():
     bundle = trustme.CA().cert_pem.bytes().decode() * 150
     trust = [{"group": "", "kind": "ConfigMap", "name": "ca"}]
     rules = [rule(*(backend_ref("web", port=1 + 16 * i + j) for j in range(16))) for i in range(16)]

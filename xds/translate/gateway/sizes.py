@@ -18,6 +18,7 @@ from xds.translate.backend_tls import tls_of
 from xds.translate.gateway.attachment import attached_routes, hosts_on
 from xds.translate.gateway.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.rules import route_rules, upstreams_of
+from xds.translate.gateway.syntax import program_size
 from xds.translate.services import tiers_of
 
 _MIB = 1 << 20
@@ -27,6 +28,7 @@ MAX_NAMESPACE_BYTES = 128 * _MIB  # of all its routes on one Gateway
 # Sizes are rounded down to this, so that editing an ordinary route recomputes no sum.
 _STEP = 16 << 10
 _PER_ENVOY_ROUTE, _PER_CLUSTER = 400, 1000  # what each takes with default settings
+_PER_REGEX, _PER_INSTRUCTION = 1000, 10  # Envoy compiles each copy by itself
 _NO_FILTERS = Filters()
 
 
@@ -81,13 +83,25 @@ def _route_bytes(view: View, route: Ref, gateway: Ref) -> int:
 def _rule_bytes(rule: Rule) -> int:
     """At worst, each pair of a match and a share is an Envoy route."""
     shares = sum(_PER_ENVOY_ROUTE + len(rule.name) + _share_bytes(share) for share in rule.shares)
-    size = shares * (len(rule.matches) or 1) + len(rule.shares) * len(encode(rule.matches))
+    size = shares * (len(rule.matches) or 1) + len(rule.shares) * sum(
+        map(_match_bytes, rule.matches)
+    )
     return 2 * size if rule.patience.retry else size  # idempotent methods get routes of their own
 
 
+def _match_bytes(match: Match) -> int:
+    patterns = [each.value for each in (*match.headers, *match.query) if each.regex]
+    patterns += [match.path] if match.comparison is Comparison.REGEX else []
+    compiled = sum(_PER_REGEX + _PER_INSTRUCTION * program_size(each) for each in patterns)
+    return len(encode(match)) + compiled
+
+
 def _share_bytes(share: Share) -> int:
-    name = len(share.upstream.name) if share.upstream else 0
-    return name + (0 if share.filters == _NO_FILTERS else len(encode(share.filters)))
+    size, filters = len(share.upstream.name) if share.upstream else 0, share.filters
+    if filters != _NO_FILTERS:
+        wildcards = sum("*" in origin for origin in filters.cors.origins) if filters.cors else 0
+        size += len(encode(filters)) + _PER_REGEX * wildcards
+    return size
 
 
 def _cluster_bytes(view: View, upstream: Upstream) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 import re2
 
@@ -63,6 +64,7 @@ def regex(field: str, value: str) -> str:
     return value
 
 
+@lru_cache(maxsize=1 << 12)
 def program_size(pattern: str) -> int:
     """RE2's measure of what an expression costs, which Envoy puts a limit on."""
     options = re2.Options()
