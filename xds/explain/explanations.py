@@ -19,6 +19,7 @@ from xds.explain.subjects import Subject, Unknown, gateway_called, hint, subject
 from xds.graph.view import View
 from xds.kube.core import Node
 from xds.kube.drain import ZoneDrain
+from xds.kube.route import ROUTE_TYPES
 from xds.kube.spelling import quoted
 from xds.model.backend import Backend, Pool
 from xds.model.demand import Basis, ByZone, Demand
@@ -194,9 +195,12 @@ def _demand(backend: Backend, demand: Demand) -> DemandUsed:
 
 def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]:
     served = {part.backend for tier in tiers for part in tier.parts}
+    weightless = pool.primary.name.ref.kind in ROUTE_TYPES
     for backend in pool.backends:
         ready = sum(e.ready for e in backend.endpoints)
-        if not backend.endpoints:
+        if weightless and backend is pool.primary:
+            yield "every primary of the rule weighs 0, so its backups serve"
+        elif not backend.endpoints:
             yield f"{backend.name} has no endpoint"
         elif ready < len(backend.endpoints):
             yield f"{backend.name} has {ready} of {len(backend.endpoints)} endpoints ready"
@@ -205,7 +209,7 @@ def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]
             yield f"{backend.name} has none on this proxy's node, and {origin} allows no other"
     if not tiers:
         yield "nothing can serve, so the assignment is empty and requests fail"
-    elif pool.primary.name not in served:
+    elif pool.primary.name not in served and not weightless:
         others = ", not to the other primaries of its rule" if in_route else ""
         yield f"the share of {pool.primary.name} goes to its backups{others}"
 
