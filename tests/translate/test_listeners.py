@@ -85,7 +85,19 @@ def test_a_listener_with_filters_hands_its_hostname_to_no_wider_one():
     assert route_names(view) == {"admin.test": [], "*": ["httproute/shop/web"]}
 
 
-def test_nor_does_one_with_tls_options():
+def test_a_route_is_accepted_only_if_one_of_its_listeners_is():
+    def verdict(*listeners):
+        view = graph(
+            gateway(listeners=list(listeners)), service("web"), http_route("web", rule("web"))
+        )
+        return route_verdicts(view)["Accepted"]
+
+    filtered = http("filtered", 81, filters={"requests": [{"type": "ExternalAuth"}]})
+    assert verdict(filtered) == (False, "NotAllowedByListeners")
+    assert verdict(filtered, http()) == verdict(https(secret="not-issued-yet")) == OK
+
+
+def test_a_listener_with_tls_options_hands_its_hostname_to_no_wider_one():
     strict = https("admin", hostname="admin.test")
     strict["tls"]["options"] = {"gateway.istio.io/tls-terminate-mode": "MUTUAL"}
     edge = gateway(listeners=[strict, https()])

@@ -99,10 +99,9 @@ class Resolver:
         view, target = self._view, spec.target(self._owner)
         if permitted(view, self._group, self._owner, spec.group, target):
             found = view.derive(resolve_backend, spec.group, target, spec.port, self._protocol)
-            by_http = isinstance(found, BackendName) and not is_l4(self._owner)
             if (
                 isinstance(found, BackendName)
-                and by_http
+                and not is_l4(self._owner)
                 and (why := view.derive(lacks_tls, found))
             ):
                 found = Unresolved("UnsupportedProtocol", why)

@@ -13,11 +13,21 @@ from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute
+from xds.model.problem import Problem
+from xds.model.ref import Ref
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
 from xds.translate.client_status import client_status
 from xds.translate.drain_status import drain_status
 from xds.translate.gateway.attachment import Attachment, attachments
-from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, condition, judged, listed
+from xds.translate.gateway.conditions import (
+    ACCEPTED,
+    RESOLVED_REFS,
+    condition,
+    field_problem,
+    judged,
+    listed,
+)
+from xds.translate.gateway.filter_chains import placed_listeners
 from xds.translate.gateway.gateway_status import class_status, gateway_status
 from xds.translate.gateway.listener_status import listener_set_status
 from xds.translate.gateway.policy_status import backend_tls_status, callout_status, locality_status
@@ -76,10 +86,30 @@ def _route_status(view: View, route: AnyRoute) -> RouteStatus | None:
     for attachment in ours:
         ref = attachment.parent
         parent = Reference(ref.group, ref.kind, ref.name, ref.namespace, ref.section_name, ref.port)
-        fault = attachment.fault or view.derive(size_fault, route.ref, attachment.gateway)
+        fault = (
+            attachment.fault
+            or view.derive(size_fault, route.ref, attachment.gateway)
+            or _no_valid_listener(view, attachment)
+        )
         conditions = tuple(_route_conditions(route, state, replace(attachment, fault=fault)))
         parents.append(ParentStatus(parent, CONTROLLER_NAME, conditions))
     return RouteStatus(tuple(parents))
+
+
+def _no_valid_listener(view: View, attachment: Attachment) -> Problem | None:
+    """One that only lacks its certificate counts as valid.
+
+    Issuing it may need the route's DNS name, which external-dns publishes only once it is accepted.
+    """
+    accepted = view.derive(_accepted_listeners, attachment.gateway)
+    if any(listener in accepted for listener, _ in attachment.hosts):
+        return None
+    message = f"not served: {attachment.gateway} or the listeners that it names are not accepted"
+    return field_problem("", message, ACCEPTED, "NotAllowedByListeners")
+
+
+def _accepted_listeners(view: View, gateway: Ref) -> frozenset[str]:
+    return frozenset(each.key for each in view.derive(placed_listeners, gateway) if each.accepted)
 
 
 def _route_conditions(
