@@ -162,10 +162,9 @@ class Stream:
         waiting = ordering.resume_deadline is not None
         assignments = self.subscriptions.get(ASSIGNMENT)
         if self._earlier_clusters and (assignments or not waiting):
-            names = set(names_in(self._earlier_clusters))
-            if assignments:
-                resources = assignments.selection.resources
-                names.update(name for name, each in resources.items() if each.placeholder)
+            resources = assignments.selection.resources if assignments else {}
+            names = names_in(self._earlier_clusters, resources)
+            names.update(name for name, each in resources.items() if each.placeholder)
             clusters, self._earlier_clusters = self.subscriptions[CLUSTER], ""
             strangers = frozenset(names.difference(clusters.selection.resources, ordering.leaving))
             ordering.resumed(strangers, now)
