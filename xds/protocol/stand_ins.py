@@ -5,8 +5,8 @@ it. We cannot send it as it was, since replicas store nothing. But Envoy serves 
 last version for as long as the next one warms. So we send a stand-in that never ends warming.
 
 The proxy tells us the names: those of EDS clusters in its request for assignments, and the others
-in the version of its clusters, where the earlier server put a note on them. Most of those others are
-named `NAME#SUFFIX` after an EDS cluster. For them the note has the suffixes and a Bloom filter,
+in the version of its clusters, where the earlier server put a note on them. Most of those others
+are named `NAME#SUFFIX` after an EDS cluster. For them the note has the suffixes and a Bloom filter,
 whose false positives only cost a needless stand-in.
 """
 
