@@ -32,6 +32,7 @@ from xds.server.discovery import Discovery
 from xds.server.feedback import Feedback
 from xds.server.health import health_rpcs
 from xds.server.hook import Hook, HookConfig
+from xds.server.rebalance import Rebalancer
 from xds.server.tls import Certificates, TlsFiles
 from xds.server.transport import Transport
 from xds.snapshots.cache import SnapshotCache
@@ -55,6 +56,7 @@ class Config(Struct, frozen=True, kw_only=True):
     cluster: Cluster | None = None
     issuing: Issuing | None = None  # in place of `tls`
     provisioning: Provisioning | None = None
+    rebalance: bool = False  # among `peers`
 
 
 class App:
@@ -96,7 +98,8 @@ class App:
         shared.resumed = self._resumed
         self._census = Census(discovery.connections, reconciler.submit, certificates)
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
-        rpcs += self._census.rpcs()
+        self._rebalancer = Rebalancer(discovery.connections, self._ready)
+        rpcs += [*self._census.rpcs(), *self._rebalancer.rpcs()]
         review = self._controller.review_token if self._controller else None
         self.transport = Transport(rpcs, certificates, limits, counters, review)
         monitor = BackendMonitor(self._graph, shared.large_writes.crowded)
@@ -148,6 +151,8 @@ class App:
         address = None
         if peers := self._config.peers:
             address = Address(peers.host, peers.port or listen.port)
+            if self._config.rebalance:
+                yield self._rebalancer.run(address, self._certificates)
             yield self._feedback.ask_peers(address, self._certificates, self._synced)
         if controller := self._controller:
             yield self._census.run(lambda: controller.leading, address)

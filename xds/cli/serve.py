@@ -49,6 +49,9 @@ def command(
     log_level: Annotated[LogLevel, option("--log-level", "The least to log.")] = LogLevel.INFO,
     issuer: IssuerOptions = IssuerOptions(),  # noqa: B008
     provision: ProvisionOptions = ProvisionOptions(),  # noqa: B008
+    rebalance: Annotated[
+        bool, option("--rebalance", "Even out Envoys among the replicas of --peers.")
+    ] = False,
 ) -> None:
     """Serve xDS, following files or a cluster."""
     import uvloop
@@ -56,6 +59,8 @@ def command(
     from xds.app import Config, serve
 
     inputs.check()
+    if rebalance and not peers:
+        raise typer.BadParameter("--rebalance needs --peers")
     issuing = issuer.issuing(inputs, security)
     tls = bool(issuing or security.files())
     provisioning = provision.provisioning(inputs, tls)
@@ -68,6 +73,7 @@ def command(
         limits=limits.limits(),
         tls=security.files(),
         hook=hook.config(),
+        rebalance=rebalance,
         peers=address("--peers", peers if ":" in peers else f"{peers}:0") if peers else None,
         cluster=_cluster(inputs, lease),
     )
