@@ -67,6 +67,14 @@ DAMAGE = {
     "tab": (edit("  name", "\tname"), "withheld"),
     "cut line": (lambda text: text[: text.index("name: ", text.index("targetRefs"))], "withheld"),
     "cut after the targets": (lambda text: text[: text.index("}\n") + 2], "closed"),
+    "cut in a name": (
+        lambda text: text.partition("{")[0] + "kind: HTTPRoute\n    name: ad",
+        "withheld",
+    ),
+    "indented authorization": (
+        lambda text: re.sub(r"\{(.*), (.*)\}\n(.*)\n", r"\1\n    \2\n  \3\n", text, count=1),
+        "closed",
+    ),
     "cut before the spec": (lambda text: text[: text.index("spec")], "withheld"),
     "cut in the kind": (lambda text: text[: text.index("Policy") + 3], "withheld"),
     "merge markers": (edit("spec:\n", "<<<<<<< HEAD\nspec:\n=======\n>>>>>>> b\n"), "withheld"),
@@ -95,6 +103,9 @@ DAMAGE = {
         "withheld",
     ),
 }
+
+# An empty SecurityPolicy is how a route opts out of its Gateway's.
+STILL_VALID = {"cut after the targets", "cut in a name"}
 
 
 class Files:
@@ -142,14 +153,16 @@ def test_a_damaged_callout_policy_never_opens_its_route(tmp_path, name):
     assert restarted.save(CALLOUT).state == "authorized"
 
 
-@pytest.mark.parametrize("name", sorted(DAMAGE.keys() - {"cut after the targets"}))
+@pytest.mark.parametrize("name", sorted(DAMAGE.keys() - STILL_VALID))
 def test_a_damaged_foreign_policy_never_opens_its_route(tmp_path, name):
     damaged = DAMAGE[name][0](FOREIGN)
     assert Files(tmp_path, FOREIGN).save(damaged).state == "closed"
     assert Files(tmp_path, damaged).state in ("closed", "withheld")
 
 
-@pytest.mark.parametrize("name", [name for name in DAMAGE if "authorization" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in DAMAGE if "authorization" not in name and name != "cut in a name"]
+)
 def test_a_damaged_backend_tls_policy_never_means_plain_text(tmp_path, name):
     view = Files(tmp_path, DAMAGE[name][0](BACKEND_TLS)).view
     tls = tls_of(view, BackendName(Ref("Service", "shop", "web"), 80))

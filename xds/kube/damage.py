@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from xds.kube.annotations import REQUIRES_AUTHORIZATION, resembles_requirement
 from xds.kube.backend_tls import BackendTLSPolicy, BackendTLSPolicySpec, TlsTarget
 from xds.kube.callout import Authorization, CalloutPolicy, CalloutPolicySpec, CalloutTarget
-from xds.kube.foreign import FOREIGN_KINDS, ForeignPolicy, TrafficPolicy
+from xds.kube.foreign import FOREIGN_KINDS, ForeignPolicy, TrafficPolicy, settings_of
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.meta import Metadata, Object
 from xds.kube.policy import GROUP
@@ -43,6 +43,7 @@ _BY_NAME = {kind.KIND.name: kind for kind in GUARD_KINDS}
 _BACKEND_KINDS = ("Service", "Backend", "ServiceImport")
 _CALLOUTS = ("authorization", "processing", "accessLog", "tracing")
 _ENVELOPE = ("apiVersion", "kind", "metadata", "spec", "status")
+_OF_A_TARGET = ("group", "kind", "name", "namespace", "sectionName", "port")
 _UNIMPORTANT = re.compile(r"(labels|annotations|creationTimestamp|generation)\b")
 
 # Comments are matched so as to be passed over.
@@ -74,12 +75,14 @@ def guard_meant(raw: Raw) -> type[Object] | None:
     if kind in (CalloutPolicy, BackendTLSPolicy):
         return kind
     # Other projects have policies of these names, in a domain of their own.
-    if kind and ("." not in group or nearest(_domain(group), [_domain(kind.KIND.group)], 0.85)):
+    if kind and ("." not in group or _resembles(group, kind.KIND.group)):
         return kind
     spec = raw.get("spec")
     if (not name or group == GROUP) and isinstance(spec, dict) and "authorization" in spec:
         return CalloutPolicy
-    return None
+    # Its kind is missing or cut short.
+    foreign = (each for each in FOREIGN_KINDS if each.MAY_RESTRICT and each.KIND.group == group)
+    return next((each for each in foreign if each.KIND.name.startswith(name)), None)
 
 
 def _guard_like(name: str) -> type[Object] | None:
@@ -91,15 +94,22 @@ def _guard_like(name: str) -> type[Object] | None:
     return _BY_NAME.get(nearest(name, alike, 0.85) or "")
 
 
-def _domain(group: str) -> str:
-    return ".".join(group.split(".")[-2:])
+def _resembles(group: str, known: str) -> bool:
+    written, meant = (".".join(each.split(".")[-2:]) for each in (group, known))
+    return known.startswith(group) or bool(nearest(written, [meant], 0.85))
 
 
 def whole_spec(raw: Raw) -> Raw:
-    """With the fields that slipped out of it to the top level."""
+    """With the fields that slipped out of it, to the top level or into a target."""
     spec = raw.get("spec")
     strays = {key: value for key, value in raw.items() if key not in _ENVELOPE}
-    return strays | (spec if isinstance(spec, dict) else {})
+    fields = strays | (spec if isinstance(spec, dict) else {})
+    targets = fields.get("targetRefs")
+    for target in (*(targets if isinstance(targets, list) else ()), fields.get("targetRef")):
+        for key, value in target.items() if isinstance(target, dict) else ():
+            if key not in _OF_A_TARGET:
+                fields.setdefault(key, value)
+    return fields
 
 
 def protects(kind: type[Object], raw: Raw) -> bool:
@@ -108,7 +118,7 @@ def protects(kind: type[Object], raw: Raw) -> bool:
         return False
     spec = whole_spec(raw)
     if issubclass(kind, ForeignPolicy):
-        return not spec or bool(kind.restrictions(spec))
+        return not settings_of(spec) or bool(kind.restrictions(spec))
     if kind is not CalloutPolicy:
         return kind is BackendTLSPolicy
     processing = spec.get("processing")

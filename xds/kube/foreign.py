@@ -194,8 +194,9 @@ class AuthorizationPolicy(IstioPolicy, frozen=True, kw_only=True):
     @staticmethod
     def restrictions(spec: Spec) -> list[str]:
         """An empty spec allows nothing, and an empty rule matches everything."""
-        action, rules = spec.get("action") or "ALLOW", spec.get("rules")
-        allows_all = action == "ALLOW" and isinstance(rules, list) and {} in rules
+        action, rules = spec.get("action", "ALLOW"), spec.get("rules")
+        plain = set(settings_of(spec)) <= {"action", "rules"}  # else `action` may be misspelt
+        allows_all = plain and action == "ALLOW" and isinstance(rules, list) and {} in rules
         return [] if allows_all or action == "AUDIT" else ["rules"]
 
 

@@ -17,7 +17,6 @@ from xds.kube.gateway import ListenerSet
 from xds.kube.meta import Object
 from xds.kube.route import AnyRoute
 from xds.kube.spelling import quoted
-from xds.model.defects import UnreadGuard
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.translate.foreign import (
@@ -30,6 +29,7 @@ from xds.translate.foreign import (
 from xds.translate.gateway.attachment import attached_routes, get_route, parents
 from xds.translate.gateway.gateways import gateway_state, our_gateways
 from xds.translate.guards import MAX_REASONS, Closure, closed_listeners, route_closures
+from xds.translate.withholding import reasons_to_withhold
 
 _MAX_SETTINGS = 20
 
@@ -62,7 +62,7 @@ def closed_routes(view: View, gateway: Ref) -> dict[Ref, tuple[Closure, ...]]:
 
 
 def guard_problems(view: View) -> tuple[Problem, ...]:
-    found = [each.problem for each in view.all(UnreadGuard)]
+    found = list(reasons_to_withhold(view))
     for gateway in view.derive(our_gateways):
         closures = (
             *view.derive(closed_listeners, gateway).values(),

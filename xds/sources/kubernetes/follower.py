@@ -65,7 +65,7 @@ class ClusterFollower:
                 tasks.create_task(watch.run())
             tasks.create_task(self._notice_silence())
             # Serving a part of the cluster would take routes away from proxies that have them.
-            while not all(watch.listed or self._dispensable(watch) for watch in self._mirrors):
+            while not all(map(self._settled, self._mirrors)):
                 await self._progress.wait()
                 self._progress.clear()
             synced()
@@ -103,6 +103,17 @@ class ClusterFollower:
         if self._logged and not troubled:
             log.info("in step with the API server again")
         self._logged = set(troubled)
+
+    def _settled(self, watch: Watch) -> bool:
+        """An API server that is starting refuses everything for a moment.
+
+        So a guard's refusal is not believed if another kind's has since been lifted.
+        """
+        if watch.listed or not self._dispensable(watch):
+            return watch.listed
+        lifted = (other.permitted_at for other in self._mirrors if other.permitted_at)
+        is_guard = issubclass(watch.query.kind, ForeignPolicy)
+        return not is_guard or watch.failed_at > min(lifted, default=0)
 
     def _dispensable(self, watch: Watch) -> bool:
         """The role leaves the kind out, and may well mean to."""

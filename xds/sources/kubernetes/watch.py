@@ -62,6 +62,8 @@ class Watch:
         self.api_version = ""
         self.listed = False
         self.failure: ApiError | None = None
+        self.failed_at = 0.0
+        self.permitted_at: float | None = None  # when a list first succeeded after a 403
         self.behind_since: float | None = time.monotonic()
         self._client = client
         self._receiver = receiver
@@ -122,6 +124,8 @@ class Watch:
         if self._before_flush:
             await self._before_flush(self.api_version)
         self._position = position
+        if not self.listed and self.failure and self.failure.status == 403:
+            self.permitted_at = time.monotonic()
         self._listed(keys)
 
     def _listed(self, keys: set[tuple[str, str]]) -> None:
@@ -179,7 +183,7 @@ class Watch:
 
     def _failed(self, state: RetryCallState) -> None:
         self.failure = error = failure_of(state)
-        now = time.monotonic()
+        self.failed_at = now = time.monotonic()
         if error.status == 404 and self.query.optional:
             self._missing_since = self._missing_since or now
             if not self._receiver or now - self._missing_since > _GONE_AFTER:
