@@ -93,3 +93,16 @@ def test_a_rare_refusal_among_rare_requests_is_never_taken_for_a_failure():
     """An ejected endpoint is tried again now and then, long after its path was forgotten."""
     served, retried = {AWAY: answered(1)}, {HOME: Load(errors=1), AWAY: answered(1, retries=1)}
     assert set(states(*([retried] + [{}, {}, served] * 15) * 3)) == {Kind.UNREACHABLE}
+
+
+def test_errors_near_the_threshold_do_not_flicker():
+    def failing(errors):
+        return {HOME: Load(100, 100 - errors, errors, timed=100)}
+
+    assert states(*[failing(7), failing(3)] * 5) == [Kind.FAILING] * 10
+    assert states(*[failing(3)] * 5) == [None] * 5
+
+
+def test_a_stream_that_stays_open_to_a_backup_keeps_the_warning():
+    seen = states({SPARE: answered(1, in_progress=1)}, *[{SPARE: Load(in_progress=1)}] * 60, {})
+    assert seen == [Kind.BACKUP] * 61 + [None]

@@ -158,8 +158,9 @@ def _experienced(report: Report, loads: Loads, whole: PathLoad) -> Iterator[tupl
     if whole.as_clients_see_it().failing:
         cause = "get errors or no answer" if whole.failing else "find no endpoint to connect to"
         yield Kind.FAILING, f"requests {cause}"
-    later = {path: load for path, load in loads.items() if load.issued and off_plan(report, path)}
-    first = [load for path, load in loads.items() if path not in later]
+    past = {path: load for path, load in loads.items() if off_plan(report, path)}
+    later = {path: load for path, load in past.items() if load.issued}
+    first = [load for path, load in loads.items() if path not in past]
     if any(load.failing and not load.cut_off for load in first):
         cause = "their pods fail requests"
     else:
@@ -167,6 +168,10 @@ def _experienced(report: Report, loads: Loads, whole: PathLoad) -> Iterator[tupl
     spare = {supply.name for supply in report.supplies if supply.backup}
     if backups := sorted({str(path.backend) for path in later if path.backend in spare}):
         yield Kind.BACKUP, f"{cause}, and the backup {', '.join(backups)} serves"
+    elif held := sorted(
+        {str(p.backend) for p in past if p.backend in spare and past[p].in_progress}
+    ):
+        yield Kind.BACKUP, f"connections or streams are still open to the backup {', '.join(held)}"
     elif total(later.values()).issued > _SPILL_SHARE * whole.issued:
         priority = max(later, key=lambda path: later[path].issued).priority
         yield Kind.UNREACHABLE, f"{cause}, and priority {priority} serves"

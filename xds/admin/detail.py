@@ -6,14 +6,16 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from xds.admin.concerns import Concern, Kind, Traffic, concerns, overloads
-from xds.admin.path_load import Loads, PathLoad, by_source
-from xds.admin.rows import Row, row
+from xds.admin.path_load import Loads, PathLoad, by_source, total
+from xds.admin.rows import Row, calm_state, row
 from xds.admin.tier_status import Report, Serving, by_zone
 from xds.admin.zones import ZoneNames
 from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.tier import Part, Tier
 from xds.translate.pools import pool_of
+
+_UNITS = {"TCPRoute": "Connections", "TLSRoute": "Connections", "UDPRoute": "Sessions"}
 
 
 class _Target(Struct):
@@ -72,6 +74,7 @@ class Detail(Struct):
     links: list[_Link]
     outcomes: list[_Outcome] = []
     unit: str = "Requests"
+    counts_open: bool = False  # the links' amounts are open connections or streams, not rates
 
 
 def detail(
@@ -84,17 +87,20 @@ def detail(
 ) -> Detail:
     pool = view.derive(pool_of, report.upstream, report.gateway)
     loads, found = traffic.on(report), concerns(report, traffic, more)
+    calm = calm_state(report, traffic)
     zones = [
         _Zone(
             zone,
             tier_status.tier,
-            next((c.state for c in found if zone in c.zones or not c.zones), tier_status.tier),
+            next((c.state for c in found if zone in c.zones or not c.zones), calm),
             tier_status.reason,
             list(_groups(tiers, names, _serving(loads, zone))),
         )
         for zone, tiers, tier_status in by_zone(view, pool, proxies, names)
     ]
-    links = _measured(loads) or [link for zone in zones for link in _planned(zone)]
+    whole = total(loads.values())
+    counts_open = whole.in_progress > whole.issued and not (report.has_requests and whole.issued)
+    links = _measured(loads, counts_open) or [link for zone in zones for link in _planned(zone)]
     return Detail(
         row(report, found, traffic),
         bool(loads),
@@ -102,7 +108,8 @@ def detail(
         list(_targets(report, traffic, links, found)),
         links,
         [_outcome(zone, load.as_clients_see_it()) for zone, load in by_source(loads).items()],
-        "Requests" if report.has_requests else "Connections",
+        _UNITS.get(report.upstream.owner.kind if report.upstream.owner else "", "Requests"),
+        counts_open,
     )
 
 
@@ -117,7 +124,7 @@ def _serving(loads: Loads, source: str) -> set[tuple[str, str]]:
     return {
         (str(path.backend), path.zone)
         for path, load in loads.items()
-        if path.source == source and load.issued and not load.cut_off
+        if path.source == source and (load.issued or load.in_progress) and not load.cut_off
     }
 
 
@@ -129,9 +136,9 @@ def _groups(
 
     taken: set[tuple[str, str]] = set()  # a zone can have endpoints at several priorities
     for priority, tier in enumerate(tiers):
-        total, left = sum(part.share for part in tier.parts), serving - taken
+        whole, left = sum(part.share for part in tier.parts), serving - taken
         for part in tier.parts:
-            backend, share, counts = str(part.backend), part.share / total, counted(part)
+            backend, share, counts = str(part.backend), part.share / whole, counted(part)
             places = {(backend, zone) for zone in counts}
             taken |= places
             serves = bool(places & left) if serving else not priority
@@ -140,12 +147,16 @@ def _groups(
             )
 
 
-def _measured(loads: Loads) -> list[_Link]:
+def _measured(loads: Loads, counts_open: bool) -> list[_Link]:
     sums: defaultdict[tuple[str, str, str], PathLoad] = defaultdict(PathLoad)
     for path, load in loads.items():
         sums[path.source, str(path.backend), path.zone].add(load)
     return [
-        _Link(*ends, 0 if load.cut_off else load.issued, load.failing)
+        _Link(
+            *ends,
+            load.in_progress if counts_open else load.issued * (not load.cut_off),
+            load.failing,
+        )
         for ends, load in sorted(sums.items())
     ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from xds.admin.path_load import Loads, Path, PathLoad
+from xds.admin.path_load import Loads, Path, PathLoad, total
 from xds.admin.tier_status import Report, Serving
 from xds.model.traffic import Load
 
@@ -22,6 +22,7 @@ class _Source:
     means: dict[Path, Load] = field(default_factory=dict)
     lapses_at: dict[Path, float] = field(default_factory=dict)
     samples: int = 0
+    failing: bool = False
 
     def add(self, sample: Mapping[Path, Load], elapsed: float, now: float) -> None:
         self.samples += 1
@@ -29,13 +30,16 @@ class _Source:
         seconds = min(self.samples, _time_for(_REQUESTS_IN_A_MEAN, rate, _MEAN_SECONDS))
         weight = min(max(elapsed, 1) / seconds, 1)
         for path in self.means.keys() | sample.keys():
-            mean = _blended(self.means.get(path, _NONE), sample.get(path, _NONE), weight)
-            self.means[path] = mean
-            if path in sample:
+            latest = sample.get(path, _NONE)
+            mean = self.means[path] = _blended(self.means.get(path, _NONE), latest, weight)
+            if _rate(latest):
                 silence = _time_for(_REQUESTS_MISSED, _rate(mean), _SILENT_SECONDS)
                 self.lapses_at[path] = now + silence
-            elif self.lapses_at[path] < now:
-                self.forget(path)
+            elif self.lapses_at.setdefault(path, 0) < now:
+                # A pooled connection or a stream can stay open long after the last one began.
+                self.means[path] = Load(in_progress=latest.in_progress)
+                if not latest.in_progress:
+                    self.forget(path)
 
     def forget(self, path: Path) -> None:
         del self.means[path], self.lapses_at[path]
@@ -68,6 +72,9 @@ class Meter:
                     source.forget(path)
                     del own[path]
             if own:
+                for load in own.values():
+                    load.was_failing = source.failing
+                source.failing = total(own.values()).as_clients_see_it().failing
                 self._sources[zone] = source
                 loads |= own
         return loads
@@ -87,7 +94,7 @@ def off_plan(report: Report, path: Path) -> bool:
 def _judged(report: Report, load: Load) -> PathLoad:
     """Envoy counts a refused connection as an error that was never issued."""
     if not report.has_requests:
-        return PathLoad(load.requests, refused=load.errors, in_progress=load.in_progress)
+        return PathLoad(load.requests, in_progress=load.in_progress)
     ended = load.successes + load.errors + load.abandoned
     refused = min(max(ended - load.requests, 0), load.errors)
     return PathLoad(

@@ -10,7 +10,7 @@ from xds.admin.drain_status import Listed, described
 from xds.admin.pacing import paced
 from xds.admin.proxies import SyncState, sync_states
 from xds.admin.proxy_list import ProxyList
-from xds.admin.rows import Flowing, Row, TrafficSum, row
+from xds.admin.rows import UNMEASURED, Flowing, Row, TrafficSum, calm_state, row
 from xds.admin.tier_status import Report
 from xds.admin.wording import matches
 from xds.model.problem import Problem, Severity
@@ -35,6 +35,7 @@ class Backends(Struct):
     matching: int
     rows: list[Row]
     states: list[tuple[str, int]] = []  # `concerned` in the page's words, the worst first
+    unmeasured: int = 0  # of the rest, those whose outage would not show
 
 
 class Overview(Struct):
@@ -83,7 +84,7 @@ async def backends(
     """
     any_in_use = bool(routes) or any(report.in_use for report in reports)
     concerned = Counter(each.concerns[0].kind for each in routes)
-    everything = TrafficSum()
+    everything, unmeasured = TrafficSum(), 0
     # A row is worded only to be searched or shown, since most of a long list is neither.
     ranked: list[tuple[_Place, Row | tuple[Report, list[Concern]]]] = [
         (_place(False, each.concerns, each.backend, each.name), each)
@@ -95,6 +96,7 @@ async def backends(
         idle = any_in_use and not report.in_use
         if found and not idle:
             concerned[found[0].kind] += 1
+        unmeasured += not found and calm_state(report, traffic) == UNMEASURED
         if loads := traffic.on(report):
             everything.add(report, loads)
         if not query.strip() or matches(query, _shown(row(report, found, traffic))):
@@ -107,7 +109,9 @@ async def backends(
     ]
     states = [(kind.label, concerned[kind]) for kind in Kind if concerned[kind]]
     total = len(reports) + len(routes)
-    return Backends(total, dict(concerned), everything.flowing(), len(ranked), rows, states)
+    return Backends(
+        total, dict(concerned), everything.flowing(), len(ranked), rows, states, unmeasured
+    )
 
 
 _Place = tuple[bool, int, str, str]

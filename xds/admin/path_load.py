@@ -27,6 +27,7 @@ class PathLoad(Struct, gc=False):
     timed: float = 0.0  # the requests whose latency is known
     milliseconds: float = 0.0  # the sum of those latencies
     bytes: float = 0.0
+    was_failing: bool = False  # its source zone, a moment ago
 
     def add(self, other: "PathLoad") -> None:
         self.issued += other.issued
@@ -37,6 +38,7 @@ class PathLoad(Struct, gc=False):
         self.timed += other.timed
         self.milliseconds += other.milliseconds
         self.bytes += other.bytes
+        self.was_failing |= other.was_failing
 
     def as_clients_see_it(self) -> "PathLoad":
         """Of all that one zone sends. A retry may have made up for a refusal or a reset."""
@@ -60,7 +62,8 @@ class PathLoad(Struct, gc=False):
 
     @property
     def failing(self) -> bool:
-        return (self.failed_share or 0) >= FAILING_SHARE
+        """It ends lower than it begins, or a share near the threshold would flicker."""
+        return (self.failed_share or 0) >= FAILING_SHARE / (2 if self.was_failing else 1)
 
     @property
     def latency(self) -> float | None:

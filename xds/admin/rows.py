@@ -9,7 +9,9 @@ from xds.admin.concerns import Concern, Kind, Traffic
 from xds.admin.path_load import Loads, PathLoad, by_source
 from xds.admin.route_faults import Cause, RouteFault
 from xds.admin.tier_status import Report, Serving
-from xds.admin.wording import milliseconds, per_second, percent, zone_name
+from xds.admin.wording import milliseconds, number, per_second, percent, zone_name
+
+UNMEASURED = "unmeasured"
 
 
 class Flowing(Struct):
@@ -21,6 +23,7 @@ class Flowing(Struct):
     failed: float | None = None  # the share
     failing: bool = False
     latency: float | None = None  # milliseconds
+    open: int = 0  # requests or connections in progress
 
 
 class Row(Struct):
@@ -78,6 +81,7 @@ class TrafficSum:
             load.failed_share,
             self._failing,
             load.latency,
+            round(load.in_progress),
         )
 
 
@@ -90,6 +94,7 @@ def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
         flowing.failed and f"{percent(flowing.failed)} fail",
         f"{ready} ready",
         flowing.rate and per_second(flowing.rate),
+        flowing.open and not report.has_requests and f"{number(flowing.open)} open",
         flowing.latency is not None and milliseconds(flowing.latency),
         flowing.local is not None and f"{percent(flowing.local)} in zone",
         *_where(found),
@@ -104,10 +109,15 @@ def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
         ready=ready,
         concerns=found,
         traffic=flowing,
-        state=found[0].state if found else Serving.PREFERRED,
+        state=found[0].state if found else calm_state(report, traffic),
         used_by=f"{user} on {gateway}" if gateway else user,
         facts=[fact for fact in facts if isinstance(fact, str)],
     )
+
+
+def calm_state(report: Report, traffic: Traffic) -> str:
+    """Envoy reports no failed connection of a TCP route, so there an outage looks like quiet."""
+    return Serving.PREFERRED if report.has_requests or traffic.on(report) else UNMEASURED
 
 
 def fault_row(fault: RouteFault) -> Row:

@@ -5,6 +5,12 @@ import { drawing } from "./drawing.js";
 import { badge, cell, html, number, percent, perSecond, table, zoneName } from "./elements.js";
 
 const LEGEND = { local: "same zone", crossing: "other zone", "on-backup": "backup", failing: "failing" };
+const UNREPORTED = {
+  Requests: "no proxy reports any",
+  Connections: "no connection is reported, and Envoy leaves out those that fail",
+  Sessions: "Envoy reports none for UDP",
+};
+const NAMES_ITS_ZONE = ["drained", "sick"];
 
 export function detail(backend, price) {
   const { summary, measured, zones, outcomes, unit } = backend;
@@ -17,7 +23,7 @@ export function detail(backend, price) {
   return [
     ...heading,
     html("div", { class: "caption" },
-      html("h3", {}, measured ? "Traffic, as proxies report it" : "Traffic, as planned: no proxy reports any"),
+      html("h3", {}, measured ? "Traffic, as proxies report it" : `Traffic, as planned: ${UNREPORTED[unit]}`),
       Object.entries(LEGEND).map(([kind, text]) => html("span", { class: `key ${kind}` }, text))),
     drawing(backend),
     html("p", { id: "crossing", class: "quiet" }, crossing(summary.traffic, price)),
@@ -30,7 +36,7 @@ export function detail(backend, price) {
 
 const concern = ({ state, zones, reason }) =>
   html("li", {}, badge(state),
-    html("span", {}, zones.length && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
+    html("span", {}, zones.length && !NAMES_ITS_ZONE.includes(state) && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
 
 const outcome = ({ zone, rate, failed, failing, latency, in_progress: inProgress }, unit) =>
   html("tr", {},

@@ -1,14 +1,15 @@
 // Zones of proxies on the left, zones of endpoints on the right, and a band for each flow.
 // The boxes are HTML, so that long names wrap. They are all of one height, and the bands stretch.
 
-import { html, joined, percent, perSecond, sum, svg, zoneName } from "./elements.js";
+import { html, joined, number, percent, perSecond, sum, svg, zoneName } from "./elements.js";
 
 const WIDTH = 100;
 const ROW = 100;
 const WIDEST_BAND = 60;
 const THINNEST_BAND = 2;
 
-export function drawing({ zones, targets, links, measured }) {
+export function drawing({ zones, targets, links, measured, counts_open: countsOpen }) {
+  const measure = countsOpen ? (count) => `${number(count)} open` : perSecond;
   const sources = [...new Set([...zones.map((zone) => zone.name), ...links.map((link) => link.source)])].sort();
   const leaving = sources.map((source) => links.filter((link) => link.source === source));
   const arriving = targets.map((target) => links.filter((link) => reaches(link, target)));
@@ -20,7 +21,7 @@ export function drawing({ zones, targets, links, measured }) {
     const { backup } = targets.find((target) => reaches(link, target));
     const place = backup ? "on-backup" : link.source && link.source === link.zone ? "local" : "crossing";
     const share = percent(link.amount / (amount(leaving[sources.indexOf(link.source)]) || 1));
-    const size = !measured ? share : link.amount ? `${share}, ${perSecond(link.amount)}` : "connections fail";
+    const size = !measured ? share : link.failing && !link.amount ? "connections fail" : `${share}, ${measure(link.amount)}`;
     const half = Math.max(link.amount * scale, THINNEST_BAND) / 2;
     const [from, to] = [starts.get(link), ends.get(link)];
     const [top, bottom] = [curve(0, from - half, WIDTH, to - half), curve(WIDTH, to + half, 0, from + half)];
@@ -29,15 +30,15 @@ export function drawing({ zones, targets, links, measured }) {
   };
   const source = (name, index) => {
     const [all, kept] = [amount(leaving[index]), amount(leaving[index].filter((link) => name && link.zone === name))];
-    const idle = leaving[index].length ? "cannot connect" : "sends nothing";
-    return box("", zoneName(name), all ? [measured && perSecond(all), `${percent(kept / all)} in zone`] : [idle]);
+    const idle = leaving[index].some((link) => link.failing) ? "cannot connect" : "sends nothing";
+    return box("", zoneName(name), all ? [measured && measure(all), `${percent(kept / all)} in zone`] : [idle]);
   };
   const target = ({ backend, zone, backup, ready, overloaded, failing, drained }, index) => {
     const trouble = failing ? "failing" : drained ? "drained" : overloaded ? "overloaded" : "";
     const load = measured && ready && amount(arriving[index]) / ready;
     return box(!ready ? "no-endpoints" : trouble || (backup ? "on-backup" : ""),
       joined([zoneName(zone), backup && backend]),
-      [`${ready} ready`, load && `${perSecond(load)} each`, backup && "backup", trouble]);
+      [`${ready} ready`, load && `${measure(load)} each`, backup && "backup", trouble]);
   };
   const column = (boxes) => html("ul", {}, Array.from({ length: rows }, (_, index) => html("li", {}, boxes[index])));
   return html("div", { id: "drawing", role: "group", "aria-label": "Traffic from zone to zone" },

@@ -20,7 +20,7 @@ export const summary = (overview, price) =>
 
 // Green says that all is well, so any trouble anywhere takes the colour away.
 function health(overview) {
-  const { states, total: all } = overview.backends;
+  const { states, total: all, unmeasured } = overview.backends;
   if (states.length) {
     const value = `${number(total(states))} of ${number(all)}`;
     return figure("health", states[0][0], value, "backends need attention", tally(states));
@@ -28,6 +28,7 @@ function health(overview) {
   const label = all === 1 ? "backend" : "backends";
   if (overview.errors) return figure("health", "error", number(all), label, `${counted(overview.errors, "error", "errors")} below`);
   if (needsAttention(overview)) return figure("health", "", number(all), label, "some proxies need attention");
+  if (unmeasured) return figure("health", "", number(all), label, `no trouble is reported, but ${number(unmeasured)} unmeasured`);
   return figure("health", all ? "preferred" : "", number(all), label, "none needs attention");
 }
 
