@@ -96,14 +96,12 @@ def test_after_a_restart_with_an_unreadable_guard_proxies_keep_what_they_have(si
 
 
 def test_no_edit_of_an_authorizer_denies_a_request_that_it_is_being_asked_about(site):
-    def prefixed(prefix):
-        said = {"backendRefs": [backend_ref("auth")], "http": {"pathPrefix": prefix}}
-        return callout_policy("HTTPRoute", "admin", authorization=said)
-
+    spared = [backend_ref("checker"), backend_ref("auth", failover=True)]
     edits = (
         [checked(), policy("Service", "checker", connectTimeout="1s")],
-        [prefixed("/check")],
-        [checked(timeout="20s")],
+        [checked(backendRefs=spared, timeout="20s")],
+        [checked(backendRefs=spared), policy("Service", "checker", retry={"attempts": 5})],
+        [checked("Gateway", "edge")],
     )
     site.server.write(gateway(), ADMIN, checked())
     expect(site, "/admin", 403)
@@ -115,11 +113,15 @@ def test_no_edit_of_an_authorizer_denies_a_request_that_it_is_being_asked_about(
         for index, edit in enumerate(edits):
             mark = http_route("mark", rule(path=f"/{index}"))  # answers 500 once the edit is in
             site.server.write(gateway(), ADMIN, mark, *edit)
-            expect(site, f"/{index}", 500)
+            expect(site, f"/{index}", 500, headers=OPEN)
             for load in loads:
                 load.sample(10)
     site.checker.delay = 0
     assert [load.failures for load in loads] == [[], []]
+    name = "cluster.callout/gateway/shop/edge/authorization"
+    for envoy in site.envoys:
+        assert envoy.stat(f"{name}.upstream_rq_200") >= 10
+        assert envoy.stat(f"{name}.membership_total") == 1
 
 
 def test_guards_close_tcp_udp_and_listener_sets_too(site):

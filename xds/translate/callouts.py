@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import msgpack, structs
+from msgspec import structs
 
 from xds.graph.view import View
 from xds.kube import callout as kube
@@ -20,23 +20,20 @@ from xds.model.callout import (
     Purpose,
     Tracing,
 )
-from xds.model.cluster import Handling, Tuning
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backend_tls import Verdict
+from xds.translate.callout_entry import CALLOUT_PREFIX
 from xds.translate.callout_precedence import Section as Section
 from xds.translate.callout_precedence import callout_targets as callout_targets
 from xds.translate.callout_precedence import sections, winners
-from xds.translate.clusters import authority_of, forwarding, layout_of, transport_of
+from xds.translate.clusters import authority_of, forwarding
 from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.backend_refs import Resolver
 from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, field_problem
-from xds.translate.pools import pool_of
 from xds.translate.services import backup_tiers, tiers_of
 
-_PREFIX, _VERSION_MARK = "callout", "~"
 _KINDS = {kind.lower(): kind for kind in ("Gateway", "HTTPRoute", "GRPCRoute")}
 _AUTHORIZATION_TIMEOUT = 5.0
 
@@ -45,8 +42,7 @@ def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
     """`target` is that Gateway, or one of its routes."""
     found = Callouts()
     for purpose, policy in view.derive(winners, target).items():
-        upstream = view.derive(_in_use, target, purpose, gateway)
-        assert upstream
+        upstream = _upstream(view, target, purpose, policy)
         first = tiers_of(view, upstream)[0][0]
         to = Destination(forwarding(view, upstream, gateway), authority_of(view, first))
         match sections(policy)[purpose]:
@@ -65,25 +61,22 @@ def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
 def callout_upstreams(view: View, gateway: Ref) -> frozenset[str]:
     targets = {t for policy in view.all(CalloutPolicy) for t in callout_targets(policy)}
     return frozenset(
-        upstream.name
+        _name(target, purpose)
         for target in targets
         if _belongs(view, target, gateway)
         for purpose in view.derive(winners, target)
-        if (upstream := view.derive(_in_use, target, purpose, gateway))
     )
 
 
 def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | None:
     match name.split("/"):
-        case [prefix, kind, namespace, target_name, _] if prefix == _PREFIX and kind in _KINDS:
+        case [prefix, kind, namespace, target_name, _] if (
+            prefix == CALLOUT_PREFIX and kind in _KINDS
+        ):
             target = Ref(_KINDS[kind], namespace, target_name)
             for purpose, policy in view.derive(winners, target).items():
-                plain = _name(target, purpose)
-                if name.partition(_VERSION_MARK)[0] == plain and _belongs(view, target, gateway):
-                    if name == plain:
-                        return _upstream(view, target, purpose, policy)
-                    found = view.derive(_in_use, target, purpose, gateway)
-                    return found if found and found.name == name else None
+                if name == _name(target, purpose) and _belongs(view, target, gateway):
+                    return _upstream(view, target, purpose, policy)
     return None
 
 
@@ -123,50 +116,11 @@ def _belongs(view: View, target: Ref, gateway: Ref) -> bool:
 
 def _name(target: Ref, purpose: Purpose) -> str:
     """Not for the policy or the backend, so that no edit of either changes a listener."""
-    return f"{_PREFIX}/{target.kind.lower()}/{target.path}/{purpose}"
+    return f"{CALLOUT_PREFIX}/{target.kind.lower()}/{target.path}/{purpose}"
 
 
 def _upstream(view: View, target: Ref, purpose: Purpose, policy: CalloutPolicy) -> Upstream:
     return structs.replace(_resolve(view, policy, purpose)[0], name=_name(target, purpose))
-
-
-def _in_use(view: View, target: Ref, purpose: Purpose, gateway: Ref) -> Upstream | None:
-    """Under the name that routes call it by.
-
-    When a cluster changes, Envoy ends the calls that it is making through it, and each denies a
-    request. So the name changes with the settings, and the old cluster stays until it is unused.
-    """
-    policy = view.derive(winners, target).get(purpose)
-    if policy is None:
-        return None
-    upstream = _upstream(view, target, purpose, policy)
-    if purpose not in (Purpose.AUTHORIZATION, Purpose.PROCESSING):
-        return upstream
-    said = sections(policy)[purpose]
-    http = said.http if isinstance(said, kube.Authorization) else None
-    version = _version(view, upstream, gateway, http.path_prefix if http else None)
-    return structs.replace(upstream, name=upstream.name + version)
-
-
-def _version(view: View, upstream: Upstream, gateway: Ref, path_prefix: str | None) -> str:
-    """A digest of all that its clusters hold. Empty for gRPC to Services, with nothing tuned."""
-    layout = view.derive(layout_of, upstream, gateway)
-    handling = forwarding(view, upstream, gateway).handling
-    transports = [transport_of(view, upstream, each, gateway) for each in layout.members]
-    first, *others = layout.members
-    plain = not (others or first.by_dns or transports[0].tls or transports[0].exceptions)
-    if upstream.grpc and plain and (first.tuning, handling) == (Tuning(), Handling()):
-        return ""
-    # Which backends a cluster has is in its assignment, unless they have host names.
-    members = [
-        (
-            each.tuning,
-            each.by_dns and pool_of(view, structs.replace(upstream, member=each), gateway),
-        )
-        for each in layout.members
-    ]
-    settings = (upstream.grpc, path_prefix, members, transports, layout.joins)
-    return _VERSION_MARK + version_of(msgpack.encode(settings, order="deterministic"))[:8]
 
 
 def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Problem]]:

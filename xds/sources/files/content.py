@@ -164,7 +164,8 @@ def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Doc
         except PastLimit:
             raise
         except Unreadable as not_yaml:
-            raise (not_json if file.lower().endswith(".json") else not_yaml) from None
+            is_json = file.lower().endswith(".json") and not text.startswith("```")
+            raise (not_json if is_json else not_yaml) from None
         yield 0, _document(text, tree)
     if dense:
         raise PastLimit(TOO_DENSE)

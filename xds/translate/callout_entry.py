@@ -1,0 +1,33 @@
+"""The cluster through which Envoy calls an authorizer or a processor.
+
+When a cluster changes, Envoy ends the calls that it is itself making through it, and each of those
+fails a request. So calls enter by a cluster that never changes. It only names the clusters that
+have the endpoints and settings, and its own name follows from its content.
+"""
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from xds.model.callout import Purpose
+from xds.model.cluster import Join, Layout
+from xds.model.resource import version_of
+from xds.model.upstream import Upstream
+
+CALLOUT_PREFIX = "callout"
+
+_PER_REQUEST = (Purpose.AUTHORIZATION, Purpose.PROCESSING)
+
+
+def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
+    """Any other upstream's layout is left alone. `mark` starts the suffix of a cluster's name."""
+    parts = upstream.name.split("/")
+    if parts[0] != CALLOUT_PREFIX or parts[-1] not in _PER_REQUEST:
+        return layout
+    max_retries = layout.members[0].tuning.circuit_breakers.max_retries
+    alone = Join("", (layout.entry,), max_retries=max_retries)
+    entry = next((join for join in layout.joins if join.name == layout.entry), alone)
+    name = f"{upstream.name}{mark}calls-{version_of(encode(entry))[:8]}"
+    others = (join for join in layout.joins if join is not entry)
+    return replace(
+        layout, entry=name, joins=(*others, replace(entry, name=name, stat_name=upstream.name))
+    )
