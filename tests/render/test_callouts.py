@@ -141,6 +141,14 @@ def test_the_first_call_gets_past_twenty_dead_pods(stage, pods, app, grpc_pod, p
     assert wait_for_answer(stage.url, lambda answer: answer.status != 404, headers=OPEN).ok
 
 
+def test_an_authorizer_with_no_backup_fails_over_to_its_next_zone(stage, app, called):
+    dead = [endpoint(own_address(), "zone-a") for _ in range(10)]
+    pods = endpoint_slice("main", [*dead, endpoint(called[1].address, "zone-b")], called[1].port)
+    policy = on_route(authorization={"backendRefs": [backend_ref("main")]})
+    stage.write(*objects(app), service("main"), pods, policy)
+    assert wait_for_answer(stage.url, lambda answer: answer.status != 404, headers=OPEN).ok
+
+
 def test_a_processor_fails_over_by_zone_then_to_its_backup(stage, app, called):
     processing = {"backendRefs": PRIMARY_AND_BACKUP, "request": "BufferedBody"}
     stage.serve(*objects(app, called), on_route(processing=processing))
