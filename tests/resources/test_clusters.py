@@ -264,7 +264,7 @@ def test_a_proxy_gets_no_callout_of_another_gateway():
         callout_policy("HTTPRoute", "web", "two", authorization=logs),
     )
     theirs = cluster_names(view, Audience(Ref("Gateway", "shop", "other")))
-    assert len(theirs) == 3
+    assert len(theirs) == 4
     assert not cluster_names(view, PROXY)
     assert not any(cluster(view, PROXY, n) or upstream_named(view, PROXY, n) for n in theirs)
 

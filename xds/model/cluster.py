@@ -136,6 +136,7 @@ class Join(Struct, frozen=True):
     repeats: tuple[int, ...] = ()  # the retries that stay, for each priority in turn
     buffered: bool = False  # a request is passed on only once it is whole
     max_retries: int = _AT_ONCE  # Envoy counts retries where the route points
+    stat_name: str = ""  # what Envoy's stats call it, if not by its name
 
 
 class Layout(Struct, frozen=True):

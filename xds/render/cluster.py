@@ -70,6 +70,8 @@ def joined_cluster(join: Join) -> Resource:
     cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
     body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
     body += _join_settings(join.max_retries, join.buffered)
+    if join.stat_name:
+        body += bytes(cds.Cluster(alt_stat_name=join.stat_name))
     return Resource(join.name, version_of(body), body)
 
 

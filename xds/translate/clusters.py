@@ -25,6 +25,7 @@ from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backend_tls import lacks_tls, tls_of
 from xds.translate.backends import describe
+from xds.translate.callout_entry import with_callout_entry
 from xds.translate.gateway.filter_chains import client_certificate
 from xds.translate.l4_clusters import originates_tls
 from xds.translate.retries import repeats_of, use_of
@@ -89,7 +90,7 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         entry = joined("by-attempt", Join("", (entry, onward, again), True, repeats))
     elif onward != entry:
         entry = joined("by-attempt", Join("", (entry, onward), True))
-    return Layout(entry, members, tuple(joins), mirror)
+    return with_callout_entry(upstream, Layout(entry, members, tuple(joins), mirror), MEMBER_MARK)
 
 
 def _hashes(member: Member) -> bool:
