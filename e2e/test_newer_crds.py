@@ -8,13 +8,39 @@ from e2e.api import TOOLS
 from e2e.control_plane import ControlPlane
 from e2e.zonewise import run
 from tests.support.gateways import http, http_route, rule
-from tests.support.objects import GATEWAY_API, gateway, manifest, service, to_yaml
+from tests.support.imports import IMPORT, imported_slice, service_import
+from tests.support.objects import (
+    GATEWAY_API,
+    backend_ref,
+    endpoint,
+    gateway,
+    manifest,
+    service,
+    to_yaml,
+)
 from tests.support.sockets import l4_route, listener
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 
 NEWEST = TOOLS / "gateway-api-newest"
 OURS = {kind.KIND.name: kind for kind in KINDS if kind.KIND.group == GATEWAY_GROUP}
+
+
+# With only the older of its two versions.
+IMPORT_CRD = """
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: serviceimports.multicluster.x-k8s.io}
+spec:
+  group: multicluster.x-k8s.io
+  scope: Namespaced
+  names: {kind: ServiceImport, plural: serviceimports}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+"""
 
 
 def definitions(channel):
@@ -76,11 +102,14 @@ def test_objects_with_the_api_servers_defaults_are_served(tmp_path):
         service("web"),
         service("dns", ports=dns),
         http_route("web", rule("web", retry={})),
-        l4_route("TCPRoute", "tcp", "web"),
+        service_import("db"),
+        imported_slice("db", "east", endpoint("192.0.2.9", "a")),
+        l4_route("TCPRoute", "tcp", backend_ref("db", **IMPORT)),
         l4_route("TLSRoute", "tls", "web", hostnames=["a.test"]),
         l4_route("UDPRoute", "udp", "dns"),
     ]
     with ControlPlane(tmp_path) as plane:
+        plane.api.apply(IMPORT_CRD)
         plane.api.install_crds(NEWEST / "experimental")
         plane.api.apply(to_yaml(*objects))
         flags = ["--kubernetes", f"--kubeconfig={plane.kubeconfig}", "--enable-kind=all"]
@@ -93,3 +122,4 @@ def test_objects_with_the_api_servers_defaults_are_served(tmp_path):
         "udproute/shop/udp",
     ):
         assert route in explained.stdout, explained.stderr
+    assert '"east/a"' in explained.stdout

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http.client import HTTPSConnection
 from itertools import count
 
@@ -142,6 +143,29 @@ def test_an_open_connection_in_another_zone_ends_at_its_maximum_age(stage):
         assert pooled.pod == "far"
         eventually(lambda: pooled.ask() is None)
     assert time.monotonic() - opened >= 2
+
+
+@pytest.mark.slow
+def test_balanced_goes_by_the_connections_that_are_open(stage):
+    """By its proxies zone-a has half the demand, and by its connections a fifth, which fits."""
+    pods = stage.pods(TcpPod, "zone-a", "a1") + stage.pods(TcpPod, "zone-b", "b1", "b2", "b3")
+    balanced = policy("Service", "pooled", mode="Balanced")
+    stage.serve(
+        "TCP", *backend("pooled", *pods), l4_route("TCPRoute", "pooled", "pooled"), balanced
+    )
+    other = stage.enter_context(Envoy(stage.server.address, gateway="shop/edge", zone="zone-b"))
+
+    def priorities():
+        return stage.envoy.priorities("tcproute/shop/pooled/shop/pooled:80")
+
+    eventually(lambda: [len(each) for each in priorities()] == [4])
+    count_connections(100, *stage.where)  # so that zone-a also opens most of them
+    for envoy, held in ((stage.envoy, 20), (other, 80)):
+        eventually(partial(envoy.listens_on, stage.port))
+        for _ in range(held):
+            stage.enter_context(closing(Connection(envoy.address, stage.port)))
+    eventually(lambda: [len(each) for each in priorities()] == [1, 3], 90, priorities)
+    assert count_connections(10, *stage.where) == {"a1": 10}
 
 
 def test_client_affinity_keeps_a_client_on_one_pod_and_survives_its_death(stage):

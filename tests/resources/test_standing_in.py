@@ -15,12 +15,11 @@ from tests.support.gateways import (
     rule,
     set_header,
 )
+from tests.support.imports import IMPORT, imported_slice, service_import
 from tests.support.objects import (
     backend_ref,
     endpoint,
-    endpoint_slice,
     gateway,
-    manifest,
     node,
     policy,
     service,
@@ -33,22 +32,7 @@ from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
 from xds.translate.lint import lint
 from xds.translate.pools import pool_of
 
-IMPORT = {"group": "multicluster.x-k8s.io", "kind": "ServiceImport"}
 IDLE = backend_ref("web", weight=0)
-
-
-def service_import(name):
-    spec = {"type": "ClusterSetIP", "ips": ["192.0.2.1"], **service(name)["spec"]}
-    return manifest("multicluster.x-k8s.io/v1alpha1", "ServiceImport", name, spec=spec)
-
-
-def imported_slice(name, cluster, *endpoints):
-    made = endpoint_slice(name, endpoints, name=f"{name}-{cluster}")
-    made["metadata"]["labels"] = {
-        "multicluster.kubernetes.io/service-name": name,
-        "multicluster.kubernetes.io/source-cluster": cluster,
-    }
-    return made
 
 
 @pytest.fixture(scope="module")

@@ -192,7 +192,7 @@ def test_a_backup_in_another_namespace_needs_a_grant():
         ({"name": "h2", "port": 81}, "has no port 81"),
         ({"name": "h2"}, "has another appProtocol"),
         ({"name": "dr", "namespace": "other"}, "no ReferenceGrant"),
-        ({"name": "dr", "kind": "Backend"}, "ours has group zonewise.dev"),
+        ({"name": "dr", "kind": "Backend"}, "did you mean group zonewise.dev"),
     ],
 )
 def test_a_bad_backup_is_reported_and_left_out(ref, cause):

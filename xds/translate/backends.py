@@ -50,7 +50,7 @@ def resolve_backend(
     if (group, target.kind) not in _KINDS:
         kind = f"{target.kind}.{group}" if group else target.kind
         usual = _USUAL_GROUPS.get(target.kind)
-        hint = f"; ours has group {usual}" if usual else ""
+        hint = f"; did you mean group {usual}?" if usual else ""
         return Unresolved("InvalidKind", f"{kind} is not a supported kind of backend{hint}")
     if not is_enabled(view.settings, target.kind):
         return Unresolved("InvalidKind", how_to_enable(target.kind))
