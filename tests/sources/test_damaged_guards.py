@@ -174,6 +174,13 @@ def test_a_second_guard_that_is_damaged_from_the_start_is_not_taken_for_the_firs
     assert Files(tmp_path, CALLOUT).save(f"{CALLOUT}---\n{second}").state == "withheld"
 
 
+def test_rewriting_an_unreadable_guard_in_place_opens_nothing_meanwhile(tmp_path):
+    files = Files(tmp_path, CALLOUT.replace("  name", "\tname"))
+    assert files.catalog.missing_from(str(tmp_path / "guard.yaml"), None)  # so a server waits
+    assert files.save("").state == "withheld"
+    assert files.save("# withdrawn").state == "open"
+
+
 def test_a_new_guard_applies_though_the_rest_of_its_file_is_broken(tmp_path):
     files = Files(tmp_path, to_yaml(service("other")))
     assert files.save(f"{CALLOUT}---\nkind: [Service").state == "authorized"

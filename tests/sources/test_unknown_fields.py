@@ -152,6 +152,17 @@ async def test_a_callout_policy_that_the_api_server_pruned_opens_nothing(stored)
     assert kept.get(CalloutPolicy, "shop", "guard").spec.authorization.backend_refs
 
 
+async def test_a_policy_that_guards_nothing_closes_nothing():
+    logging = pruned(None, accessLog={"backendRefs": [backend_ref("web")], "format": "new"})
+    assert forwarding(await cluster(CalloutPolicy, logging, others=ROUTED)) == {"/": True}
+
+
+async def test_no_number_of_unknown_fields_hides_the_last():
+    refs = [backend_ref("web", drain="Soon")] * 16
+    crowded = http_route("web", *(rule(*refs, path=f"/{n}") for n in range(8)))
+    assert set(forwarding(await cluster(HTTPRoute, crowded)).values()) == {False}
+
+
 @pytest.mark.parametrize(("namespace", "served"), [("shop", False), ("tenant", True)])
 async def test_an_unreadable_foreign_policy_closes_its_own_namespace_alone(namespace, served):
     selector = {"kind": "Gateway", "matchExpressions": [{"key": "a", "operator": "Like"}]}

@@ -269,6 +269,12 @@ def test_only_false_says_that_no_authorization_is_required(metadata, expected, e
     assert (closed(view), len(messages(view, "error"))) == (expected, errors)
 
 
+@pytest.mark.parametrize(("key", "errors"), [("provision", 0), ("ignore-policy", 1)])
+def test_a_gateways_annotations_are_checked_for_spelling(key, errors):
+    edge = with_metadata(EDGE, annotations={f"zonewise.dev/{key}": "false"})
+    assert len(messages(scene(edge=edge), "error")) == errors
+
+
 def test_status_accepts_nothing_that_is_closed():
     assert route_verdicts(scene(denying("HTTPRoute", "admin")), "admin")["Accepted"] == (
         False,

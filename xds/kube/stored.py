@@ -26,7 +26,7 @@ from xds.kube.failover_patch import LAST_APPLIED
 from xds.kube.foreign import ForeignPolicy, ForeignPolicySpec, TargetSelector
 from xds.kube.meta import Metadata, Object
 from xds.kube.parse import Parsed, decoded, parse_as, parse_json, subject_of
-from xds.kube.schema import MAX_PROBLEMS, child_path, type_of
+from xds.kube.schema import child_path, type_of
 from xds.model.problem import Problem, Severity
 
 _UNKNOWN = "is set, and this version of zonewise does not know the field"
@@ -71,7 +71,7 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
     try:
         raw = msgspec.json.decode(data, type=dict[str, Any])
         guarding = kind is CalloutPolicy and protects(kind, raw)
-        unknown = list(_pruned(raw, type_of(kind), schema, ""))[:MAX_PROBLEMS]
+        unknown = list(_pruned(raw, type_of(kind), schema, ""))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return Stored(parse_json(kind, data))
     parsed = parse_as(kind, raw)
@@ -91,7 +91,10 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
         value = None
     if value:
         return Stored(Parsed(value, problems), bool(unknown))
-    stand_in = denying(kind, raw) if guarding else _stand_in(kind, raw)
+    if kind is CalloutPolicy:  # with targets alone it would close them, guard or not
+        stand_in = denying(kind, raw) if guarding else parsed.value
+    else:
+        stand_in = _stand_in(kind, raw)
     unread = guarding and not stand_in
     return Stored(Parsed(None, problems, stand_in, unread), bool(unknown))
 

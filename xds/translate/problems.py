@@ -22,12 +22,13 @@ from xds.translate.backend_problems import backend_problems
 from xds.translate.client_status import client_problems
 from xds.translate.drain_status import drain_problems
 from xds.translate.endpoints import canonical_address
+from xds.translate.gateway.fleets import PROVISION_ANNOTATION
 from xds.translate.gateway.problems import gateway_problems
 from xds.translate.guard_problems import annotation_problems, guard_problems
 from xds.translate.ineffective import ineffective_parts
 
 _FAULTY = "faulty"
-_OURS = (FAILOVER_ANNOTATION, IGNORE_POLICIES, REQUIRES_AUTHORIZATION)
+_OURS = (FAILOVER_ANNOTATION, IGNORE_POLICIES, REQUIRES_AUTHORIZATION, PROVISION_ANNOTATION)
 
 
 def all_problems(view: View) -> tuple[Problem, ...]:
@@ -68,6 +69,9 @@ def _in_annotations(value: Object) -> Iterator[Problem]:
             if not is_route:
                 cause = "works on routes only; a LocalityPolicy gives a Service its backups"
                 yield Problem(cause, value.ref, field)
+        elif key == PROVISION_ANNOTATION:
+            if value.KIND.name != "Gateway":
+                yield Problem("works on Gateways only", value.ref, field)
         elif key == IGNORE_POLICIES or resembles_requirement(key):
             continue
         elif key.startswith(f"{GROUP}/") or (key[:1] in "zZ" and nearest(key, _OURS, 0.75)):

@@ -79,6 +79,8 @@ class Catalog:
         if content:
             missing.difference_update(manifest.ref for manifest in content.manifests)
             missing.difference_update(problem.subject for problem in content.problems)
+        if name in self._unread and not (content and content.damaged_guards):
+            missing.add(Ref("", "", name))  # a guard that has no name yet
         return missing
 
     def put(self, name: str, content: Content) -> None:
@@ -86,11 +88,12 @@ class Catalog:
         new: Held = {}
         for manifest in content.manifests:
             new.setdefault(manifest.ref, []).append(manifest)
-        if old and content.blank:
+        if (old or name in self._unread) and content.blank:
             cause = "is empty, so its last content is kept; delete the file to withdraw that"
             content.problems = [Problem(cause, origin=name, severity=Severity.WARNING)]
         self._stale.discard(name)
-        self._unread.pop(name, None)
+        if not (content.blank or content.unopened):
+            self._unread.pop(name, None)
         if unread := _first_unread(content.damaged_guards, old, new):
             self._unread[name] = UnreadGuard(Problem(WITHHOLDING, unread.ref, "", unread.origin))
         if old and (content.broken or content.blank):

@@ -81,10 +81,11 @@ class Content:
     blank: bool = False
     allowance: int = MAX_ALIASED_VALUES  # what aliases may still add
     damaged_guards: list[DamagedGuard] = field(default_factory=list)
+    unopened: bool = False
 
     @classmethod
     def unreadable(cls, file: str, cause: str) -> "Content":
-        return cls(problems=[Problem(cause, origin=file)], broken=True)
+        return cls(problems=[Problem(cause, origin=file)], broken=True, unopened=True)
 
     def refuse(self, origin: str, cause: str) -> None:
         self.broken = True
