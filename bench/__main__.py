@@ -1,4 +1,4 @@
-"""Measures zonewise beside go-control-plane, and writes the tables and the chart."""
+"""Measures zonewise beside Envoy Gateway and go-control-plane. Writes the table and the chart."""
 
 import argparse
 import resource
@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import plan
+from bench import envoy_gateway, plan
 from bench.chart import draw
-from bench.play import COMMANDS, Failed, build, take_turns
+from bench.play import COMMANDS, Failed, build, play_gateway, take_turns
 from bench.results import Results
-from bench.tables import fill, tables
+from bench.tables import fill, further_tables, tables
 
 _ROOT = Path(__file__).parent.parent
 
@@ -28,7 +28,7 @@ def _arguments() -> argparse.Namespace:
         "--scene": (scene for run in everything for scene in run.scenes),
         "--size": (run.key.size for run in everything),
         "--variant": plan.VARIANTS,
-        "--server": plan.SERVERS,
+        "--server": (run.key.server for run in everything),
     }.items():
         parser.add_argument(flag, action="append", choices=list(dict.fromkeys(values)))
     parser.add_argument("--out", type=Path, help="a directory, in place of bench/ and docs/")
@@ -53,6 +53,8 @@ def _measure(runs: list[plan.Run], results: Results, path: Path) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     build()
+    if any(run.key.server == "envoy-gateway" for run in runs):
+        envoy_gateway.build()
     groups = plan.together(runs)
     for count, group in enumerate(groups, 1):
         sizes = ", ".join(dict.fromkeys(run.key.size for run in group))
@@ -60,7 +62,10 @@ def _measure(runs: list[plan.Run], results: Results, path: Path) -> None:
         print(title, end=" ", file=sys.stderr, flush=True)
         start = time.monotonic()
         try:
-            outcomes = take_turns([(run, COMMANDS[run.key.server]) for run in group])
+            if group[0].key.size in plan.GATEWAY_SIZES:
+                outcomes = play_gateway(group)
+            else:
+                outcomes = take_turns([(run, COMMANDS[run.key.server]) for run in group])
         except Failed as failure:
             sys.exit(f"failed: {failure}")
         print(f"{time.monotonic() - start:.0f} s", file=sys.stderr)
@@ -82,7 +87,7 @@ def main() -> None:
     parts = tables(results)
     page.write_text(fill(page.read_text() if page.exists() else "", parts))
     draw(results, page.with_suffix(".svg"))
-    print("\n\n".join(parts.values()))
+    print("\n\n".join([*parts.values(), *further_tables(results)]))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,12 @@ SIZES: dict[str, dict[str, int]] = {
     "stall": {"proxies": 100, "samples": 5},
     "soak": {"proxies": 30, "endpoints": 3},
 }
+# Flags of bench.gateway, whose defaults are the first size, and the servers that play each.
+GATEWAY_SIZES: dict[str, tuple[dict[str, int], tuple[str, ...]]] = {
+    "gateway": ({}, ("zonewise", "envoy-gateway")),
+    "large-gateway": ({"routes": 3000, "proxies": 500, "starts": 1, "stalls": 1}, ("zonewise",)),
+}
+GATEWAY_SCENES = ("start", "steady", "change", "route", "sick")
 
 
 class Run(NamedTuple):
@@ -39,6 +45,8 @@ def together(runs: Iterable[Run]) -> list[list[Run]]:
 
 
 def runs() -> Iterator[Run]:
+    for size, (flags, servers) in GATEWAY_SIZES.items():
+        yield from (Run(Key(size, "delta", server), GATEWAY_SCENES, flags) for server in servers)
     for size, flags in SIZES.items():
         if size in ("stall", "soak"):
             yield Run(Key(size, "delta"), (size,), flags)

@@ -54,6 +54,23 @@ def take_turns(runs: Sequence[tuple[Run, list[str]]]) -> list[Outcome]:
         return [player.outcome for player in players]
 
 
+def play_gateway(runs: Sequence[Run]) -> list[Outcome]:
+    """In namespaces of its own, since Envoy Gateway listens on every address."""
+    subprocess.run([_HERE.parent / "e2e/install-tools"], check=True)
+    command = [_HERE.parent / "e2e/isolate", sys.executable, "-m", "bench.gateway"]
+    command += [run.key.server for run in runs]
+    command += [f"--{flag}={value}" for flag, value in runs[0].flags.items()]
+    done = subprocess.run(command, cwd=_HERE.parent, stdout=PIPE, env=_environment())
+    if done.returncode:
+        raise Failed(f"{runs[0].key.size}: see above")
+    return msgspec.json.decode(done.stdout, type=list[Outcome])
+
+
+def _environment() -> dict[str, str]:
+    """An installed program has its bytecode, and does not compile at every start."""
+    return {k: value for k, value in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
+
 class _Player:
     """A load generator with its server."""
 
@@ -67,14 +84,12 @@ class _Player:
             "--",
             *server,
         ]
-        # An installed program has its bytecode, and does not compile at every start.
-        env = {k: value for k, value in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         self.next_scene = ""
         self.outcome = Outcome()
         self._key = run.key
         self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = stack.enter_context(
-            subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=self._log, env=env)
+            subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=self._log, env=_environment())
         )
         stack.callback(self._process.kill)  # its server dies with it
         self._listen()

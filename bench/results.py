@@ -68,7 +68,7 @@ class Results(msgspec.Struct):
         return self.outcome(key).scenes.get(scene, [])
 
     def figure(self, key: Key, scene: str, measure: str) -> Figure | None:
-        if measure == "peak_rss":  # the process's own high-water mark, so over all of its scenes
+        if measure in ("peak_rss", "stall"):  # the worst of all scenes
             everything = [s for samples in self.outcome(key).scenes.values() for s in samples]
             peaks = [s[measure] for s in everything if measure in s]
             return Figure.of([max(peaks)] if peaks else [])

@@ -6,21 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from bench.checks import checks
 from bench.plan import ROUTE_COUNTS, SERVERS
 from bench.results import Figure, Key, Results
-from bench.rows import MEASURE_NAMES, VARIANT_NAMES, Row, base_rows, generator_rows, size_rows
+from bench.rows import MEASURE_NAMES, PEER_NAMES, rows
 
 
 def tables(results: Results) -> dict[str, str]:
+    """For the manual."""
     return {
         "machine": f"Measured on {results.machine}.",
-        "base": _comparison(results, base_rows()),
-        "sizes": _comparison(results, size_rows()),
-        "checks": _table(["Measure", "zonewise", "At most", ""], _checks(results)),
-        "routes": _table(
-            ["Routes", "Change to ACK", "Change to response", "CPU", "CPU to build them all"],
-            _routes(results),
-        ),
-        "generator": _comparison(results, generator_rows()),
+        "figures": _table(["Scene", "Measure", "zonewise", "Peer", "Ratio"], _figures(results)),
     }
+
+
+def further_tables(results: Results) -> Iterator[str]:
+    """For whoever works on the server."""
+    routes = ["Routes", "Change to ACK", "Change to response", "CPU", "CPU to build them all"]
+    for header, lines in (
+        (["Scene", "Measure", *SERVERS], [*_all_servers(results)]),
+        (["Check", "zonewise", "At most", ""], [*_checks(results)]),
+        (routes, [*_routes(results)]),
+    ):
+        if lines:
+            yield _table(header, lines)
 
 
 def fill(page: str, parts: dict[str, str]) -> str:
@@ -43,7 +49,8 @@ def amount(value: float, measure: str) -> str:
 
 
 def _unit(value: float, measure: str) -> tuple[int, str]:
-    return (1, "MiB") if measure == "peak_rss" else (1000, "ms") if value < 1 else (1, "s")
+    fixed = {"peak_rss": (1, "MiB"), "share": (100, "%")}
+    return fixed.get(measure) or ((1000, "ms") if value < 1 else (1, "s"))
 
 
 def _spread(figure: Figure | None, measure: str) -> str:
@@ -60,32 +67,33 @@ def _mark(met: bool) -> str:
     return "met" if met else "**missed**"
 
 
-def _comparison(results: Results, rows: Iterable[Row]) -> str:
-    lines, last = [], ""
-    for row in rows:
-        cells = [_cell(results, row, server) for server in SERVERS]
-        if not any(cells):
+def _figures(results: Results) -> Iterator[list[str]]:
+    shape = title = ""
+    for row in rows():
+        ours, theirs = row.figures(results)
+        if ours is None:
             continue
-        title = f"{row.title}, {VARIANT_NAMES[row.variant]}"
-        verdicts = [
-            f"{number(v.ratio)} of {v.peer} ({v.limit:g}): {_mark(v.met)}"
-            for v in row.verdicts(results)
+        if row.shape != shape:
+            peer = f"**{PEER_NAMES[row.peer]}**" if theirs else ""
+            yield [f"**{row.shape}**", "", "", peer, ""]
+            shape, title = row.shape, ""
+        ratio = ours.median / theirs.median if theirs else 0
+        yield [
+            row.title if row.title != title else "",
+            MEASURE_NAMES[row.measure],
+            _spread(ours, row.measure),
+            _spread(theirs, row.measure),
+            f"**{number(ratio)}**" if ratio > 1 else number(ratio) if ratio else "",
         ]
-        name = MEASURE_NAMES[row.measure]
-        lines.append([title if title != last else "", name, *cells, "<br>".join(verdicts)])
-        last = title
-    header = ["Scene", "Measure", *SERVERS, "zonewise's share (target)"]
-    width = len(header) if any(line[-1] for line in lines) else len(header) - 1
-    return _table(header[:width], (line[:width] for line in lines))
+        title = row.title
 
 
-def _cell(results: Results, row: Row, server: str) -> str:
-    outcome = results.outcome(row.key(server))
-    if outcome.cannot_hold and row.scene not in outcome.scenes:
-        return f"cannot hold this size: {outcome.cannot_hold}"
-    if server == "floor" and row.scene != "change":
-        return ""  # it sends one resource, whatever is asked
-    return _spread(row.figure(results, server), row.measure)
+def _all_servers(results: Results) -> Iterator[list[str]]:
+    for row in rows():
+        keys = (row.key._replace(server=server) for server in SERVERS)
+        cells = [_spread(results.figure(k, row.scene, row.measure), row.measure) for k in keys]
+        if any(cells[1:]):
+            yield [f"{row.shape}: {row.title}", MEASURE_NAMES[row.measure], *cells]
 
 
 def _checks(results: Results) -> Iterator[list[str]]:

@@ -129,22 +129,22 @@ def test_a_real_envoy_acknowledges_each_changed_route():
     assert outcome.scenes["build"][0]["rejections"] == 0
 
 
-def test_targets_are_marked_from_medians_and_a_scene_is_replaced_alone(tmp_path):
+def test_ratios_come_from_medians_and_a_scene_is_replaced_alone(tmp_path):
     def add(server, scene, measure, *values):
         outcome = Outcome({scene: [{measure: value, "peak_rss": 1} for value in values]})
-        results.add(Key("base", "delta", server), (scene,), outcome)
+        results.add(Key("gateway", "delta", server), (scene,), outcome)
 
     results = Results()
-    add("zonewise", "zone", "seconds", 9)
+    add("zonewise", "route", "seconds", 9)
     add("zonewise", "change", "cpu", 0.1, 0.2, 0.9)
-    add("zonewise", "zone", "seconds", 3)
-    add("tuned", "change", "cpu", 0.4)
-    add("tuned", "zone", "seconds", 2)
+    add("zonewise", "route", "seconds", 3)
+    add("envoy-gateway", "change", "cpu", 0.4)
+    add("envoy-gateway", "route", "seconds", 2)
     results.write(tmp_path / "results.json")
     results = Results.read(tmp_path / "results.json")
 
-    table = tables(results)["base"]
-    assert "| 200 ms (100-900) |  | 400 ms |  | 0.5 of tuned (1.5): met |" in table
-    assert "| 3 s |  | 2 s |  | 1.5 of tuned (1): **missed** |" in table
+    table = tables(results)["figures"]
+    assert "| 200 ms (100-900) | 400 ms | 0.5 |" in table
+    assert "| 3 s | 2 s | **1.5** |" in table
     draw(results, tmp_path / "chart.svg")
-    assert "ours 1.5, target 1: missed" in xml.parse(tmp_path / "chart.svg").getroot().itertext()
+    assert "400 ms" in xml.parse(tmp_path / "chart.svg").getroot().itertext()
