@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from tests.support.objects import changes, endpoint, endpoint_slice
+from tests.support.client import EDS
+from tests.support.objects import changes, endpoint, endpoint_slice, service
 from tests.support.wire import Plane
 from xds.reconcile.pacer import Pacer
 
@@ -50,3 +51,24 @@ async def test_a_paced_round_merges_additions_and_starts_at_once_for_a_loss(monk
             await asyncio.sleep(0)
         assert reconciler.rounds - before == rounds
     running.cancel()
+
+
+async def test_a_large_round_pauses_and_is_published_as_a_whole(monkeypatch):
+    def pods(address):
+        return [endpoint_slice(f"s{number}", [endpoint(address)]) for number in range(50)]
+
+    monkeypatch.setattr("xds.reconcile.reconciler._STRETCH_SECONDS", 0.0002)
+    plane = Plane(*(service(f"s{number}") for number in range(50)), *pods("127.0.0.1"))
+    wire = plane.connect(True)
+    wire.subscribe(EDS, *(f"shop/s{number}:80" for number in range(50)))
+    wire.reply(EDS)
+    running = asyncio.create_task(plane.reconciler.run())
+    plane.reconciler.submit(changes(*pods("127.0.0.2")))
+    paused = False
+    async with asyncio.timeout(60):
+        while not (replies := wire.replies()):
+            paused |= not plane.cache.settled.is_set()
+            await asyncio.sleep(0)
+    running.cancel()
+    assert paused
+    assert [len(reply.resources) for reply in replies] == [50]

@@ -39,7 +39,7 @@ def test_one_change_costs_an_encoding_a_zone_whatever_the_sizes():
         wires = fleet(plane, names, proxies)
         costs.append(cost_of(plane, pods("s1", first=2)))
         assert len({id(wire.stream.respond(plane.now).body) for wire in wires}) == 3
-        assert len({id(wire.stream.subscriptions[EDS].selection.names) for wire in wires}) == 3
+        assert len({id(wire.stream.subscriptions[EDS].selection.names) for wire in wires}) == 1
     assert costs[0] == costs[1]
     assert costs[0]["encode_assignment"] == 3
 

@@ -59,6 +59,7 @@ class Graph:
         self._cells: dict[tuple[Any, ...], _Cell] = {}
         self._reading: dict[_Cell, None] | None = None
         self._unsettled: dict[_Cell, Any] = {}  # held cells, with the value that holders know
+        self._computing: list[_Cell] = []  # those of them that `settle_for` has yet to reach
         self._unneeded: list[_Cell] = []
         # Only during `advance`: its seconds, when they end, and what unfinished cells had read.
         self._stretch = self._stretch_ends = 0.0
@@ -174,9 +175,20 @@ class Graph:
                     self._mark(listed, _STALE)
         return bool(self._unsettled)
 
+    def settle_for(self, seconds: float) -> bool:
+        """Does some of the work of `settle`, and tells nobody. True if little is left."""
+        until = time.monotonic() + seconds
+        self._computing = self._computing or list(reversed(self._unsettled))
+        while self._computing:
+            if time.monotonic() > until:
+                return False
+            if (cell := self._computing.pop()).state and cell.holders:
+                self._refresh(cell)
+        return True
+
     def settle(self) -> None:
         """Brings every held value up to date, then tells the holders of those that changed."""
-        unsettled, self._unsettled = self._unsettled, {}
+        unsettled, self._unsettled, self._computing = self._unsettled, {}, []
         for cell in unsettled:
             if cell.holders:
                 self._refresh_held(cell)

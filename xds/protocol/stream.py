@@ -164,7 +164,8 @@ class Stream:
         if self._earlier_clusters and (assignments or not waiting):
             resources = assignments.selection.resources if assignments else {}
             names = names_in(self._earlier_clusters, resources)
-            names.update(name for name, each in resources.items() if each.placeholder)
+            # A Service port, `namespace/name:port`, is for a cluster in the proxy's bootstrap.
+            names.update(name for name in resources if name.count("/") > 1)
             clusters, self._earlier_clusters = self.subscriptions[CLUSTER], ""
             strangers = frozenset(names.difference(clusters.selection.resources, ordering.leaving))
             ordering.resumed(strangers, now)

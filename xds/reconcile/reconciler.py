@@ -11,6 +11,8 @@ from xds.kube.core import EndpointSlice
 from xds.reconcile.pacer import Pacer
 from xds.snapshots.cache import SnapshotCache
 
+_STRETCH_SECONDS, _PAUSE_SECONDS = 0.04, 0.001
+
 
 class Reconciler:
     def __init__(self, graph: Graph, cache: SnapshotCache) -> None:
@@ -41,22 +43,35 @@ class Reconciler:
             self._wake.set()
 
     def flush(self) -> None:
-        changes, self._pending = list(self._pending.values()), {}
-        self.rounds += 1
-        self.changed_at = self._pending_since
-        self._graph.apply(changes)
-        for hook in self.on_apply:
-            self._graph.apply(hook(changes))
-        self._graph.settle()
-        self._cache.publish()
+        """A whole round, at once."""
+        self._begin_round()
+        self._end_round()
 
     async def run(self) -> None:
         while True:
             await self._wake.wait()
             await self._pace()
             self._wake.clear()
-            self.flush()
+            self._begin_round()
+            # A large round pauses for probes and writes. Streams hear of it only as a whole.
+            while not self._graph.settle_for(_STRETCH_SECONDS):
+                self._cache.settled.clear()
+                await asyncio.sleep(_PAUSE_SECONDS)
+            self._end_round()
             await asyncio.sleep(0)  # the streams that were woken write before the next round
+
+    def _begin_round(self) -> None:
+        changes, self._pending = list(self._pending.values()), {}
+        self.rounds += 1
+        self.changed_at = self._pending_since
+        self._graph.apply(changes)
+        for hook in self.on_apply:
+            self._graph.apply(hook(changes))
+
+    def _end_round(self) -> None:
+        self._graph.settle()
+        self._cache.publish()
+        self._cache.settled.set()
 
     async def _pace(self) -> None:
         start = time.monotonic()

@@ -79,9 +79,17 @@ class Connection:
                     names = request.names.union(request.subscribe) - {"*"}
                     cache.check_room(FeedKey(kind, audience, names))
                     async with warmed(cache.cells, subscribed, kind, audience, names):
-                        self.receive(request)
+                        await self.receive_when_settled(request)
                     return
         await self._shared.opening.turn()
+        while not cache.settled.is_set():
+            await cache.settled.wait()
+            await self._shared.opening.turn()
+        self.receive(request)
+
+    async def receive_when_settled(self, request: Request) -> None:
+        while not self._shared.cache.settled.is_set():
+            await self._shared.cache.settled.wait()
         self.receive(request)
 
     def receive(self, request: Request) -> None:

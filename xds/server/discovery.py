@@ -72,10 +72,12 @@ class Discovery:
         writer.add_done_callback(partial(_end_on_failure, asyncio.current_task()))
         try:
             while True:
-                if request.type_url in connection.stream.subscriptions:
+                if request.type_url not in connection.stream.subscriptions:
+                    await connection.open(request)
+                elif self._shared.cache.settled.is_set():
                     connection.receive(request)
                 else:
-                    await connection.open(request)
+                    await connection.receive_when_settled(request)
                 del data, request  # a first request is large, and the next may be long in coming
                 data = await context.read()
                 if not isinstance(data, bytes):

@@ -1,7 +1,11 @@
 """The feeds in use, and the way from a change to the streams that it concerns."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
 
 from xds.graph.cell import Cells
 from xds.model.limits import Limits, OverLimit
@@ -41,6 +45,10 @@ class SnapshotCache:
         # Told of each stream that arrives at (+1) or leaves (-1) a location. Only for programs
         # written against 0.1: use `Graph.on_interest` with `Subscriber`.
         self.on_proxy: list[Callable[[Audience, int], None]] = []
+        # Clear while a round is half computed. A new feed would then be ahead of a stream's others.
+        self.settled = asyncio.Event()
+        self.settled.set()
+        self._name_lists: WeakValueDictionary[int, frozenset[str]] = WeakValueDictionary()
         self._limits = limits or Limits()
         self._feeds: dict[FeedKey, Feed] = {}
         self._audiences: Counter[tuple[ResourceType, Audience]] = Counter()  # of the feeds
@@ -82,6 +90,9 @@ class SnapshotCache:
     def join(self, key: FeedKey, reader: Reader) -> Feed:
         feed = self._feeds.get(key)
         if feed is None:
+            # One set for all zones, which is then compared by identity.
+            if (names := self._name_lists.setdefault(hash(key.names), key.names)) == key.names:
+                key = replace(key, names=names)
             feed = self._feeds[key] = Feed(key, self.cells, self.amendments, self._mark)
             self._audiences[key.kind, key.audience] += 1
         feed.readers[reader] = None

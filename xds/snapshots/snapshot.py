@@ -100,6 +100,12 @@ class NodeSnapshot:
         self._withheld = (
             cache.cells.hold(self, withheld, withheld) if proxy.audience.gateway else None
         )
+        # As of the last round published: the cell can thaw before the feeds are guarded again.
+        self._thawed = False
+        if cache.settled.is_set():
+            self._wake()
+        else:
+            cache.after_publishing(self._wake)
         cache.count(self.audience, +1)
 
     @property
@@ -108,7 +114,7 @@ class NodeSnapshot:
         if self._withheld is None:
             return False
         lists = filter(None, map(self.selections.get, COMPLETE_TYPES))
-        return self._withheld.value is not False or any(each.feed.incomplete for each in lists)
+        return not self._thawed or any(each.feed.incomplete for each in lists)
 
     def select(self, kind: ResourceType, names: frozenset[str], wildcard: bool) -> NodeSelection:
         key = FeedKey(kind, audience_for(kind, self.audience), names, wildcard)
@@ -151,6 +157,7 @@ class NodeSnapshot:
         return replace(self._proxy.audience, location=where, traits=traits)
 
     def _wake(self) -> None:
+        self._thawed = self._withheld is None or self._withheld.value is False
         for kind in self.selections:
             self._on_change(kind, frozenset(), {})
 
