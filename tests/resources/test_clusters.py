@@ -4,6 +4,7 @@ import pytest
 import trustme
 from envoy_data_plane.envoy.config.cluster.v3 import Cluster
 
+from tests.support.gateways import route_verdicts
 from tests.support.objects import (
     backend_ref,
     changes,
@@ -316,6 +317,39 @@ def test_a_tls_policy_has_the_reasons_that_gateway_api_names(said, accepted, res
     verdict = tls_verdict(view, view.get(BackendTLSPolicy, "shop", "p"))
     assert (verdict.accepted, verdict.resolved) == (accepted, resolved)
     assert bool(problems(view)) == ((accepted, resolved) != ("Accepted", "ResolvedRefs"))
+
+
+@pytest.mark.parametrize("protocol", ["kubernetes.io/wss", "HTTPS", "grpcs", "tls"])
+def test_a_backend_that_expects_tls_gets_nothing_without_a_policy(protocol):
+    web = service("web", ports=[{"name": "http", "port": 80, "appProtocol": protocol}])
+    view = graph(route("web", "web"), web)
+    assert route_verdicts(view)["ResolvedRefs"] == (False, "UnsupportedProtocol")
+    assert served(view) == b""
+    view = graph(route("web", "web"), web, GOOD_CA, tls("a", "ca"))
+    assert route_verdicts(view)["ResolvedRefs"] == (True, "ResolvedRefs")
+
+
+def test_a_services_own_backup_that_expects_tls_is_not_sent_plain_text():
+    view = graph(
+        route("web", "web"),
+        service("web"),
+        service("dr", ports=[{"name": "http", "port": 80, "appProtocol": "kubernetes.io/wss"}]),
+        policy("Service", "web", failover={"backendRefs": [{"name": "dr"}]}),
+    )
+    (match,) = Cluster.parse(cluster(view, PROXY, WEB).body).transport_socket_matches
+    assert (match.name, match.transport_socket.name) == (
+        "shop/dr:80",
+        "envoy.transport_sockets.tls",
+    )
+    assert "needs a BackendTLSPolicy" in problems(view)[0]
+
+
+def test_a_tls_policys_options_are_reported_as_unread():
+    said = tls("a", "ca")
+    said["spec"]["options"] = {"example.com/min-version": "1.3"}
+    view = graph(service("web"), GOOD_CA, said)
+    assert "spec.options: no option is supported" in problems(view)[0]
+    assert "options" in tls_verdict(view, view.get(BackendTLSPolicy, "shop", "a")).accepted_message
 
 
 def test_a_tls_policy_for_the_port_wins_and_then_the_first_by_name():
