@@ -76,6 +76,17 @@ def test_three_tiers_that_die_at_once_fail_no_request(stage, pods, size):
     assert seen.keys() <= names(tiers[3])
 
 
+def test_envoy_counts_a_routes_responses_under_the_name_of_its_cluster(stage, pods):
+    one_pod_and_a_backup(stage, pods)[0].kill()
+    assert send(stage.url).pod == "dr"
+    name, stats = (
+        f"cluster.httproute/{stage.namespace}/web/{stage.namespace}/web_80",
+        stage.envoy.stats(),
+    )
+    assert (stats[f"{name}.upstream_rq_200"], stats[f"{name}.membership_total"]) == (2, 2)
+    assert stats[f"{name}.upstream_rq_retry_success"] == 1
+
+
 def test_a_large_body_reaches_the_backup_whole_and_once(stage, pods):
     primary, backup = one_pod_and_a_backup(stage, pods)
     primary.kill()

@@ -34,7 +34,7 @@ from xds.render.load_metrics import REPORTED_METRICS, measuring_filters
 from xds.render.upstream_tls import socket_matches, transport_socket
 from xds.render.wire import nested, text
 
-_NAME, _LOAD_ASSIGNMENT, _CLUSTER_TYPE = 1, 33, 38  # fields of Cluster
+_NAME, _ALT_STAT_NAME, _LOAD_ASSIGNMENT, _CLUSTER_TYPE = 1, 28, 33, 38  # fields of Cluster
 _AGGREGATE = Any.pack(aggregate.ClusterConfig()).type_url
 _COMPOSITE = Any.pack(composite.ClusterConfig()).type_url
 
@@ -69,9 +69,7 @@ def joined_cluster(join: Join) -> Resource:
         config = b"".join(text(1, name) for name in join.clusters)
     cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
     body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
-    body += _join_settings(join.max_retries, join.buffered)
-    if join.stat_name:
-        body += bytes(cds.Cluster(alt_stat_name=join.stat_name))
+    body += text(_ALT_STAT_NAME, join.stat_name) + _join_settings(join.max_retries, join.buffered)
     return Resource(join.name, version_of(body), body)
 
 

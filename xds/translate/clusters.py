@@ -73,7 +73,7 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
     mirror = ""
     if view.derive(use_of, upstream).mirrored:
         # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
-        mirror = joined("mirror", Join("", names, buffered=True))
+        mirror = joined("mirror", Join("", names, buffered=True, stat_name=entry))
     if any(map(_hashes, members)):
         # Envoy's hashing balancers keep every retry in the dead priority, so retries get
         # clusters that do not hash.
@@ -87,7 +87,9 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         again = aggregate("again", names * 2)
         timeout = transport_of(view, upstream, members[0], gateway).connect_timeout
         repeats = repeats_of(view, upstream, members[0].backends[0], gateway, timeout)
-        entry = joined("by-attempt", Join("", (entry, onward, again), True, repeats))
+        stat_name = entry if onward == entry else ""  # as if it had no backups
+        clusters = (entry, onward, again)
+        entry = joined("by-attempt", Join("", clusters, True, repeats, stat_name=stat_name))
     elif onward != entry:
         entry = joined("by-attempt", Join("", (entry, onward), True))
     return with_callout_entry(upstream, Layout(entry, members, tuple(joins), mirror), MEMBER_MARK)
