@@ -24,6 +24,7 @@ POLICIES = {
     "either": {"proxyProtocol": "Optional"},
     "hops": {"forwardedFor": {"trustedHops": 1}},
     "ranges": {"forwardedFor": {"trustedRanges": ["127.99.0.0/24", "192.0.2.0/24"]}},
+    "anyone": {"forwardedFor": {"trustedRanges": ["0.0.0.0/0", "127.99.0.0/16", "::/0"]}},
     "both": {"forwardedFor": {"trustedRanges": [BALANCER], "trustedHops": 2}},
     "lenient": {
         "headers": {"withUnderscores": "Allow", "maxCount": 200, "maxKiB": 96},
@@ -64,6 +65,12 @@ def edge(tmp_path_factory):
                 "web",
                 rule("web"),
                 rule("web", path="/patient", timeouts={"request": "20m"}),
+                rule(
+                    "web",
+                    path="/ages",
+                    timeouts={"backendRequest": "99999h"},
+                    retry={"attempts": 32},
+                ),
                 rule("web", path="/endless", timeouts={"request": "0s"}),
                 rule(path="/away", filters=[filter_("RequestRedirect", scheme="https")]),
             ),
@@ -129,6 +136,19 @@ def test_a_harmless_request_is_served_by_default(edge, lines):
     assert "upgrade" not in edge.web.seen[-1].headers
 
 
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        (["POST / HTTP/1.1", "Content-Length: 0", "Expect: 100-continue"], 200),
+        (["POST / HTTP/1.1", "Content-Length: 1", "Transfer-Encoding: chunked"], 400),
+        (["GET /a#b HTTP/1.1"], 400),
+        (["GET /é HTTP/1.1"], 400),
+    ],
+)
+def test_the_other_requests_that_the_manual_lists(edge, lines, status):
+    assert exchange(connect(edge, "plain"), *lines, "Host: a") == status
+
+
 def test_a_method_that_envoy_does_not_know_is_routed(edge):
     assert exchange(connect(edge, "plain"), "BAN /away HTTP/1.1", "Host: a") == 302
 
@@ -165,6 +185,7 @@ def test_proxy_protocol_comes_before_tls(edge):
         ("hops", BALANCER, "192.0.2.9"),
         ("ranges", BALANCER, "198.51.100.2"),
         ("ranges", "127.98.0.1", None),
+        ("anyone", "127.98.0.1", "198.51.100.1"),
         ("both", BALANCER, "198.51.100.2"),
         ("both", "127.98.0.1", None),
     ],

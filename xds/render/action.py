@@ -35,6 +35,7 @@ _REDIRECT_CODES = {
 }
 _OLD_COMMAND = re.compile(r"%(UPSTREAM_METADATA|DYNAMIC_METADATA|PER_REQUEST_STATE)(?=\()")
 _CACHED = 1 << 10
+_YEAR = 365 * 24 * 3600
 
 
 @lru_cache(maxsize=_CACHED)
@@ -92,7 +93,7 @@ def redirection(redirect: Redirect, prefix: str, scheme: str, port: int) -> byte
 @cache
 def _drop_port() -> bytes:
     """A field of a Route. A redirect can change the port, but only an edit can remove it."""
-    pattern, kept = r"^([a-z]+://(?:\[[^/]*\]|[^/:]*))(?::[0-9]*)?(.*)$", r"\1\2"
+    pattern, kept = r"^(\w+://(?:\[[^/]*\]|[^/:]*))(?::[0-9]*)?(\C*)$", r"\1\2"
     location = f"%CEL(re.extract(response.headers['location'], r'{pattern}', r'{kept}'))%"
     header = core.HeaderValueOption(
         header=core.HeaderValue(key="location", value=location),
@@ -175,7 +176,7 @@ def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
         return whole or 0
     retries = min(retry.attempts, MAX_RETRIES)
     longest_wait = 10 * (retry.backoff or handling.retry.backoff)  # where Envoy's backoff stops
-    return attempt + retries * (longest_wait + attempt)
+    return attempt + min(retries * (longest_wait + attempt), _YEAR)  # Envoy rejects centuries
 
 
 def _span(seconds: float) -> timedelta:

@@ -95,7 +95,9 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
 
 
 def cidr_ranges(ranges: tuple[str, ...]) -> list[core.CidrRange]:
-    networks = map(ip_network, ranges)
+    """A /0 goes as its two halves, or it would tie with the filter chain that matches anyone."""
+    whole = map(ip_network, ranges)
+    networks = dict.fromkeys(n for each in whole for n in each.subnets(int(not each.prefixlen)))
     return [core.CidrRange(str(each.network_address), each.prefixlen) for each in networks]
 
 

@@ -1,6 +1,7 @@
 """The labels that tell an access log which backend, zone and tier an endpoint belongs to."""
 
 from xds.graph.view import View
+from xds.kube.route import ROUTE_TYPES
 from xds.model.backend import BackendName
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
@@ -14,7 +15,9 @@ def labels_for(view: View, upstream: Upstream, gateway: Ref | None) -> Labeller 
     if upstream.owner is None or gateway is None or not view.derive(logs_requests, gateway):
         return None
     ranks: dict[BackendName, int] = {}
-    for rank, tier in enumerate(tiers_of(view, upstream)):
+    # Where a rule's primaries all weigh 0, its route stands in their place and has no tier.
+    backups_only = upstream.primary.ref == upstream.owner and upstream.owner.kind in ROUTE_TYPES
+    for rank, tier in enumerate(tiers_of(view, upstream), start=int(backups_only)):
         for name in tier:
             ranks.setdefault(name, rank)
     return labeller(ranks)
