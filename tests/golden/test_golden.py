@@ -90,7 +90,7 @@ def test_backups_are_in_their_tiers():
 
 
 def test_a_backend_with_filters_has_its_share():
-    canary, rest = hosts("filters")["*"][2:]
+    canary, rest = hosts("filters")["*"][-2:]
     assert canary["match"]["runtimeFraction"]["defaultValue"]["numerator"] == 250_000
     assert (rest["match"], "requestHeadersToAdd" in rest) == ({"prefix": "/"}, False)
 
