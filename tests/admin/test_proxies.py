@@ -94,6 +94,8 @@ def test_a_connected_proxy_is_explained_by_its_id(server):
         status, _, body = fetch(server, f"/explain?{query}")
         assert status == 404
         assert json.loads(body)["error"].startswith("no ")
+    assert fetch(server, "/drain?zone=nowhere")[0] == 404
+    assert not server.metric("zonewise_computation_failures_total")
 
 
 def test_metrics_give_the_tier_and_the_endpoints_of_each_zone(server):

@@ -1,7 +1,7 @@
 """Metrics by backend and zone. No label names a pod, an address or a proxy."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from xds.admin.exposition import Families, Series, counter, gauge, summary
 from xds.admin.monitor import BackendMonitor
@@ -14,7 +14,7 @@ from xds.model.traffic import Flow
 
 _FLOW = ("backend", "source_zone", "destination_zone")
 
-_Counts = list[tuple[Flow, Count]]
+_Counts = Mapping[tuple[str, ...], list[Count]]  # by the values of `_FLOW`
 
 
 def backend_metrics(monitor: BackendMonitor) -> Families:
@@ -49,18 +49,18 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
 
 
 def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
-    counts = list(demand.store.counts.items())
-    requests = _summed(counts, names, lambda count: count.requests)
+    counts = _by_labels(demand.store.counts, names)
+    requests = _summed(counts, lambda count: count.requests)
     yield counter("requests", "Requests that this replica's proxies reported.", requests, *_FLOW)
-    errors = _summed(counts, names, lambda count: count.errors)
+    errors = _summed(counts, lambda count: count.errors)
     yield counter("request_errors", "Those that failed or were answered 5xx.", errors, *_FLOW)
-    size = _summed(counts, names, lambda count: count.bytes)
+    size = _summed(counts, lambda count: count.bytes)
     yield counter("traffic_bytes", "Bytes of those requests and their responses.", size, *_FLOW)
     yield summary(
         "request_duration_seconds",
         "From sending a request until its response begins.",
-        _durations(counts, names),
-        *_FLOW,
+        _durations(counts),
+        *("backend", "destination_zone"),
     )
     yield gauge("proxies_reporting", "Proxies that send load reports.", len(demand.store))
     ignored = demand.store.implausible
@@ -95,25 +95,26 @@ def _flagged(names: Iterable[BackendName]) -> Series:
     return (((str(name),), 1) for name in names)
 
 
-def _summed(counts: _Counts, names: ZoneNames, read: Callable[[Count], float]) -> Series:
-    for labels, alike in _by_labels(counts, names):
-        yield labels, sum(map(read, alike))
-
-
-def _durations(counts: _Counts, names: ZoneNames) -> Iterator[tuple[tuple[str, ...], int, float]]:
-    for labels, alike in _by_labels(counts, names):
-        if timed := sum(count.timed for count in alike):
-            yield labels, timed, sum(count.milliseconds for count in alike) / 1000
-
-
-def _by_labels(counts: _Counts, names: ZoneNames) -> Iterable[tuple[tuple[str, ...], list[Count]]]:
+def _by_labels(counts: Mapping[Flow, Count], names: ZoneNames) -> _Counts:
     """Flows also differ in ways that no label shows."""
     alike: defaultdict[tuple[str, ...], list[Count]] = defaultdict(list)
-    for flow, count in counts:
-        alike[str(flow.backend), names.name(flow.source), names.name(flow.destination)].append(
-            count
-        )
-    return alike.items()
+    for flow, count in counts.items():
+        labels = str(flow.backend), names.name(flow.source), names.name(flow.destination)
+        alike[labels].append(count)
+    return alike
+
+
+def _summed(counts: _Counts, read: Callable[[Count], float]) -> Series:
+    return ((labels, sum(map(read, alike))) for labels, alike in counts.items())
+
+
+def _durations(counts: _Counts) -> Iterator[tuple[tuple[str, ...], int, float]]:
+    served: defaultdict[tuple[str, ...], list[Count]] = defaultdict(list)
+    for (backend, _, destination), alike in counts.items():
+        served[backend, destination] += alike
+    for labels, alike in served.items():
+        if timed := sum(count.timed for count in alike):
+            yield labels, timed, sum(count.milliseconds for count in alike) / 1000
 
 
 def _distinct(series: Series) -> Series:

@@ -11,11 +11,12 @@ from xds.admin.running import Running
 from xds.explain.explanation_model import Explanation, Question
 from xds.explain.explanations import Inquiry, answer, inquire, inquire_for
 from xds.explain.subjects import Unknown
+from xds.graph.warming import warmed
 
 
 async def explanation(running: Running, query: Mapping[str, str]) -> Explanation:
     try:
-        inquiry = _inquiry(running, query)
+        inquiry = await _inquiry(running, query)
     except Unknown as error:
         raise failure(web.HTTPNotFound, str(error)) from None
     parts = [
@@ -27,12 +28,14 @@ async def explanation(running: Running, query: Mapping[str, str]) -> Explanation
     return Explanation(inquiry.where, backends, inquiry.warnings, tuple(assignments))
 
 
-def _inquiry(running: Running, query: Mapping[str, str]) -> Inquiry:
+async def _inquiry(running: Running, query: Mapping[str, str]) -> Inquiry:
     question = Question(**{field: query.get(field, "") for field in Question.__struct_fields__})
     if (proxy := query.get("proxy")) is None:
-        return inquire(running.graph, question)
+        async with warmed(running.graph, inquire, question):
+            return running.graph.derive(inquire, question)
     # Of several streams with one id, the newest.
     audiences = {c.proxy.id: c.proxy.audience for c in running.connections}
     if proxy not in audiences:
         raise Unknown("connected proxy", proxy, sorted(audiences))
-    return inquire_for(running.graph, question.backend, audiences[proxy])
+    async with warmed(running.graph, inquire_for, question.backend, audiences[proxy]):
+        return running.graph.derive(inquire_for, question.backend, audiences[proxy])

@@ -50,7 +50,7 @@ def cache_metrics(graph: Graph) -> Families:
     computed = Counter({name: graph.computed[name] for name in _NAMED_COMPUTATIONS})
     computed["other"] = graph.computed.total() - computed.total()
     yield counter("computations", "Values computed: the cache's misses.", computed, "function")
-    yield counter("computation_failures", "Those that raised an error.", graph.failed.total())
+    yield counter("computation_failures", "Results that failed to compute.", graph.failed.total())
     failing = len(graph.failures())
     yield gauge("computations_failing", "Errors that keep an old result in service.", failing)
     yield counter("cache_hits", "Values found in the cache.", graph.hits)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from aiohttp import web
 
 from xds.admin.detail import Detail, detail
-from xds.admin.overview import backends, overview
+from xds.admin.overview import overview
 from xds.admin.proxy_list import proxy_list
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
@@ -37,8 +37,7 @@ class Page:
         running = self._running
         of_rows, of_proxies = _asked(request, "q", "limit"), _asked(request, "proxy", "proxy_limit")
         survey = await self._surveyor.survey()
-        reports = list(survey.reports.values())
-        listed = await backends(reports, survey.traffic, *of_rows, survey.more, survey.routes())
+        listed = await survey.backends(*of_rows)
         proxies = await proxy_list(running.graph, running.connections, *of_proxies)
         problems, drains = running.problems.current(), survey.drains.current
         whole = overview(running.connections, running.sources, problems, listed, drains)

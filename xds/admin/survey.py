@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from xds.admin.concerns import Concern, Traffic, by_route
 from xds.admin.drain_status import Drains
 from xds.admin.meter import Meter
+from xds.admin.overview import Backends, backends
 from xds.admin.pacing import paced
 from xds.admin.path_load import Loads
 from xds.admin.route_faults import Cause, RouteFault
@@ -25,6 +26,8 @@ from xds.resources.assignments import scope_of
 
 _SAMPLE_EVERY = 0.9  # seconds; however many people have the page open
 _FORGET_AFTER = 30.0  # seconds after the last of them closed it
+_REST_FACTOR = 30  # times the CPU that a survey took
+_LONGEST_REST = 4.0  # seconds
 
 _Faults = dict[tuple[Ref | None, Ref | None], RouteFault]  # by route and Gateway
 
@@ -35,6 +38,14 @@ class Survey:
     traffic: Traffic
     faults: _Faults
     drains: Drains
+    _listed: dict[tuple[str, int], Backends] = field(default_factory=dict)
+
+    async def backends(self, query: str, limit: int) -> Backends:
+        if (query, limit) not in self._listed:
+            reports = list(self.reports.values())
+            found = await backends(reports, self.traffic, query, limit, self.more, self.routes())
+            self._listed[query, limit] = found
+        return self._listed[query, limit]
 
     def more(self, report: Report) -> Sequence[Concern]:
         found = list(self.drains.concerns(report))
@@ -65,21 +76,32 @@ class Surveyor:
         self._sampled_at = 0.0
         self._sources: dict[Key, frozenset[Location]] = {}  # the zones that load comes from
         self._widened: dict[Key, tuple[Report, frozenset[Location], Report]] = {}
+        self._last: Survey | None = None
+        self._last_until = 0.0
         self._forget: asyncio.TimerHandle | None = None
 
     async def survey(self) -> Survey:
-        monitor = self._running.monitor
+        """One that was costly is given out again for a while, so that the page stays cheap."""
         async with self._lock:
-            await monitor.catch_up(everything=True)
-            if time.monotonic() - self._sampled_at > _SAMPLE_EVERY:
-                await self._sample()
-            reports = {report.key: report for report in monitor.distinct()}
-            async for key in paced(list(self._traffic.loads)):
-                if report := self._report(key):
-                    reports[key] = report
+            if self._last is None or time.monotonic() >= self._last_until:
+                await self._running.monitor.catch_up(everything=True)
+                began = time.thread_time()
+                self._last = await self._survey()
+                rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST)
+                self._last_until = time.monotonic() + rest
             if self._forget:
                 self._forget.cancel()
             self._forget = asyncio.get_running_loop().call_later(_FORGET_AFTER, self._clear)
+            return self._last
+
+    async def _survey(self) -> Survey:
+        monitor = self._running.monitor
+        if time.monotonic() - self._sampled_at > _SAMPLE_EVERY:
+            await self._sample()
+        reports = {report.key: report for report in monitor.distinct()}
+        async for key in paced(list(self._traffic.loads)):
+            if report := self._report(key):
+                reports[key] = report
         faults: _Faults = {(f.route, f.gateway): f for f in monitor.route_faults.current}
         return Survey(reports, self._traffic, faults, monitor.drains)
 
@@ -129,4 +151,4 @@ class Surveyor:
 
     def _clear(self) -> None:
         self._meters, self._sources, self._widened = {}, {}, {}
-        self._traffic = Traffic({}, set())
+        self._traffic, self._last = Traffic({}, set()), None
