@@ -65,7 +65,7 @@ def test_a_failure_is_one_problem_that_names_its_cause_for_as_long_as_it_lasts()
     (problem,) = graph.failures()
     assert "parity('x',)" in problem.cause
     assert "TypeError" in problem.cause
-    assert graph.failed == {"parity": 1}
+    assert graph.failed == {"parity": 2}  # one for each held value
     put(graph, x=2)
     assert graph.failures() == []
     put(graph, x=None)

@@ -11,15 +11,18 @@ from xds.admin.running import Running
 from xds.explain.impact import by_service, concerned, impact
 from xds.explain.impact_model import Assessment, Proposal
 from xds.explain.subjects import Unknown
+from xds.graph.warming import warmed
 from xds.model.backend import BackendName
 from xds.model.location import Location
+from xds.translate.drain_status import all_backends
 
 
 async def assessment(running: Running, request: web.Request) -> web.Response:
     asked = {**request.query, "namespaces": request.query.getall("namespace", [])}
     try:
         proposal = msgspec.convert(asked, Proposal, strict=False)
-        found = running.graph.derive(concerned, proposal)
+        async with warmed(running.graph, all_backends), warmed(running.graph, concerned, proposal):
+            found = running.graph.derive(concerned, proposal)
     except msgspec.ValidationError as error:
         raise failure(web.HTTPBadRequest, str(error)) from None
     except Unknown as error:

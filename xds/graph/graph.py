@@ -50,7 +50,7 @@ class Graph:
     def __init__(self, settings: Settings | None = None, changes: Iterable[Change] = ()) -> None:
         self.settings = settings or Settings()
         self.computed: Counter[str] = Counter()  # by function name
-        self.failed: Counter[str] = Counter()  # by the name of the function that raised
+        self.failed: Counter[str] = Counter()  # held values, by the function that raised
         self.hits = 0
         self._store = Store()
         # One object for each reader, since they are compared as parts of keys.
@@ -251,6 +251,7 @@ class Graph:
         problem = Problem(f"internal error in {subject}, so its last result is served: {error}")
         if self._failing.get(held) != problem:
             self._failing[held] = problem
+            self.failed[source.key[0].__name__] += 1
             name, args = held.key[0].__name__, held.key[2:]
             log.error("kept the last value of %s%r", name, args, exc_info=held.error)
 
@@ -283,8 +284,6 @@ class Graph:
             raise
         except Exception as error:
             value, cell.error = cell.value, error
-            if not any(read.error is error for read in reads):
-                self.failed[function.__name__] += 1
         finally:
             self._reading = outer
         if self._stretch and not self._stretch_ends:
