@@ -25,7 +25,7 @@ def command(
         ),
     ] = False,
 ) -> None:
-    """Watch real Envoys in three zones keep traffic local, fail over and come home."""
+    """Watch real Envoys in three zones keep traffic local, leave a sick zone and fail over."""
     for number in _SIGNALS:
         signal.signal(number, _leave)
     report = Report()

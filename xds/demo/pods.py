@@ -58,6 +58,7 @@ class Pod:
         """Starts it. With port 0 it takes a free one, and keeps that when started again."""
         self.name, self.zone, self.address, self.port = name, zone, address, port
         self.requests = 0
+        self.slowness = 0.0  # seconds that each answer waits
         self._host = host
         self._running: tuple[asyncio.Server, web.Server] | None = None
         self.start()
@@ -100,6 +101,8 @@ class Pod:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         self.requests += 1
+        if self.slowness:
+            await asyncio.sleep(self.slowness)
         response = await self.answer(request)
         response.headers[POD_HEADER] = self.name
         if self._running is None:

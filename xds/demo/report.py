@@ -33,6 +33,8 @@ class Report:
     def row(self, scene: Scene, outcome: Outcome) -> None:
         failed = Text(str(outcome.failed), "bold red" if outcome.failed else "green")
         self._line(scene.title, *(_shares(outcome.places[zone]) for zone in ZONES), failed)
+        if scene.caption:
+            self._line("", scene.caption, widths=(_WIDTHS[0], 50))
         if scene.about_load:
             load = f"The busiest pod has {outcome.busiest:.1f} times the average load."
             style = "red" if outcome.busiest > 2 else "green"

@@ -11,6 +11,7 @@ from xds.demo.process import Failure
 from xds.demo.stage import EVEN, ZONES, Stage
 
 THIN = (1, 5, 6)
+SLOWNESS = 0.12  # seconds
 
 _GLANCE_SECONDS = 0.4
 _MEASURE_SECONDS = 2
@@ -38,6 +39,7 @@ class Scene:
     # The table shows what is measured once this holds.
     settled: Callable[[Outcome], bool]
     about_load: bool = False
+    caption: str = ""
 
 
 def play(stage: Stage, scene: Scene) -> Outcome:
@@ -83,17 +85,39 @@ def _start_web(stage: Stage) -> None:
         pod.start()
 
 
+def _slow_down(stage: Stage, seconds: float) -> None:
+    for pod in stage.web:
+        pod.slowness = seconds if pod.zone == ZONES[0] else 0
+
+
+def _all_but_probes_left(outcome: Outcome) -> bool:
+    sick, *healthy = outcome.places.values()
+    return sick[Place.AWAY] > 0.85 * sick.total() and all(set(p) == {Place.HOME} for p in healthy)
+
+
+def _stop_first_zone(stage: Stage) -> None:
+    stage.publish(EVEN, "PreferZone")  # without autoDrain: what follows is Envoy's work alone
+    stage.host.stop(*(pod for pod in stage.web if pod.zone == ZONES[0]))
+
+
 _ALL_HOME = _all_at(Place.HOME, Place.HOME, Place.HOME)
 
 SCENES = (
     Scene(
         "All pods are up",
-        lambda stage: stage.publish(EVEN, "PreferZone"),
+        lambda stage: stage.publish(EVEN, "PreferZone", auto_drain=True),
         lambda outcome: _ALL_HOME(outcome) and outcome.pods_used == sum(EVEN),
     ),
     Scene(
+        "zone-a's pods turn slow",
+        lambda stage: _slow_down(stage, SLOWNESS),
+        _all_but_probes_left,
+        caption="They are still ready. autoDrain sees it in the load reports, and leaves a probe.",
+    ),
+    Scene("They recover", lambda stage: _slow_down(stage, 0), _ALL_HOME),
+    Scene(
         "zone-a's pods stop",
-        lambda stage: stage.host.stop(*(pod for pod in stage.web if pod.zone == ZONES[0])),
+        _stop_first_zone,
         _all_at(Place.AWAY, Place.HOME, Place.HOME),
     ),
     Scene(

@@ -26,6 +26,7 @@ EVEN = (2, 2, 2)  # pods of web in each zone
 
 _HOST = "127.0.0.1"
 _MOST_PODS = 6
+_CONNECTIONS = 16  # to each Envoy: enough to keep up the rate while pods are slow
 
 
 class Stage:
@@ -52,16 +53,16 @@ class Stage:
         for envoy in envoys:
             envoy.wait_ready()
         self._traffic = [
-            stack.enter_context(Traffic(f"http://{_HOST}:{port}/", RATE, seconds=math.inf))
+            stack.enter_context(Traffic(f"http://{_HOST}:{port}/", RATE, _CONNECTIONS, math.inf))
             for port in self._ports
         ]
 
-    def publish(self, pods_per_zone: Sequence[int], mode: str) -> None:
+    def publish(self, pods_per_zone: Sequence[int], mode: str, auto_drain: bool = False) -> None:
         """Saves the file that the server follows."""
         chosen = zip(self._fleet, pods_per_zone, strict=True)
         self.web = [pod for pods, count in chosen for pod in pods[:count]]
         draft = self._directory / "draft"
-        draft.write_text(manifests(self._ports[0], self.web, self.backup, mode))
+        draft.write_text(manifests(self._ports[0], self.web, self.backup, mode, auto_drain))
         draft.replace(self._input / "shop.json")
 
     def observe(self, seconds: float) -> dict[str, Counter[str]]:
