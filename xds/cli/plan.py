@@ -1,27 +1,35 @@
 """`zonewise plan`."""
 
+import re
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
-import yaml
-from rich.console import Console
 from typer import Argument, BadParameter, Option
 
+from xds.cli.asking import http_address
 from xds.cli.options import Inputs, fail, with_inputs
-from xds.cli.printing import console, print_json, print_table, table, text, warn
+from xds.cli.plan_report import as_csv, as_html
+from xds.cli.plan_table import print_plan
+from xds.cli.printing import print_json, text, warn
 from xds.cli.reading import read
-from xds.explain.plan_model import BackendPlan, Plan, Scenario
+from xds.explain.plan_model import PRICE_PER_GB, Scenario
 from xds.explain.plans import plan
 from xds.explain.subjects import Unknown
-from xds.model.policy import Mode
+from xds.model.usage import Records, UsageError
+from xds.sources.prometheus import Prometheus
+from xds.sources.traffic_file import read_traffic
 
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LARGEST = 1e12
 
 
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
+    CSV = "csv"
+    HTML = "html"
 
 
 @with_inputs
@@ -43,42 +51,102 @@ def command(
         list[str] | None, Option("--fail-zone", metavar="ZONE", help="Show the loss of this zone.")
     ] = None,
     gb_per_month: Annotated[
-        float | None, Option(metavar="GB", help="A backend's traffic, both directions together.")
+        float | None,
+        Option(metavar="GB", help="The traffic of all that is shown, both directions."),
     ] = None,
     price_per_gb: Annotated[
-        float | None, Option(metavar="PRICE", help="What a GB costs when it crosses zones.")
+        float | None,
+        Option(metavar="PRICE", help=f"Of a GB that crosses zones. Default: {PRICE_PER_GB}."),
     ] = None,
     gateway: Annotated[str, Option(metavar="NS/NAME", help="Apply this Gateway's policy.")] = "",
     output: Annotated[Output, Option("-o", "--output", help="The format.")] = Output.TABLE,
+    traffic: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A CSV with the columns service, source_zone, gb_per_month."),
+    ] = None,
+    prometheus: Annotated[
+        str, Option(metavar="URL", help="Read traffic from Istio's, Beyla's or our own metrics.")
+    ] = "",
+    window: Annotated[
+        str, Option(metavar="DURATION", help="How far back to look in Prometheus.")
+    ] = "7d",
+    token_file: Annotated[
+        Path | None,
+        Option("--prometheus-token-file", metavar="FILE", help="Holds a bearer token."),
+    ] = None,
+    detail: Annotated[
+        bool, Option("--detail", help="Every Service, and every mode of each port.")
+    ] = False,
 ) -> None:
-    """Compare the modes for each backend, and recommend one. Nothing need be installed."""
-    if (gb_per_month is None) != (price_per_gb is None):
-        raise BadParameter("--gb-per-month and --price-per-gb go together")
+    """Show what cross-zone traffic costs, and the cheapest safe way to cut it.
+
+    Nothing need be installed.
+    """
+    volumes = (traffic is not None) + bool(prometheus) + (gb_per_month is not None)
+    if volumes > 1:
+        raise BadParameter("give only one of --traffic, --prometheus and --gb-per-month")
+    if price_per_gb is not None and not volumes:
+        raise BadParameter(
+            "--price-per-gb and a volume go together: --traffic, --prometheus or --gb-per-month"
+        )
+    if demand and (traffic or prometheus):
+        raise BadParameter("the traffic says where it comes from", param_hint="--demand")
     for flag, amount in (("--gb-per-month", gb_per_month), ("--price-per-gb", price_per_gb)):
         if not 0 <= (amount or 0) <= _LARGEST:
             raise BadParameter(f"{amount} is not between 0 and {_LARGEST:g}", param_hint=flag)
     fail_zone, *others = fail_zones or [""]
     if others:
         raise BadParameter("give it once: a plan loses one zone", param_hint="--fail-zone")
-    scenario = Scenario(
-        backend=backend,
-        gateway=gateway,
-        demand=_demand(",".join(demand), fail_zone) if demand else (),
-        fail_zone=fail_zone,
-        gb_per_month=gb_per_month,
-        price_per_gb=price_per_gb or 0,
-    )
+    rates = _demand(",".join(demand), fail_zone) if demand else ()
     graph, broken = read(inputs)
     try:
+        scenario = Scenario(
+            backend=backend,
+            gateway=gateway,
+            demand=rates,
+            fail_zone=fail_zone,
+            gb_per_month=gb_per_month,
+            price_per_gb=PRICE_PER_GB if price_per_gb is None else price_per_gb,
+            records=_from_file(traffic)
+            if traffic
+            else _from_prometheus(prometheus, window, token_file),
+        )
         result = graph.derive(plan, scenario)
-    except Unknown as error:
+    except (Unknown, UsageError) as error:
         fail(text(str(error)).plain)
-    if output is Output.JSON:
-        print_json(result)
-    else:
-        _print_plan(console(), result)
+    match output:
+        case Output.TABLE:
+            print_plan(result, detail or bool(backend) or len(result.services) == 1)
+        case Output.JSON:
+            print_json(result)
+        case Output.CSV:
+            typer.echo(as_csv(result), nl=False)
+        case Output.HTML:
+            typer.echo(as_html(result), nl=False)
     warn(result.warnings)
     raise typer.Exit(int(broken))
+
+
+def _from_file(path: Path) -> tuple[Records, ...]:
+    records, warnings = read_traffic(path)
+    warn(warnings)
+    return (records,)
+
+
+def _from_prometheus(url: str, window: str, token_file: Path | None) -> tuple[Records, ...]:
+    if not url:
+        return ()
+    match = re.fullmatch(r"([1-9][0-9]{0,3})([smhdw])", window)
+    if not match:
+        raise BadParameter(f"{window!r} is not such as 6h, 7d or 4w", param_hint="--window")
+    try:
+        token = token_file.read_text(errors="replace").strip() if token_file else ""
+    except OSError as error:
+        fail(f"{token_file}: {error.strerror}")
+    if not re.fullmatch(r"[!-~]*", token):
+        fail(f"{token_file}: is not one token on one line")
+    seconds = int(match[1]) * _UNITS[match[2]]
+    return Prometheus(http_address(url, "--prometheus"), seconds, token).records()
 
 
 def _demand(given: str, fail_zone: str) -> tuple[tuple[str, float], ...]:
@@ -98,55 +166,3 @@ def _demand(given: str, fail_zone: str) -> tuple[tuple[str, float], ...]:
         other = " other than the one that fails" if fail_zone else ""
         raise BadParameter(f"some zone{other} must have a rate above 0", param_hint="--demand")
     return tuple(rates.items())
-
-
-def _print_plan(out: Console, result: Plan) -> None:
-    if not result.backends:
-        out.print("There is no Service port to plan for.\n")
-    for backend in result.backends:
-        _print_backend(out, backend)
-    out.print("Assumptions", style="bold")
-    out.print(text(*(f"- {line}" for line in result.assumptions)), soft_wrap=True)
-
-    needed = [advice for advice in result.advice if advice.needed]
-    for advice in needed:
-        if advice.edit:
-            line = f"To make {advice.target} {advice.mode}, change the mode in {advice.edit}."
-            out.print(text("", line), soft_wrap=True)
-    if manifests := [advice.policy for advice in needed if advice.policy]:
-        out.print("\nPolicies to apply", style="bold")
-        typer.echo(yaml.safe_dump_all(manifests, explicit_start=True, sort_keys=False), nl=False)
-    elif result.backends and not needed:
-        out.print("\nThere is no policy to apply: the recommended modes are those in effect.")
-
-
-def _print_backend(out: Console, backend: BackendPlan) -> None:
-    pods = ", ".join(f"{zone or 'no zone'} {count}" for zone, count in backend.pods.items())
-    demand = ", ".join(f"{zone} {share:.0%}" for zone, share in backend.demand.items())
-    out.print(text(backend.name, style="bold"), soft_wrap=True)
-    out.print(text(f"Ready pods: {pods or 'none'}", f"Demand: {demand or 'from no known zone'}"))
-
-    forecasts = backend.modes.values()
-    columns = ["Cross-zone", "Hottest pod"]
-    columns += ["Unserved"] * any(f.unserved_share for f in forecasts)
-    columns += ["Cost a month"] * any(f.monthly_cost is not None for f in forecasts)
-    rows = table("Mode", *columns, "", numeric=columns)
-    for mode, forecast in backend.modes.items():
-        cells = {
-            "Cross-zone": f"{forecast.cross_zone_share:.1%}",
-            "Hottest pod": f"{forecast.hottest_pod:.2f}x mean",
-            "Unserved": f"{forecast.unserved_share or 0:.1%}",
-            "Cost a month": f"{forecast.monthly_cost or 0:,.2f}",
-        }
-        style = "bold" if mode is backend.recommended else ""
-        rows.add_row(
-            mode, *(cells[column] for column in columns), _mark(backend, mode), style=style
-        )
-    print_table(out, rows)
-    notes = (f"Note: {note}" for note in backend.notes)
-    out.print(text(f"Use {backend.recommended}: {backend.reason}.", *notes, ""), soft_wrap=True)
-
-
-def _mark(backend: BackendPlan, mode: Mode) -> str:
-    marks = {"recommended": backend.recommended, "as configured": backend.mode}
-    return ", ".join(word for word, marked in marks.items() if marked is mode)

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from xds.explain.kube_proxy import is_external
 from xds.explain.plan_model import BackendPlan, Forecast, Scenario
 from xds.explain.subjects import Subject
+from xds.explain.volumes import Volume
 from xds.graph.view import View
 from xds.kube.core import Node
 from xds.model.backend import Backend, Pool, variant
 from xds.model.demand import Basis, Demand
 from xds.model.location import Level, Location
 from xds.model.policy import Mode
-from xds.priority.outcome import outcome
+from xds.priority.outcome import Outcome, outcome
 from xds.priority.scope import levels_read, narrow
 from xds.priority.tiers import prioritize
 from xds.resources.assignments import demands_on
@@ -25,13 +27,21 @@ _CHOICES = (Mode.DISABLED, Mode.PREFER_ZONE, Mode.BALANCED)
 _NEGLIGIBLE = 0.005
 
 
-def backend_plan(view: View, subject: Subject, scenario: Scenario) -> BackendPlan:
+def backend_plan(
+    view: View, subject: Subject, scenario: Scenario, volume: Volume | None = None
+) -> BackendPlan:
+    """`volume` is this backend's own traffic, where that is known."""
     whole = view.derive(pool_of, subject.upstream, subject.gateway)
-    pool = _after_loss(whole, scenario.fail_zone)
-    demand = _demand(view, whole.primary, scenario)
+    pool = after_loss(whole, scenario.fail_zone)
+    demand = demand_in(view, whole.primary, scenario, volume)
+    gb = volume.gb if volume else scenario.gb_per_month
+    cost = None if gb is None else gb * scenario.price_per_gb
+    outside = not whole.primary.endpoints and is_external(view, whole.primary.name.ref)
     now = pool.primary.policy.mode
     modes = {
-        mode: _forecast(view, _in_mode(pool, mode), demand, scenario)
+        mode: _forecast(
+            Outcome(0, 0, 0) if outside else expected(view, in_mode(pool, mode), demand), cost
+        )
         for mode in dict.fromkeys((*_CHOICES, now))
     }
     pods = Counter(e.location.zone for e in pool.primary.endpoints if e.ready)
@@ -47,11 +57,13 @@ def backend_plan(view: View, subject: Subject, scenario: Scenario) -> BackendPla
         modes=modes,
         recommended=recommended,
         reason=reason,
-        notes=tuple(_notes(whole, pool, demand, scenario)),
+        notes=("it is an ExternalName, outside the cluster",)
+        if outside
+        else tuple(_notes(whole, pool, demand, scenario)),
     )
 
 
-def _after_loss(pool: Pool, zone: str) -> Pool:
+def after_loss(pool: Pool, zone: str) -> Pool:
     """The pods of a lost zone go unready, and neither serve nor terminate."""
     if not zone:
         return pool
@@ -60,11 +72,15 @@ def _after_loss(pool: Pool, zone: str) -> Pool:
     )
 
 
-def _demand(view: View, primary: Backend, scenario: Scenario) -> Demand:
+def demand_in(view: View, primary: Backend, scenario: Scenario, volume: Volume | None) -> Demand:
     """The clients of a lost zone go to the proxies of the others, in proportion."""
     if scenario.demand:
         rates = {zone_called(view, zone): rate for zone, rate in scenario.demand}
         demand = Demand.of(Basis.MEASURED, rates)
+    elif volume and any(gb and zone not in ("", scenario.fail_zone) for zone, gb in volume.by_zone):
+        # Bytes give shares and no rate of requests, as a count of proxies does.
+        shares = {zone_called(view, zone): gb for zone, gb in volume.by_zone if zone}
+        demand = Demand.of(Basis.PROXIES, shares)
     else:
         fixed = fixed_demand(view, primary)
         survives = fixed and any(place.zone != scenario.fail_zone for place, _ in fixed.offered)
@@ -73,7 +89,7 @@ def _demand(view: View, primary: Backend, scenario: Scenario) -> Demand:
     return replace(Demand.of(demand.basis, left), rate=demand.rate)
 
 
-def _in_mode(pool: Pool, mode: Mode) -> Pool:
+def in_mode(pool: Pool, mode: Mode) -> Pool:
     """No policy overrides internalTrafficPolicy: Local."""
     policy = pool.primary.policy
     if policy.mode is Mode.NODE_LOCAL:
@@ -81,26 +97,23 @@ def _in_mode(pool: Pool, mode: Mode) -> Pool:
     return replace(pool, primary=replace(pool.primary, policy=replace(policy, mode=mode)))
 
 
-def _forecast(view: View, pool: Pool, demand: Demand, scenario: Scenario) -> Forecast:
+def expected(view: View, pool: Pool, demand: Demand) -> Outcome:
     # The server would measure this demand, unless a policy fixes another.
     believed = {
         name: known if known.basis is Basis.POLICY else demand
         for name, known in demands_on(view, pool).items()
     }
-    result = outcome(
-        pool,
-        (
-            (proxy, share, prioritize(pool, proxy, believed, {}))
-            for proxy, share in proxies_for(view, pool, demand).items()
-        ),
-    )
-    volume = scenario.gb_per_month
-    cost = None if volume is None else result.cross_zone_share * volume * scenario.price_per_gb
+    proxies = proxies_for(view, pool, demand).items()
+    return outcome(pool, ((at, share, prioritize(pool, at, believed, {})) for at, share in proxies))
+
+
+def _forecast(result: Outcome, cost_if_all_crossed: float | None) -> Forecast:
+    cost = cost_if_all_crossed
     return Forecast(
         round(result.cross_zone_share, 3),
         round(result.hottest_pod, 2),
         round(result.unserved_share, 3) or None,
-        None if cost is None else round(cost, 2),
+        None if cost is None else round(result.cross_zone_share * cost, 2),
     )
 
 

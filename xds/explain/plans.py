@@ -1,38 +1,64 @@
-"""A forecast for each backend, the policies that it suggests, and what it takes for granted."""
+"""The business case, a forecast for each backend, and what both take for granted."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
+from xds.explain.cases import ranked, service_case, total_of, unpriced
 from xds.explain.forecasts import backend_plan
 from xds.explain.plan_model import Advice, BackendPlan, Plan, Scenario
+from xds.explain.policies import TARGET_GROUPS, policy_for, rival_of
 from xds.explain.subjects import Subject, Unknown, gateway_called, service_ports, subjects
+from xds.explain.volumes import Volume, Volumes, shared_out, volumes
 from xds.graph.view import View
-from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.policy import LocalityPolicy
+from xds.kube.route import ROUTE_TYPES
+from xds.model.backend import Backend
 from xds.model.policy import Mode
 from xds.model.ref import Ref
 from xds.translate.demand import zones_with_nodes
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.policy import MODES, policies_on
+from xds.translate.policy import MODES
+from xds.translate.pools import pool_of
+from xds.translate.services import service_refs
 from xds.translate.topology import demand_for_unknown_zones, endpoint_zones, topology_warnings
 
-_TARGET_GROUPS = {"Service": "", "HTTPRoute": GATEWAY_GROUP, "GRPCRoute": GATEWAY_GROUP}
+# Each Service with the port that has the most ready pods, or None if it has no TCP port.
+_Services = Mapping[Ref, Backend | None]
 
 
 def plan(view: View, scenario: Scenario) -> Plan:
-    """Raises Unknown."""
+    """Raises Unknown and UsageError."""
     known = sorted({p.zone for p in view.derive(zones_with_nodes)} | view.derive(endpoint_zones))
     for zone in filter(None, [scenario.fail_zone, *dict(scenario.demand)]):
         # With no Nodes, the input cannot show a zone that has only proxies.
         if zone not in known and (view.derive(zones_with_nodes) or zone == scenario.fail_zone):
             raise Unknown("zone", zone, known)
     found = _subjects(view, scenario)
-    backends = [view.derive(backend_plan, subject, scenario) for subject in found]
+    services = _services(view, found, everything=not scenario.backend)
+    traffic = _traffic(view, scenario, services)
+    cases = ranked(
+        [
+            service_case(view, ref, port, scenario, traffic.of.get(ref))
+            for ref, port in services.items()
+        ]
+    )
+    parts = _by_backend(found, traffic.of if scenario.records else {})
+    backends = [
+        view.derive(backend_plan, s, scenario, part) for s, part in zip(found, parts, strict=True)
+    ]
+    unknown = (case.name for case in cases if case.gb_per_month is None and not case.set_aside)
     return Plan(
         backends=tuple(backends),
         advice=tuple(_advice(view, found, backends)),
-        assumptions=(*_assumptions(scenario), *_left_out(view, found)),
-        warnings=(*topology_warnings(view), *map(str, demand_for_unknown_zones(view))),
+        assumptions=(*_assumptions(scenario, traffic), *_left_out(view, found)),
+        warnings=(
+            *topology_warnings(view),
+            *map(str, demand_for_unknown_zones(view)),
+            *traffic.warnings,
+        ),
+        total=total_of(cases, priced=bool(scenario.records) or scenario.gb_per_month is not None),
+        services=cases,
+        no_data=tuple(sorted(unknown)) if scenario.records else (),
     )
 
 
@@ -45,57 +71,85 @@ def _subjects(view: View, scenario: Scenario) -> list[Subject]:
     return [subject for subject in found if subject.upstream.owner is None] or found
 
 
+def _services(view: View, found: list[Subject], everything: bool) -> _Services:
+    services: dict[Ref, Backend | None] = dict.fromkeys(service_refs(view) if everything else ())
+    for subject in found:
+        port = view.derive(pool_of, subject.upstream, subject.gateway).primary
+        if port.name.ref.kind == "Service":
+            services[port.name.ref] = max(port, services.get(port.name.ref) or port, key=_ready)
+    return services
+
+
+def _ready(backend: Backend) -> int:
+    return sum(e.ready for e in backend.endpoints)
+
+
+def _traffic(view: View, scenario: Scenario, shown: _Services) -> Volumes:
+    """A single volume is counted once, and not once for each Service or port."""
+    # Records are of the whole cluster, whichever Service is asked about.
+    services = shown
+    if scenario.records and scenario.backend:
+        services = _services(view, service_ports(view, None), everything=True)
+    pods = {ref: _ready(p) for ref, p in services.items() if p and not unpriced(view, ref, p)}
+    if scenario.records:
+        return volumes(view, scenario.records, services.keys(), pods)
+    if scenario.gb_per_month is None:
+        return Volumes({})
+    parts = shared_out(scenario.gb_per_month, pods)
+    return Volumes({ref: Volume((("", gb),)) for ref, gb in parts.items()})
+
+
+def _by_backend(found: list[Subject], traffic: Mapping[Ref, Volume]) -> Iterator[Volume | None]:
+    """The ports of a Service have equal parts of its traffic."""
+    counts = Counter(subject.upstream.primary.ref for subject in found)
+    for subject in found:
+        ref = subject.upstream.primary.ref
+        whole = traffic.get(ref)
+        yield whole and Volume(tuple((zone, gb / counts[ref]) for zone, gb in whole.by_zone))
+
+
 def _advice(view: View, found: list[Subject], backends: list[BackendPlan]) -> Iterator[Advice]:
     """A policy covers all ports of a Service, and Balanced does no harm to any of them."""
     by_target: dict[Ref, list[BackendPlan]] = defaultdict(list)
     for subject, backend in zip(found, backends, strict=True):
         target = subject.upstream.owner or subject.upstream.primary.ref
-        if target.kind in _TARGET_GROUPS and backend.recommended in MODES.values():
+        if target.kind in TARGET_GROUPS and backend.recommended in MODES.values():
             by_target[target].append(backend)
     for target, plans in by_target.items():
         modes = [plan.recommended for plan in plans]
         mode = Mode.BALANCED if Mode.BALANCED in modes else modes[0]
-        rival = next((str(p.ref) for p in policies_on(view, target) if p.spec.mode), None)
-        manifest = None if rival else _manifest(view, target, mode)
-        yield Advice(
-            str(target), mode, any(plan.mode is not mode for plan in plans), manifest, rival
-        )
+        needed, rival = any(plan.mode is not mode for plan in plans), rival_of(view, target)
+        manifest = None if rival else policy_for(view, target, mode)
+        yield Advice(str(target), mode, needed, manifest, str(rival.ref) if rival else None)
 
 
-def _manifest(view: View, target: Ref, mode: Mode) -> dict[str, object]:
-    """Named so that applying it replaces no policy."""
-    name = target.name if target.kind == "Service" else f"{target.name}-{target.kind.lower()}"
-    while view.get(LocalityPolicy, target.namespace, name):
-        name += "-mode"
-    reference = {"group": _TARGET_GROUPS[target.kind], "kind": target.kind, "name": target.name}
-    spelling = next(word for word, meaning in MODES.items() if meaning is mode)
-    return {
-        "apiVersion": LocalityPolicy.KIND.api_version,
-        "kind": LocalityPolicy.KIND.name,
-        "metadata": {"name": name, "namespace": target.namespace},
-        "spec": {"targetRefs": [reference], "mode": spelling},
-    }
+def _assumptions(scenario: Scenario, traffic: Volumes) -> Iterator[str]:
+    yield "Today is what kube-proxy does with each Service as it stands."
+    sources = {volume.source for volume in traffic.of.values()}
+    used = [each for each in scenario.records if each.source in sources]
+    price = f"A GB that crosses zones costs {scenario.price_per_gb:g}."
+    if scenario.records:
+        yield f"Traffic is from {'; '.join(e.source for e in used or scenario.records)}. {price}"
+        yield from (each.caveat for each in used if each.caveat)
+    elif scenario.gb_per_month is not None:
+        volume = f"{scenario.gb_per_month:,.10g} GB a month, both directions together"
+        shared = ", shared among the Services by their ready pods" if len(traffic.of) > 1 else ""
+        yield f"Traffic is {volume}{shared}. {price}"
 
-
-def _assumptions(scenario: Scenario) -> Iterator[str]:
     if scenario.demand:
         yield "Each backend gets the request rates of --demand."
-    else:
+    elif not scenario.records:
         yield (
             "Demand is equal among the zones that have Nodes, unless a policy fixes it."
-            " --demand gives the real one."
+            " --traffic, --prometheus or --demand gives the real one."
         )
-    yield "All requests to a backend pass through proxies, cost the same, and meet equal pods."
-    yield "Each port of a Service is taken by itself."
+    elif any(not zone for volume in traffic.of.values() for zone, _ in volume.by_zone):
+        yield "Traffic from no known zone is spread like the Service's other traffic, or equally."
+    yield "Requests cost the same and meet equal pods. What pods and proxies cost is not counted."
     if scenario.fail_zone:
         yield (
             f"{scenario.fail_zone} loses its pods and its proxies, and its clients"
             " go to the other zones in proportion. No pod is added."
-        )
-    if scenario.gb_per_month is not None:
-        yield (
-            f"Each backend moves {scenario.gb_per_month:,g} GB a month, both directions together,"
-            f" and a GB that crosses zones costs {scenario.price_per_gb:g}."
         )
 
 
@@ -103,7 +157,7 @@ def _left_out(view: View, found: list[Subject]) -> Iterator[str]:
     """Policies that act on the same traffic, and that a Service port by itself does not show."""
     kinds = {t.kind for policy in view.all(LocalityPolicy) for t in policy.spec.target_refs}
     ports = [subject for subject in found if subject.upstream.owner is None]
-    if ports and kinds & {"HTTPRoute", "GRPCRoute"}:
+    if ports and not kinds.isdisjoint(ROUTE_TYPES):
         yield "Policies on routes are left out. To apply one, name its route, as httproute/NS/NAME."
     if "Gateway" in kinds and any(subject.gateway is None for subject in ports):
         yield "Policies on Gateways are left out. --gateway applies one."

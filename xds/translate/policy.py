@@ -16,7 +16,7 @@ from xds.translate.targets import locality_targets
 
 _POLICIES_BY_TARGET = Index(LocalityPolicy, locality_targets)
 MODES = {"PreferZone": Mode.PREFER_ZONE, "Balanced": Mode.BALANCED, "Disabled": Mode.DISABLED}
-_TOPOLOGY_ANNOTATIONS = (
+TOPOLOGY_ANNOTATIONS = (
     "service.kubernetes.io/topology-aware-hints",  # the older one wins, as in kube-proxy
     "service.kubernetes.io/topology-mode",
 )
@@ -129,7 +129,7 @@ def _said(spec: LocalityPolicySpec) -> dict[str, object]:
 def _own_settings(service: Service, locality_on: Mode) -> Iterator[Statement]:
     """The strongest first."""
     annotations = service.metadata.annotations
-    topology = next((annotations[a] for a in _TOPOLOGY_ANNOTATIONS if a in annotations), "")
+    topology = next((annotations[a] for a in TOPOLOGY_ANNOTATIONS if a in annotations), "")
     if topology in ("Auto", "auto"):
         yield f"{service.ref} (topology-mode: Auto)", {"mode": Mode.HINTS}
 

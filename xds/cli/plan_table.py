@@ -1,0 +1,162 @@
+"""A plan, laid out for a terminal."""
+
+from collections.abc import Sequence
+
+import typer
+import yaml
+from rich.console import Console
+
+from xds.cli import plan_words as words
+from xds.cli.printing import console, print_table, table, text
+from xds.explain.plan_model import Action, BackendPlan, Plan, ServiceCase
+
+# What keeps the summary of any cluster inside two screens.
+_MOST_RANKED = 10
+_MOST_LINES_TO_APPLY = 6
+_MOST_NAMES = 3
+
+
+def print_plan(result: Plan, detail: bool) -> None:
+    out = console()
+    if not (result.backends or result.services):
+        out.print("There is no Service port to plan for.\n")
+    if result.services:
+        _print_total(out, result)
+        _print_ranking(out, result, detail)
+        _print_left_out(out, result, detail)
+        _print_to_apply(out, result, detail)
+    if detail and result.backends:
+        out.print("Each mode, for the traffic that passes a zonewise proxy\n", style="bold")
+        # Under --gb-per-month each port is priced at the whole volume, which misleads in a list.
+        for backend in result.backends:
+            _print_backend(out, backend, with_cost=len(result.backends) == 1)
+    out.print("Assumptions", style="bold")
+    out.print(text(*(f"- {line}" for line in result.assumptions)), soft_wrap=True)
+    if detail:
+        _print_policies(out, result)
+
+
+def _print_total(out: Console, result: Plan) -> None:
+    total, priced = result.total, result.total.saving is not None
+    columns = ["Cross-zone", *["Cost a month"] * priced]
+    rows = table(words.services(len(result.services)), *columns, numeric=columns)
+    for label, share, cost, style in (
+        ("Today, under kube-proxy", total.cross_zone_today, total.cost_today, ""),
+        ("After the advice", total.cross_zone_recommended, total.cost_recommended, ""),
+        ("Saving", total.cross_zone_today - total.cross_zone_recommended, total.saving, "bold"),
+    ):
+        rows.add_row(label, f"{share:.1%}", *[words.money(cost)] * priced, style=style)
+    for action, count, saving in words.by_action(result) if len(result.services) > 1 else ():
+        if action is not Action.NOTHING:
+            label = f"  {words.ACTIONS[action]}: {words.services(count)}"
+            rows.add_row(label, "", *[words.money(saving)] * priced)
+    print_table(out, rows)
+    if not priced:
+        out.print("For costs, add --traffic FILE, --prometheus URL or --gb-per-month GB.")
+    out.print()
+
+
+def _ranked(result: Plan, detail: bool) -> list[ServiceCase]:
+    cases = words.candidates(result)
+    if detail:
+        return cases
+    return [case for case in cases if case.action is not Action.NOTHING][:_MOST_RANKED]
+
+
+def _print_ranking(out: Console, result: Plan, detail: bool) -> None:
+    shown, zones = _ranked(result, detail), words.zones_of(result)
+    columns = ["Cross-zone", *["Today", "Saving"] * (result.total.saving is not None)]
+    rows = table("Service", "Pods", *columns, "Advice", numeric=columns)
+    for case in shown:
+        shares = " to ".join(
+            map(words.percent, (case.cross_zone_today, case.cross_zone_recommended))
+        )
+        figures = [shares, words.money(case.cost_today), words.money(case.saving)][: len(columns)]
+        rows.add_row(text(case.name), words.pods(case, zones), *figures, text(case.advice))
+    if shown:
+        print_table(out, rows)
+        out.print(text(f"Pods are those ready in {' / '.join(z or 'no zone' for z in zones)}."))
+    rest = [case for case in words.candidates(result) if case not in shown]
+    if rest:
+        idle = sum(case.action is Action.NOTHING for case in rest)
+        out.print(
+            f"Not listed: {len(rest) - idle} with advice, {idle} best left as they are."
+            " Name a Service, or add --detail."
+        )
+    out.print()
+
+
+def _print_left_out(out: Console, result: Plan, detail: bool) -> None:
+    def some(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+        if detail or len(names) <= most:
+            return ", ".join(names)
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+    lines = [f"- {why}: {some(names)}" for why, names in words.set_aside(result).items()]
+    if lines:
+        cost = words.cost_set_aside(result)
+        stays = f" ({words.money(cost)} of today's cost)" if cost else ""
+        out.print(f"Set aside, as they cannot gain{stays}", style="bold")
+        out.print(text(*lines, ""), soft_wrap=True)
+    if result.no_data:
+        names = some(result.no_data, 4 * _MOST_NAMES)
+        count = words.services(len(result.no_data))
+        out.print(text(f"No data, so no cost, for {count}: {names}", ""), soft_wrap=True)
+
+
+def _print_to_apply(out: Console, result: Plan, detail: bool) -> None:
+    """Commands come before manifests, so that either can be copied as one piece."""
+    steps = [case.apply for case in words.candidates(result) if case.apply]
+    shown: list[str] = []
+    for step in steps:
+        if not detail and "\n".join([*shown, step]).count("\n") >= _MOST_LINES_TO_APPLY:
+            break
+        shown.append(step)
+    if shown:
+        heading = "To apply" if shown == steps else f"To apply, for the first {len(shown)}"
+        out.print(heading, style="bold")
+        ordered = sorted(shown, key=lambda step: step.startswith("---"))
+        out.print(text(*"\n".join(ordered).split("\n"), ""), soft_wrap=True)
+
+
+def _print_backend(out: Console, backend: BackendPlan, with_cost: bool) -> None:
+    pods = ", ".join(f"{zone or 'no zone'} {count}" for zone, count in backend.pods.items())
+    demand = ", ".join(f"{zone} {share:.0%}" for zone, share in backend.demand.items())
+    out.print(text(backend.name, style="bold"), soft_wrap=True)
+    out.print(text(f"Ready pods: {pods or 'none'}", f"Demand: {demand or 'from no known zone'}"))
+
+    forecasts = backend.modes.values()
+    columns = ["Cross-zone", "Hottest pod"]
+    columns += ["Unserved"] * any(f.unserved_share for f in forecasts)
+    columns += ["Cost a month"] * (with_cost and any(f.monthly_cost is not None for f in forecasts))
+    rows = table("Mode", *columns, "", numeric=columns)
+    for mode, forecast in backend.modes.items():
+        cells = {
+            "Cross-zone": f"{forecast.cross_zone_share:.1%}",
+            "Hottest pod": f"{forecast.hottest_pod:.2f}x mean",
+            "Unserved": f"{forecast.unserved_share or 0:.1%}",
+            "Cost a month": words.money(forecast.monthly_cost),
+        }
+        marks = {"recommended": backend.recommended, "what zonewise would use": backend.mode}
+        rows.add_row(
+            mode,
+            *(cells[column] for column in columns),
+            ", ".join(word for word, marked in marks.items() if marked is mode),
+            style="bold" if mode is backend.recommended else "",
+        )
+    print_table(out, rows)
+    notes = (f"Note: {note}" for note in backend.notes)
+    out.print(text(f"Use {backend.recommended}: {backend.reason}.", *notes, ""), soft_wrap=True)
+
+
+def _print_policies(out: Console, result: Plan) -> None:
+    needed = [advice for advice in result.advice if advice.needed]
+    for advice in needed:
+        if advice.edit:
+            line = f"To make {advice.target} {advice.mode}, change the mode in {advice.edit}."
+            out.print(text("", line), soft_wrap=True)
+    if manifests := [advice.policy for advice in needed if advice.policy]:
+        out.print("\nFor the traffic that passes a proxy:\nPolicies to apply", style="bold")
+        typer.echo(yaml.safe_dump_all(manifests, explicit_start=True, sort_keys=False), nl=False)
+    elif result.backends and not needed:
+        out.print("\nThere is no policy to apply: behind a proxy, the modes are the best already.")
