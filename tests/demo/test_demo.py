@@ -51,9 +51,8 @@ def test_traffic_stays_home_moves_and_returns_with_no_failed_request(tmp_path):
     assert process.returncode == 0
     home = "100% own zone"
     assert f"All pods are up {home} {home} {home} 0" in table
-    assert re.search(
-        rf"zone-a's pods turn +\d+% own zone {home} {home} 0 slow (8|9)\d% other", table
-    )
+    probes = re.search(rf"zone-a's pods turn (\d+)% own zone {home} {home} 0 ten times", table)
+    assert 0 < int(probes[1]) <= 15
     assert f"They recover {home} {home} {home} 0" in table
     assert f"zone-a's pods stop 100% other zones {home} {home} 0" in table
     assert "All other pods stop 100% backup 100% backup 100% backup 0" in table

@@ -21,7 +21,7 @@ class Report:
     def opening(self) -> None:
         self._console.print(
             "Starting zonewise, a real Envoy in each of three zones, and an app with pods in"
-            f" every zone and a backup. Each Envoy gets {RATE} requests a second throughout."
+            f" every zone and a backup. Each Envoy gets up to {RATE} requests a second."
         )
 
     def heading(self, page: str) -> None:

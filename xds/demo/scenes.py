@@ -11,11 +11,12 @@ from xds.demo.process import Failure
 from xds.demo.stage import EVEN, ZONES, Stage
 
 THIN = (1, 5, 6)
-SLOWNESS = 0.12  # seconds
 
+# Seconds for an answer. Instant pods would seem to get slower whenever the machine is busy.
+_USUAL, _SLOW = 0.08, 0.8
 _GLANCE_SECONDS = 0.4
 _MEASURE_SECONDS = 2
-_TIMEOUT_SECONDS = 40
+_TIMEOUT_SECONDS = 60
 
 
 class Place(StrEnum):
@@ -85,9 +86,14 @@ def _start_web(stage: Stage) -> None:
         pod.start()
 
 
-def _slow_down(stage: Stage, seconds: float) -> None:
+def _answer_in(stage: Stage, first_zone: float, others: float) -> None:
     for pod in stage.web:
-        pod.slowness = seconds if pod.zone == ZONES[0] else 0
+        pod.slowness = first_zone if pod.zone == ZONES[0] else others
+
+
+def _open(stage: Stage) -> None:
+    stage.publish(EVEN, "PreferZone", auto_drain=True)
+    _answer_in(stage, _USUAL, _USUAL)
 
 
 def _all_but_probes_left(outcome: Outcome) -> bool:
@@ -97,6 +103,7 @@ def _all_but_probes_left(outcome: Outcome) -> bool:
 
 def _stop_first_zone(stage: Stage) -> None:
     stage.publish(EVEN, "PreferZone")  # without autoDrain: what follows is Envoy's work alone
+    _answer_in(stage, 0, 0)
     stage.host.stop(*(pod for pod in stage.web if pod.zone == ZONES[0]))
 
 
@@ -105,16 +112,16 @@ _ALL_HOME = _all_at(Place.HOME, Place.HOME, Place.HOME)
 SCENES = (
     Scene(
         "All pods are up",
-        lambda stage: stage.publish(EVEN, "PreferZone", auto_drain=True),
+        _open,
         lambda outcome: _ALL_HOME(outcome) and outcome.pods_used == sum(EVEN),
     ),
     Scene(
-        "zone-a's pods turn slow",
-        lambda stage: _slow_down(stage, SLOWNESS),
+        "zone-a's pods turn ten times slower",
+        lambda stage: _answer_in(stage, _SLOW, _USUAL),
         _all_but_probes_left,
         caption="They are still ready. autoDrain sees it in the load reports, and leaves a probe.",
     ),
-    Scene("They recover", lambda stage: _slow_down(stage, 0), _ALL_HOME),
+    Scene("They recover", lambda stage: _answer_in(stage, _USUAL, _USUAL), _ALL_HOME),
     Scene(
         "zone-a's pods stop",
         _stop_first_zone,

@@ -26,7 +26,7 @@ EVEN = (2, 2, 2)  # pods of web in each zone
 
 _HOST = "127.0.0.1"
 _MOST_PODS = 6
-_CONNECTIONS = 16  # to each Envoy: enough to keep up the rate while pods are slow
+_CONNECTIONS = 32  # to each Envoy, so that slow answers hold up few other requests
 
 
 class Stage:
