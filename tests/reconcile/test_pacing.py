@@ -5,6 +5,9 @@ import pytest
 from tests.support.client import EDS
 from tests.support.objects import changes, endpoint, endpoint_slice, service
 from tests.support.wire import Plane
+from xds.graph.view import Change
+from xds.kube.core import EndpointSlice
+from xds.model.demand import Census
 from xds.reconcile.pacer import Pacer
 
 
@@ -72,3 +75,21 @@ async def test_a_large_round_pauses_and_is_published_as_a_whole(monkeypatch):
     running.cancel()
     assert paused
     assert [len(reply.resources) for reply in replies] == [50]
+
+
+async def test_demand_waits_for_an_arriving_fleet_and_endpoints_do_not():
+    async def until(condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.01)
+
+    plane = Plane()
+    plane.cache.last_arrival = float("inf")
+    running = asyncio.create_task(plane.reconciler.run())
+    counts = [Change(Census, (number,), Census(())) for number in range(100)]
+    plane.reconciler.submit([*counts, *changes(endpoint_slice("web", []))])
+    await until(lambda: plane.graph.all(EndpointSlice))
+    assert plane.graph.all(Census) == ()
+    plane.cache.last_arrival = float("-inf")
+    await until(lambda: len(plane.graph.all(Census)) == 100)
+    running.cancel()

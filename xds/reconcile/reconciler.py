@@ -8,10 +8,14 @@ from contextlib import suppress
 from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice
+from xds.model.demand import Census, Demand
 from xds.reconcile.pacer import Pacer
 from xds.snapshots.cache import SnapshotCache
 
 _STRETCH_SECONDS, _PAUSE_SECONDS = 0.04, 0.001
+# While a fleet arrives its demand changes every second, and each time would recompute and push
+# every Balanced assignment. So this many such changes wait for the last proxy, within a bound.
+_MANY_DEMANDS, _LONGEST_DEFERRAL_SECONDS = 100, 60.0
 
 
 class Reconciler:
@@ -25,7 +29,9 @@ class Reconciler:
         self._cache = cache
         self._pending: dict[tuple[type, Hashable], Change] = {}
         self._pending_since = 0.0
+        self._deferred_since: float | None = None
         self._pacer = Pacer()
+        self._retry: asyncio.TimerHandle | None = None
         self._pacing = False
         self._urgent = False
         self._wake = asyncio.Event()
@@ -52,7 +58,7 @@ class Reconciler:
             await self._wake.wait()
             await self._pace()
             self._wake.clear()
-            self._begin_round()
+            self._begin_round(may_defer=True)
             # A large round pauses for probes and writes. Streams hear of it only as a whole.
             while not self._graph.settle_for(_STRETCH_SECONDS):
                 self._cache.settled.clear()
@@ -60,13 +66,28 @@ class Reconciler:
             self._end_round()
             await asyncio.sleep(0)  # the streams that were woken write before the next round
 
-    def _begin_round(self) -> None:
-        changes, self._pending = list(self._pending.values()), {}
+    def _begin_round(self, may_defer: bool = False) -> None:
+        pending, self._pending = self._pending, self._deferred() if may_defer else {}
+        changes = [change for key, change in pending.items() if key not in self._pending]
         self.rounds += 1
-        self.changed_at = self._pending_since
+        self.changed_at, self._pending_since = self._pending_since, time.monotonic()
         self._graph.apply(changes)
         for hook in self.on_apply:
             self._graph.apply(hook(changes))
+
+    def _deferred(self) -> dict[tuple[type, Hashable], Change]:
+        now, demands = time.monotonic(), {}
+        since = self._deferred_since or now
+        if self._cache.arriving and now - since < _LONGEST_DEFERRAL_SECONDS:
+            demands = {k: c for k, c in self._pending.items() if c.kind in (Census, Demand)}
+        if len(demands) < _MANY_DEMANDS:
+            self._deferred_since = None
+            return {}
+        self._deferred_since = since
+        if self._retry:
+            self._retry.cancel()
+        self._retry = asyncio.get_running_loop().call_later(1, self.submit, ())
+        return demands
 
     def _end_round(self) -> None:
         self._graph.settle()

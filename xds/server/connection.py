@@ -49,6 +49,10 @@ class Shared:
     computing: asyncio.Lock = field(default_factory=asyncio.Lock)
     opening: TimeSlices = field(default_factory=TimeSlices)
 
+    def busy(self) -> bool:
+        """Whether proxies wait for configuration, which goes ahead of reports of any kind."""
+        return self.large_writes.crowded() or self.computing.locked() or self.opening.crowded()
+
 
 class Connection:
     def __init__(self, shared: Shared, proxy: Proxy, delta: bool, address: str) -> None:
@@ -72,6 +76,7 @@ class Connection:
     async def open(self, request: Request) -> None:
         """Receives the first request of a type, which is costly, without stalling the loop."""
         cache, kind = self._shared.cache, _KINDS.get(request.type_url)
+        cache.last_arrival = time.monotonic()
         if kind and not cache.serves(kind, audience_for(kind, self.snapshot.audience)):
             async with self._shared.computing:
                 audience = audience_for(kind, self.snapshot.audience)
@@ -80,11 +85,13 @@ class Connection:
                     cache.check_room(FeedKey(kind, audience, names))
                     async with warmed(cache.cells, subscribed, kind, audience, names):
                         await self.receive_when_settled(request)
+                    cache.last_arrival = time.monotonic()
                     return
         await self._shared.opening.turn()
         while not cache.settled.is_set():
             await cache.settled.wait()
             await self._shared.opening.turn()
+        cache.last_arrival = time.monotonic()
         self.receive(request)
 
     async def receive_when_settled(self, request: Request) -> None:

@@ -15,6 +15,9 @@ class TimeSlices:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._batch = 1
 
+    def crowded(self) -> bool:
+        return bool(self._waiting)
+
     async def turn(self) -> None:
         loop = asyncio.get_running_loop()
         if self._ends is None:
