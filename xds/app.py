@@ -92,9 +92,7 @@ class App:
         self._drains = DrainTimer(self._graph, reconciler.submit)
         shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
-        self._feedback = feedback = Feedback(
-            self._graph, reconciler.submit, limits, shared.large_writes.crowded
-        )
+        self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits, shared.busy)
         shared.resumed = self._resumed
         self._census = Census(discovery.connections, reconciler.submit, certificates)
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
@@ -102,7 +100,7 @@ class App:
         rpcs += [*self._census.rpcs(), *self._rebalancer.rpcs()]
         review = self._controller.review_token if self._controller else None
         self.transport = Transport(rpcs, certificates, limits, counters, review)
-        monitor = BackendMonitor(self._graph, shared.large_writes.crowded)
+        monitor = BackendMonitor(self._graph, shared.busy)
         self._admin = Admin(
             Running(
                 ready=self._ready,
@@ -178,6 +176,7 @@ class App:
             self._ready.set()
             log.info("ready")
             await asyncio.sleep(_WARM_SECONDS)
+        gc.freeze()  # and so does what the first proxies have asked for
 
 
 async def serve(config: Config, sources: Sequence[Source]) -> None:
