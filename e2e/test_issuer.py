@@ -14,9 +14,9 @@ from xds.model.ref import Ref
 NAMES = ("shop.namespace.zonewise.internal",)
 
 
-def issuing(namespace):
+def issuing(namespace, names=NAMES):
     ca, client = Ref("Secret", namespace, "ca"), Ref("Secret", namespace, "client")
-    return Issuing(ca, ("zonewise.example",), {client: NAMES})
+    return Issuing(ca, ("zonewise.example",), {client: names})
 
 
 def held(plane, namespace, name, key="tls.crt"):
@@ -56,6 +56,16 @@ async def test_each_certificate_is_renewed_with_a_third_of_its_life_left(plane, 
     assert renewed.not_valid_after_utc > ca.not_valid_after_utc
     assert held(plane, namespace, "client", "ca.crt") == renewed
     client.verify_directly_issued_by(renewed)
+
+
+async def test_an_old_replica_does_not_undo_the_names_of_a_new_one(plane, namespace):
+    async with (
+        Issuer(issuing(namespace), plane.kubeconfig) as old,
+        Issuer(issuing(namespace, ("narrower.example",)), plane.kubeconfig) as new,
+    ):
+        for replica in (old, new, old):
+            await replica.renew()
+    assert held(plane, namespace, "client").subject.rfc4514_string() == "CN=narrower.example"
 
 
 async def test_a_secret_of_somebody_elses_is_reported_and_left_alone(plane, namespace):

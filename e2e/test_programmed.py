@@ -22,7 +22,7 @@ def test_programmed_follows_a_proxy_of_another_replica(plane, namespace, free_le
         ClusterServer(tmp_path / "other", plane, scope, "--lease=default/denied") as other,
         ClusterServer(tmp_path / "leader", plane, scope, f"--peers={other.address}"),
     ):
-        assert gateways.await_reason("Pending") == "No proxy is connected"
+        assert gateways.await_reason("Pending") == "No proxy is connected, and provisioning is off"
         with Envoy(other.address, gateway=f"{namespace}/edge") as envoy:
             assert gateways.await_reason("Programmed") == "Accepted by proxies"
             with socket.create_server((envoy.address, 10081)):

@@ -9,14 +9,21 @@ from importlib.metadata import version
 from pathlib import Path
 
 from e2e.api import TOOLS, eventually
-from e2e.conformance.provisioner import Provisioner
 from e2e.install.helm import NAMESPACE, await_rollout, install
 from e2e.node.cluster import Cluster
 from e2e.node.container import Image, Mount
 from e2e.node.images import checkout_image, envoy_image
+from e2e.node.services import STATIC_ADDRESS
 
 BUILT = TOOLS / "conformance"
 PROFILES = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP"
+VALUES = {
+    "enableKinds": ["all"],
+    "provisioning": {
+        "enabled": True,
+        "parameters": {"replicas": 1, "concurrency": 1, "drainSeconds": 0},
+    },
+}
 RESULT = re.compile(r"^ {4}--- (PASS|FAIL): TestConformance/(\w+) (.*)$", re.MULTILINE)
 
 
@@ -56,6 +63,7 @@ def run_suite(cluster, flags):
     command = [BUILT / "suite", "-test.v", "-test.timeout=40m", "-test.parallel=4"]
     command += [f"-kubeconfig={cluster.plane.kubeconfig}", "-gateway-class=zonewise"]
     command += [f"-conformance-profiles={PROFILES}", "-cleanup-base-resources=false"]
+    command += [f"-usable-address={STATIC_ADDRESS}", "-unusable-address=192.0.2.201"]
     with open(cluster.directory / "suite.log", "w") as log:
         return subprocess.run([*command, *flags], stdout=log, stderr=log).returncode
 
@@ -74,10 +82,9 @@ def main():
     with Cluster(directory, images()) as cluster:
         # Retries are in the experimental channel only.
         cluster.api.install_gateway_api("experimental")
-        install(cluster.api, {"extraArgs": ["--enable-kind=all"]})
+        install(cluster.api, VALUES)
         await_rollout(cluster.api, NAMESPACE, "zonewise", cluster.failures)
-        with Provisioner(cluster).running():
-            status = run_suite(cluster, flags)
+        status = run_suite(cluster, flags)
     log = (directory / "suite.log").read_text()
     results = RESULT.findall(log)
     if status:

@@ -33,6 +33,13 @@ def install(api, values):
     helm(api.kubeconfig, *arguments, values=values)
 
 
+def uninstall(api):
+    """Returns once its pods are gone, and the Secrets that they made."""
+    helm(api.kubeconfig, "uninstall", "zonewise", "--ignore-not-found")
+    ours = (f"--namespace={NAMESPACE}", "--selector=app.kubernetes.io/name=zonewise")
+    api.kubectl("delete", "pods,secrets", *ours)
+
+
 def await_rollout(api, namespace, name, failures=()):
     """`failures` is a list to which the nodes add a pod that cannot run."""
 

@@ -1,4 +1,4 @@
-"""`helm install` on a real control plane. The pods run the Dockerfile's files and a real Envoy."""
+"""`helm install` on a real control plane. The pods run this checkout and a real Envoy."""
 
 import base64
 from pathlib import Path
@@ -9,6 +9,7 @@ from cryptography import x509
 from e2e.api import ROOT, ApiError, eventually
 from e2e.install.helm import NAMESPACE, await_rollout, helm, install
 from e2e.node.cluster import ZONES, Cluster
+from e2e.node.images import checkout_image, envoy_image
 from tests.support.traffic import Traffic, send, wait_for_answer
 
 pytestmark = pytest.mark.timeout(600)
@@ -21,7 +22,8 @@ PROXIES = ("shop", "app.kubernetes.io/name=envoy")
 
 
 @pytest.fixture(scope="module")
-def cluster(images, tmp_path_factory):
+def cluster(tmp_path_factory):
+    images = {"zonewise": checkout_image(), "envoyproxy/envoy": envoy_image()}
     with Cluster(tmp_path_factory.mktemp("cluster"), images) as cluster:
         api = cluster.api
         api.install_gateway_api()
@@ -131,7 +133,7 @@ def test_an_upgrade_and_a_rollback_keep_the_certificates_and_lose_no_request(clu
         return [pod["spec"]["containers"][0]["args"][-1] for pod in pods(cluster, *SERVERS)]
 
     before = certificates(cluster)
-    assert before.keys() == {"zonewise-ca", "zonewise-tls", "envoy-edge-tls", "own"}
+    assert before.keys() == {"zonewise-ca", "envoy-edge-tls", "own"}
     url = url_of(pods(cluster, *PROXIES)[0])
     wait_for_answer(url)
     with Traffic(url, rate=20, seconds=600) as traffic:
@@ -151,6 +153,8 @@ def test_an_upgrade_issues_only_the_certificates_that_are_missing_or_renamed(clu
     cluster.api.delete("/api/v1/namespaces/shop/secrets/envoy-edge-tls")
     identities = ["all-namespaces.zonewise.internal"]
     install(cluster.api, VALUES | {"tls": {"clients": [CLIENT | {"identities": identities}]}})
+    await_rollout(cluster.api, NAMESPACE, "zonewise", cluster.failures)
+    eventually(lambda: certificates(cluster)["own"] != before["own"], "the new certificate")
     after = certificates(cluster)
     assert {name for name in before if before[name] != after[name]} == {"envoy-edge-tls", "own"}
     issued, authority = (
@@ -168,3 +172,4 @@ def test_a_stopping_proxy_keeps_serving_and_asks_its_clients_to_leave(cluster):
     cluster.api.delete(f"/api/v1/namespaces/shop/pods/{proxy['metadata']['name']}")
     closing = wait_for_answer(url_of(proxy), lambda answer: "connection" in answer.headers)
     assert (closing.status, closing.headers["connection"]) == (200, "close")
+    assert send(url_of(proxy, 19001, "/ready")).ok

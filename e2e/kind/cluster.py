@@ -1,16 +1,17 @@
 """The scenarios' cluster on kind. Needs Linux, whose host can reach the nodes' addresses."""
 
 import contextlib
-import json
-import secrets
-import subprocess
+from pathlib import Path
 
 import urllib3
 
-from e2e.api import ROOT, Api, ApiError, eventually
-from e2e.cluster import GATEWAY
-from e2e.kind.release import IMAGE, NODE_LABELS, Release
-from e2e.manifests import path as api_path
+from e2e.api import ApiError, eventually
+from e2e.cluster import GATEWAY, NAMESPACE, POD_PORT
+from e2e.docker import IMAGE, REPOSITORY, run
+from e2e.install import helm
+from e2e.kind.pods import await_programmed, is_ready
+from e2e.manifests import as_yaml, create, gateway, manifest, path
+from e2e.zonewise import install_crds
 
 MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 PARKED = "/etc/kubernetes/kube-apiserver.yaml"
@@ -19,66 +20,97 @@ for id in $(crictl ps --quiet --name '^zonewise$'); do
     kill -s "$0" "$(crictl inspect --output go-template --template '{{.info.pid}}' "$id")"
 done
 """
+VALUES = {
+    "image": {"repository": REPOSITORY},
+    "enableKinds": ["all"],
+    "provisioning": {
+        "enabled": True,
+        "parameters": {"allowedOverrides": ["workload", "serviceType"]},
+    },
+}
 
 
-class KindCluster(Release):
-    """A node's name is also that of its container."""
+class KindCluster:
+    """An e2e.cluster.Cluster, whose Envoys are a provisioned DaemonSet."""
 
-    def __init__(self, api, name):
-        super().__init__(api)
-        self._control_plane = f"{name}-control-plane"
-        (port,) = api.get(api_path("Service", f"envoy-{GATEWAY}"))["spec"]["ports"]
+    def __init__(self, kind):
+        self.api = api = kind.api
+        self.node_name = kind.node_name
+        self._kind = kind
+        install_crds(api)
+        helm.install(api, VALUES)
+        helm.await_rollout(api, helm.NAMESPACE, "zonewise")
+        api.apply(as_yaml(manifest("Namespace", NAMESPACE), *_gateway()))
+        await_programmed(api, NAMESPACE, GATEWAY)
+        fleet = f"{GATEWAY}-zonewise"
+        api.kubectl("rollout", "status", f"--namespace={NAMESPACE}", f"daemonset/{fleet}")
+        (port,) = api.get(path("Service", fleet))["spec"]["ports"]
         self._node_port = port["nodePort"]
 
     def url(self, node, path):
         # With externalTrafficPolicy: Local, a node port leads to that node's Envoy only.
-        addresses = {a["type"]: a["address"] for a in self.nodes[node]["status"]["addresses"]}
+        addresses = {a["type"]: a["address"] for a in self._kind.nodes[node]["status"]["addresses"]}
         return f"http://{addresses['InternalIP']}:{self._node_port}{path}"
 
+    def start_pods(self, app, nodes):
+        for name, node in nodes.items():
+            spec = {"nodeName": self.node_name(node), "containers": [_container()]}
+            create(self.api, manifest("Pod", name, labels={"app": app}, spec=spec))
+        self._await_readiness(True, nodes)
+
+    def set_ready(self, ready, *pods):
+        status = 200 if ready else 503
+        for name in pods:
+            self.api.request("PUT", f"{path('Pod', name)}:{POD_PORT}/proxy/ready/{status}")
+        self._await_readiness(ready, pods)
+
+    def delete_pods(self, *pods):
+        self.api.kubectl("delete", "pod", "--namespace", NAMESPACE, *pods)
+
     def stop_api_server(self):
-        _run("docker", "exec", self._control_plane, "mv", MANIFEST, PARKED)
+        run("docker", "exec", self._kind.control_plane, "mv", MANIFEST, PARKED)
         eventually(lambda: not self._api_is_ready(), "the API server to stop", timeout=180)
 
     def start_api_server(self):
-        _run("docker", "exec", self._control_plane, "mv", PARKED, MANIFEST)
+        run("docker", "exec", self._kind.control_plane, "mv", PARKED, MANIFEST)
         eventually(self._api_is_ready, "the API server", timeout=180)
 
-    def signal_zonewise(self, name):
-        for node in self.nodes:
-            _run("docker", "exec", self.node_name(node), "sh", "-euc", SIGNAL_SCRIPT, name)
+    def pause_zonewise(self):
+        self._signal_zonewise("STOP")
+
+    def resume_zonewise(self):
+        self._signal_zonewise("CONT")
+
+    def _signal_zonewise(self, name):
+        for node in self._kind.nodes:
+            run("docker", "exec", self.node_name(node), "sh", "-euc", SIGNAL_SCRIPT, name)
 
     def _api_is_ready(self):
         with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
             return self.api.get("/readyz")
 
+    def _await_readiness(self, ready, pods):
+        def reported():
+            return all(is_ready(self.api.get(path("Pod", name))) == ready for name in pods)
 
-@contextlib.contextmanager
-def kind_cluster(directory):
-    name = f"zonewise-{secrets.token_hex(3)}"
-    kubeconfig, config = directory / "kubeconfig", directory / "kind.json"
-    config.write_text(json.dumps(_config()))
-    ours = ("--name", name, "--kubeconfig", kubeconfig)
-    _run("docker", "build", "--tag", IMAGE, ROOT)
-    try:
-        _run("kind", "create", "cluster", *ours, "--config", config, "--wait=5m")
-        _run("kind", "load", "docker-image", "--name", name, IMAGE)
-        yield KindCluster(Api(kubeconfig), name)
-    finally:
-        _run("kind", "delete", "cluster", *ours)
+        eventually(reported, f"ready={ready} on {list(pods)}", timeout=180)
 
 
-def _config():
-    # With an election the controllers would exit when the API server stops, and return late.
-    no_election = {"extraArgs": {"leader-elect": "false"}}
-    patch = {"kind": "ClusterConfiguration", "controllerManager": no_election}
-    workers = [{"role": "worker", "labels": labels} for labels in NODE_LABELS.values()]
+def _gateway():
+    spec = {"workload": "DaemonSet", "serviceType": "NodePort", "concurrency": 1}
+    edge = gateway()
+    reference = {"group": "zonewise.dev", "kind": "GatewayParameters", "name": GATEWAY}
+    edge["spec"]["infrastructure"] = {"parametersRef": reference}
+    return manifest("GatewayParameters", GATEWAY, spec=spec), edge
+
+
+def _container():
+    program = (Path(__file__).parent / "pod_server.py").read_text()
+    probe = {"httpGet": {"path": "/ready", "port": POD_PORT}}
     return {
-        "apiVersion": "kind.x-k8s.io/v1alpha4",
-        "kind": "Cluster",
-        "kubeadmConfigPatches": [json.dumps(patch)],
-        "nodes": [{"role": "control-plane"}, *workers],
+        "name": "app",
+        "image": IMAGE,
+        "command": ["python", "-c", program, str(POD_PORT)],
+        "readinessProbe": probe | {"periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10},
+        "lifecycle": {"preStop": {"exec": {"command": ["sleep", "2"]}}},
     }
-
-
-def _run(*command):
-    subprocess.run(command, check=True, timeout=900)

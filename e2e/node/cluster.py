@@ -21,10 +21,9 @@ API_ADDRESS = "192.0.2.1"
 
 
 class Cluster(contextlib.ExitStack):
-    """`images` maps an image's name, without its tag, to the Image that runs in its place.
-    `nodes` maps a node's name to its labels."""
+    """`images` maps an image's name, without its tag, to the Image that runs in its place."""
 
-    def __init__(self, directory, images, nodes=NODES):
+    def __init__(self, directory, images):
         super().__init__()
         self.directory = directory
         self.images = images
@@ -32,7 +31,6 @@ class Cluster(contextlib.ExitStack):
         self.network = Network("10.244.0.0/16", directory)
         self.plane = ControlPlane(directory, CONTROLLERS, ["--bind-address=0.0.0.0"])
         self.api = self.plane.api
-        self._nodes = nodes
         self._pods = {}
 
     def __enter__(self):
@@ -80,7 +78,7 @@ class Cluster(contextlib.ExitStack):
             "addresses": [{"type": "InternalIP", "address": self.network.gateway}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": log_port}},
         }
-        for name, labels in self._nodes.items():
+        for name, labels in NODES.items():
             metadata = {"name": name, "labels": labels | {"kubernetes.io/hostname": name}}
             self.api.create("/api/v1/nodes", {"metadata": metadata, "status": status})
 

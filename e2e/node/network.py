@@ -37,11 +37,9 @@ class Network:
         self._dns.__exit__(None, None, None)
         _ip(f"link delete {self._bridge}")
 
-    def add_host(self, address=None, sysctls=()):
-        address = address or str(self._subnet[next(self._indexes)])
+    def add_host(self, sysctls=()):
+        address = str(self._subnet[next(self._indexes)])
         host = Host(address)
-        # A host that returns keeps its MAC address, which its neighbours have cached.
-        mac = "02:01:" + ipaddress.ip_address(address).packed.hex(":")
         _ip(
             f"link add veth{host.pid} type veth peer name eth0 netns {host.pid}",
             f"link set veth{host.pid} master {self._bridge} up",
@@ -49,7 +47,7 @@ class Network:
         _ip(
             "link set lo up",
             f"address add {address}/{self._subnet.prefixlen} dev eth0",
-            f"link set eth0 address {mac} up",
+            "link set eth0 up",
             f"route add default via {self.gateway}",
             prefix=host.enter,
         )

@@ -128,7 +128,8 @@ class Pod(threading.Thread):
         if "valueFrom" not in variable:
             return variable.get("value", "")
         section, name = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
-        return (self._manifest | {"status": {"podIP": self._host.address}})[section][name]
+        status = dict.fromkeys(("podIP", "podIPs"), self._host.address)
+        return (self._manifest | {"status": status})[section][name]
 
     def _fill(self, volume):
         files = {}
@@ -139,14 +140,21 @@ class Pod(threading.Thread):
             data = self._until(self._data, f"configmaps/{source['name']}")
             files = {key: value.encode() for key, value in data.items()}
         elif "projected" in volume:
-            account = self._spec["serviceAccountName"]
-            files = self._cluster.credentials(self.namespace, account)
+            files = self._projected(volume["projected"]["sources"][0]["serviceAccountToken"])
         if source and "items" in source:
             files = {item["path"]: files[item["key"]] for item in source["items"]}
         directory = self._directory / volume["name"]
         directory.mkdir()
         for name, content in files.items():
             (directory / name).write_bytes(content)
+
+    def _projected(self, token):
+        account = self._spec["serviceAccountName"]
+        if "audience" not in token:
+            return self._cluster.credentials(self.namespace, account)
+        issue = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{account}/token"
+        issued = self._api.create(issue, {"spec": {"audiences": [token["audience"]]}})
+        return {token["path"]: issued["status"]["token"].encode()}
 
     def _data(self, path):
         with contextlib.suppress(ApiError):

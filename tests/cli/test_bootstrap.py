@@ -204,3 +204,15 @@ def test_envoy_reads_an_output_file_of_any_name(tmp_path, name):
 
 def test_a_dash_as_the_output_file_is_standard_output():
     assert printed("a:1", "--output-file=-") == printed("a:1")
+
+
+@pytest.mark.parametrize(
+    ("pod_ips", "address"),
+    [("192.0.2.7", "0.0.0.0"), ("192.0.2.7,2001:db8::7", "::"), ("2001:db8::7", "::")],
+)
+def test_a_pod_with_an_ipv6_address_listens_on_both_families(pod_ips, address):
+    flags = ("--admin=127.0.0.1:19000", "--status-port=19001", f"--pod-ips={pod_ips}")
+    bootstrap = yaml.safe_load(printed("127.0.0.1:18000", *flags))
+    (status,) = bootstrap["static_resources"]["listeners"]
+    assert status["address"]["socket_address"]["address"] == address
+    assert bootstrap["node"].get("metadata", {}).get("zonewise_bind", "0.0.0.0") == address

@@ -41,7 +41,7 @@ class IssuerOptions:
         ),
     ] = None
     tls_days: Annotated[
-        int, option("--tls-days", "The life of what is issued.", min=1, max=36500)
+        int, option("--tls-days", "The life of what is issued.", min=1, max=100_000)
     ] = _DAYS
 
     def issuing(self, inputs: Inputs, security: SecurityOptions) -> Issuing | None:

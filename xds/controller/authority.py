@@ -64,15 +64,15 @@ class Authority:
         )
         return Bundle(_signed(builder, self._key), _pem(key), self.bundle.cert)
 
-    def stands_by(self, held: Bundle, names: Sequence[str], now: datetime) -> bool:
-        """Whether it issued this, for these names, and its renewal is not yet due."""
+    def stands_by(self, held: Bundle, names: Sequence[str] | None, now: datetime) -> bool:
+        """Whether it issued this, for these names if any are given, and it is not yet due."""
         try:
             leaf = x509.load_pem_x509_certificate(held.cert)
             leaf.verify_directly_issued_by(self._certificate)
             stated = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
             return False
-        same_names = set(stated.get_values_for_type(x509.DNSName)) == set(names)
+        same_names = names is None or set(stated.get_values_for_type(x509.DNSName)) == set(names)
         return same_names and bool(held.key) and held.ca == self.bundle.cert and not _due(leaf, now)
 
 

@@ -58,6 +58,7 @@ class Issuer:
         self._now = now
         self._bundle = Bundle()
         self._failures: dict[Ref, str] = {}
+        self._seen_to: set[Ref] = set()
 
     async def __aenter__(self) -> Self:
         await self._client.__aenter__()
@@ -130,8 +131,11 @@ class Issuer:
         held = await self._read(ref)
         if not held.ours:
             raise ClusterError("it exists, and lacks the label {}={}".format(*_OUR_LABEL))
-        if not self._authority.stands_by(held.bundle, names, self._now()):
+        # Names that change after we have seen to them are those of a newer replica's flags.
+        expected = None if ref in self._seen_to else names
+        if not self._authority.stands_by(held.bundle, expected, self._now()):
             await self._write(ref, self._authority.issue(names, self._now(), self._life), held)
+        self._seen_to.add(ref)
 
     async def _read(self, ref: Ref) -> _Held:
         raw = await read(self._client, _resource(ref))
@@ -143,10 +147,16 @@ class Issuer:
         return _Held(bundle, decode(raw, Head).metadata.resource_version, ours)
 
     async def _write(self, ref: Ref, bundle: Bundle, held: _Held) -> None:
-        labels = dict([_OUR_LABEL])
+        metadata = {
+            "name": ref.name,
+            "resourceVersion": held.version,
+            "labels": dict([_OUR_LABEL]),
+            # Helm would delete it at an upgrade, if it once made a Secret of this name.
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        }
         data = {"tls.crt": bundle.cert, "tls.key": bundle.key, "ca.crt": bundle.ca}
         manifest = {
-            "metadata": {"name": ref.name, "resourceVersion": held.version, "labels": labels},
+            "metadata": metadata,
             "type": "kubernetes.io/tls",
             "data": {key: b64encode(value).decode() for key, value in data.items()},
         }

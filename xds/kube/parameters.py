@@ -64,6 +64,7 @@ class GatewayParametersSpec(OurFields, frozen=True, kw_only=True):
     pod_annotations: dict[str, str] | None = None
 
     service_type: Literal["LoadBalancer", "NodePort", "ClusterIP"] | None = None
+    traffic_distribution: Literal["PreferClose", "PreferSameZone", "PreferSameNode"] | None = None
     service_annotations: dict[str, str] | None = None
     load_balancer_class: str | None = None
     load_balancer_source_ranges: tuple[str, ...] | None = None

@@ -1,7 +1,6 @@
 """Which listeners each Gateway's proxies have accepted, at this replica and at the others."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -12,16 +11,16 @@ import msgspec
 from xds.graph.view import Change
 from xds.model.address import Address
 from xds.model.fleet import Acceptance, AcceptanceKnown
-from xds.model.identity import PEER_NAME, Identity
+from xds.model.identity import Identity
 from xds.model.resource import ResourceType
 from xds.server.connection import Connection
 from xds.server.gate import Context, Rpc, peers
+from xds.server.replicas import addresses_of, channel_to
 from xds.server.tls import Certificates
 
 Tally = dict[str, Acceptance]  # by a Gateway's namespace/name
 
 _PATH = "/zonewise.v1alpha1.Peers/GetAcceptance"
-_MAX_PEERS = 64
 _LONGEST_MESSAGE = 1000
 # In seconds.
 _INTERVAL = 1
@@ -37,7 +36,7 @@ class _Reply(msgspec.Struct, frozen=True):
     versions: dict[str, str] = {}  # of those that it rejected
 
 
-class Census:
+class ListenerReplies:
     def __init__(
         self,
         connections: Iterable[Connection],
@@ -105,28 +104,14 @@ class Census:
         return await asyncio.gather(*map(_ask, self._channels.values()))
 
     async def _look_up(self, name: Address) -> None:
-        loop = asyncio.get_running_loop()
-        found = await loop.getaddrinfo(name.host, name.port, type=socket.SOCK_STREAM)
-        hosts = sorted({str(entry[4][0]) for entry in found})[:_MAX_PEERS]
-        addresses = {Address(host, name.port) for host in hosts}
+        addresses = set(await addresses_of(name))
         for address, channel in list(self._channels.items()):
             # A new channel after a failure also picks up renewed certificates.
             failed = channel.get_state() is grpc.ChannelConnectivity.TRANSIENT_FAILURE
             if failed or address not in addresses:
                 await self._channels.pop(address).close()
         for address in addresses - self._channels.keys():
-            self._channels[address] = self._channel(address)
-
-    def _channel(self, address: Address) -> grpc.aio.Channel:
-        options: list[tuple[str, int | str]] = [
-            ("grpc.enable_http_proxy", 0),
-            ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits the old backoff
-        ]
-        if self._certificates is None:
-            return grpc.aio.insecure_channel(str(address), options)
-        options.append(("grpc.ssl_target_name_override", PEER_NAME))
-        credentials = self._certificates.channel_credentials()
-        return grpc.aio.secure_channel(str(address), credentials, options)
+            self._channels[address] = channel_to(address, self._certificates)
 
 
 async def _ask(channel: grpc.aio.Channel) -> Tally | None:

@@ -1,4 +1,4 @@
-# No image is published. Build the repository's Dockerfile and push it to your own registry.
+# A released chart names the released image. From a clone, build the Dockerfile and push it yourself.
 image:
   repository: ""
   tag: "" # the chart's appVersion if empty
@@ -8,8 +8,10 @@ imagePullSecrets: []
 replicas: 2
 # Further arguments of `zonewise serve`, such as [--default-mode, balanced].
 extraArgs: []
-resources:
-  requests: {cpu: 100m, memory: 256Mi}
+# Move proxies from a replica that has more than its share of them.
+rebalance: true
+# If empty: requests of 250m and 512Mi, and a memory limit of 1Gi. See docs/performance.md.
+resources: {}
 podAnnotations: {}
 nodeSelector: {}
 affinity: {}
@@ -21,20 +23,43 @@ gatewayClass:
   # The object is made only in a cluster that has the Gateway API's CRDs.
   create: true
 
+# Kinds that are served only if listed, such as [TCPRoute, ListenerSet], or [all].
+enableKinds: []
+
+provisioning:
+  # Run Envoys for each Gateway. This grants the rights to make workloads in every namespace.
+  enabled: false
+  # The spec of the class's GatewayParameters, such as {replicas: 2, serviceType: ClusterIP}.
+  parameters: {}
+
+networkPolicy:
+  # Closes the admin port, which has no authentication. Probes and port-forward still reach it.
+  enabled: false
+  # Who may still connect, as in a NetworkPolicy's `from`. Name your Prometheus here.
+  adminFrom: []
+
+# These need the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # Those by which your Prometheus selects them.
+  labels: {}
+
 tls:
   # If false, whoever reaches the xDS port can read every Gateway's private keys.
   enabled: true
-  # A Secret with the server's tls.crt and tls.key, and ca.crt. If set, the chart issues nothing.
+  # A Secret with the server's tls.crt and tls.key, and ca.crt. If set, zonewise issues nothing.
   existingSecret: ""
-  # The life of the certificates that the chart issues.
-  validityDays: 3650
+  # The life of the certificates that zonewise issues and renews.
+  validityDays: 90
   # Certificates for proxies that you run yourself.
   clients: []
   # - secret: storefront-xds
   #   namespace: shop
   #   identities: [shop.namespace.zonewise.internal]
 
-# One fleet of Envoys for each entry. An entry may also set any key of fleetDefaults.
+# Fleets of Envoys that Helm manages, in place of provisioning.
+# An entry may also set any key of fleetDefaults.
 fleets: []
 # - gateway: edge
 #   namespace: shop # the Gateway's, and the release's if empty
@@ -44,6 +69,7 @@ fleetDefaults:
   replicas: 3
   # The ports of the Gateway's listeners.
   ports: [80, 443]
+  udpPorts: []
   # Worker threads. Envoy's own default is one for each core of the node.
   concurrency: 2
   # How long a stopping proxy keeps serving, while the load balancer takes it out.
@@ -52,6 +78,10 @@ fleetDefaults:
   existingSecret: ""
   serviceType: LoadBalancer
   serviceAnnotations: {}
+  # Of a ClusterIP. Empty lets kube-proxy pick an Envoy in any zone.
+  trafficDistribution: PreferClose
+  ipFamilies: []
+  ipFamilyPolicy: ""
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   podAnnotations: {}

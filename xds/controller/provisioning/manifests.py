@@ -119,7 +119,7 @@ def _service(fleet: Fleet, setting: Setting) -> Json:
         ],
         # These two keep kube-proxy from crossing a zone on the way to a proxy.
         externalTrafficPolicy=parameters.service_type != "ClusterIP" and "Local",
-        trafficDistribution="PreferClose",
+        trafficDistribution=parameters.traffic_distribution,
         ipFamilies=parameters.ip_families,
         ipFamilyPolicy=parameters.ip_family_policy,
     )
@@ -254,6 +254,7 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
             *("--config-yaml", json.dumps(of_this_pod)),
             *("--concurrency", str(parameters.concurrency)),
             *("--drain-strategy", "immediate"),
+            *("--file-flush-interval-msec", "1000"),  # or access logs lag by ten seconds
             "--disable-hot-restart",
             *(parameters.extra_args or ()),
         ],

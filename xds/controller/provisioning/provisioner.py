@@ -53,16 +53,14 @@ class Provisioner:
         self._server = server
         self._authorities = authorities
         self._uids: dict[Ref, str] = {}  # of the Gateways that are not being deleted
-        self._news = asyncio.Event()  # of those, or of the watches
+        self._news = asyncio.Event()  # of those
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._watches: dict[Watch, Collection] = {}
         self._due: dict[Key, asyncio.Event] = {}  # by the namespace and name of a fleet
         self._failures: dict[Ref, str] = {}
 
     def problems(self) -> list[Problem]:
-        refused = {str(w.trouble) for w in self._watches if w.trouble and w.trouble.refused}
-        found = [Problem(f"no proxies are provisioned: {cause}") for cause in sorted(refused)]
-        return found + [Problem(cause, ref) for ref, cause in self._failures.items() if cause]
+        return [Problem(cause, ref) for ref, cause in self._failures.items() if cause]
 
     def observe(self, ref: Ref, raw: bytes | None) -> None:
         metadata = Observed.of(raw).metadata if raw else None
@@ -80,7 +78,7 @@ class Provisioner:
         for kind in FLEET_KINDS:
             for namespace in self._namespaces:
                 query, collection = Query(kind, namespace, FLEET_LABEL), Collection(self._wake)
-                self._watches[Watch(self._client, query, collection, self._news.set)] = collection
+                self._watches[Watch(self._client, query, collection, lambda: None)] = collection
         keepers: dict[Ref, asyncio.Task[None]] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -89,9 +87,8 @@ class Provisioner:
                     tasks.create_task(watch.run())
                 while True:
                     self._news.clear()
-                    if all(watch.listed for watch in self._watches):
-                        for ref in self._uids.keys() - keepers.keys():
-                            keepers[ref] = tasks.create_task(self._keep(ref, emit))
+                    for ref in self._uids.keys() - keepers.keys():
+                        keepers[ref] = tasks.create_task(self._keep(ref, emit))
                     for ref in keepers.keys() - self._uids.keys():
                         # Kubernetes deletes its objects, by their owner references.
                         keepers[ref].cancel()
@@ -121,7 +118,7 @@ class Provisioner:
             while True:
                 due.clear()
                 async with self._turns:
-                    done = await self._write(ref, writer, *wanted.value)
+                    done = await self._write(ref, writer, *(wanted.value or (None, False)))
                 retry = None if done else min(2 * (retry or _PAUSE), _LONGEST_RETRY)
                 state = writer.state(self._objects(key), self._failures.get(ref, ""))
                 if state != reported:
@@ -142,6 +139,8 @@ class Provisioner:
             if gone:
                 await writer.remove(self._objects(_key(ref)))
             elif plan and ref in self._uids:
+                if unlisted := [watch for watch in self._watches if not watch.listed]:
+                    raise unlisted[0].failure or ApiError("still listing")
                 ca = self._authorities().decode()
                 setting = Setting(gateway_uid=self._uids[ref], server=self._server, ca=ca)
                 await writer.write(plan, setting, self._objects(_key(ref)))

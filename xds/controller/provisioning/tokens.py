@@ -1,6 +1,7 @@
 """Finds the Gateway whose proxy a service-account token belongs to."""
 
 import asyncio
+import logging
 import time
 from base64 import urlsafe_b64decode
 
@@ -19,6 +20,8 @@ from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.query import decode
 from xds.translate.gateway.fleets import fleet_name, provisioned
+
+log = logging.getLogger(__name__)
 
 _AT_ONCE = 16  # reviews that the API server is asked for
 _MOST_WAITING = 10_000
@@ -80,6 +83,7 @@ class Tokens:
             # While the API server is away, a proxy that we know may still reconnect.
             if token not in self._reviewed_at:
                 raise NotReviewed("review", str(error)) from None
+        log.debug("admitted a token of %s that expires at %d", gateway, claims.exp)
         return Admission(Identity(frozenset({gateway})), claims.exp)
 
     async def _verify(self, token: str, claims: _Claims, gateway: Ref) -> None:

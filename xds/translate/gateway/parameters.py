@@ -23,10 +23,13 @@ DEFAULTS = Parameters(
     concurrency=2,
     drain_seconds=30,
     service_type="LoadBalancer",
+    traffic_distribution="PreferClose",  # the only value that clusters before 1.34 take
 )
 
 # None of these runs other code, reaches other nodes or opens the Gateway to more clients.
-_HARMLESS = frozenset({"replicas", "autoscaling", "resources", "concurrency", "drainSeconds"})
+_HARMLESS = frozenset(
+    {"replicas", "autoscaling", "resources", "concurrency", "drainSeconds", "trafficDistribution"}
+)
 _CLASS_FIELD = "spec.parametersRef"
 _GATEWAY_FIELD = "spec.infrastructure.parametersRef"
 

@@ -85,7 +85,8 @@ def _listener_obstacle(view: View, gateway: Ref, listener: Listener) -> Problem 
         return None
     acceptance = view.get(Acceptance, gateway.namespace, gateway.name)
     if acceptance is None:
-        return _obstacle("No proxy is connected", PENDING)
+        hint = "" if view.settings.provision else ", and provisioning is off"
+        return _obstacle(f"No proxy is connected{hint}", PENDING)
     name = listener_name(gateway, listener)
     if name in acceptance.rejected:
         return _obstacle(f"A proxy rejected port {port}: {acceptance.rejected[name]}", "Invalid")

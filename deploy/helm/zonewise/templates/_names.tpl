@@ -38,3 +38,26 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 {{- toYaml (dict "all" $all) -}}
 {{- end }}
+
+{{/* The Secrets that the server issues for fleets and clients, as YAML under the key "all". */}}
+{{- define "zonewise.clients" -}}
+{{- $all := list -}}
+{{- range (include "zonewise.fleets" . | fromYaml).all -}}
+  {{- if not .existingSecret -}}
+    {{- $identity := printf "%s.%s.gateway.zonewise.internal" .gateway .namespace -}}
+    {{- $all = append $all (dict "secret" (print .name "-tls") "namespace" .namespace "identities" (list $identity)) -}}
+  {{- end -}}
+{{- end -}}
+{{- range .Values.tls.clients -}}
+  {{- $all = append $all (set (deepCopy .) "namespace" (.namespace | default $.Release.Namespace)) -}}
+{{- end -}}
+{{- toYaml (dict "all" $all) -}}
+{{- end }}
+
+{{/*
+Not empty if the server has a port for tokens. Here and elsewhere, a key that is newer than the first
+release is read as one that may be missing: `helm upgrade --reuse-values` adds no new defaults.
+*/}}
+{{- define "zonewise.tokens" -}}
+{{- if and (.Values.provisioning).enabled .Values.tls.enabled }}true{{ end -}}
+{{- end }}

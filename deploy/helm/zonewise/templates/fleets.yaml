@@ -40,6 +40,8 @@ spec:
             - --node=$(NODE_NAME)
             - --id=$(POD_NAME).{{ .namespace }}
             - --admin=127.0.0.1:19000
+            - --status-port=19001
+            - --pod-ips=$(POD_IPS)
             {{- if $.Values.tls.enabled }}
             - --tls-cert=/etc/zonewise/tls/tls.crt
             - --tls-key=/etc/zonewise/tls/tls.key
@@ -51,6 +53,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_IPS
+              valueFrom: {fieldRef: {fieldPath: status.podIPs}}
           resources: {{ toJson .resources }}
           {{- include "zonewise.containerSecurity" $ | nindent 10 }}
           volumeMounts: &mounts
@@ -65,10 +69,13 @@ spec:
           args:
             - --config-path
             - /etc/envoy/bootstrap.yaml
-            - --config-yaml
-            - {{ $.Files.Get "files/status-listener.yaml" | fromYaml | toJson | quote }}
+            - --drain-strategy
+            - immediate
             - --concurrency
             - {{ .concurrency | quote }}
+            # Or access logs lag by ten seconds.
+            - --file-flush-interval-msec
+            - "1000"
             - --disable-hot-restart
           ports:
             - {name: status, containerPort: 19001}
@@ -78,17 +85,19 @@ spec:
           readinessProbe:
             httpGet: {path: /ready, port: status}
             periodSeconds: 2
+            timeoutSeconds: 5
           lifecycle:
             preStop:
               exec:
-                # Envoy drops its connections on SIGTERM. Failing its health check first makes it
-                # close each one after a response. The image has no HTTP client but bash.
+                # Envoy drops its connections on SIGTERM, so it is first told to close each one
+                # after a response. It stays ready meanwhile: kube-proxy would otherwise drop what
+                # a load balancer still sends. The image has no HTTP client but bash.
                 command:
                   - bash
                   - -c
                   - |
                     exec 3<>/dev/tcp/127.0.0.1/19000
-                    printf 'POST /healthcheck/fail HTTP/1.1\r\nHost: admin\r\n\r\n' >&3
+                    printf 'POST /drain_listeners?graceful&skip_exit HTTP/1.1\r\nHost: admin\r\n\r\n' >&3
                     sleep {{ .drainSeconds }}
           resources: {{ toJson .resources }}
           {{- include "zonewise.containerSecurity" $ | nindent 10 }}
@@ -114,11 +123,22 @@ spec:
   {{- if ne .serviceType "ClusterIP" }}
   # Otherwise a node may forward a connection to an Envoy in another zone.
   externalTrafficPolicy: Local
+  {{- else if dig "trafficDistribution" "PreferClose" . }}
+  # Otherwise kube-proxy may pick an Envoy in another zone.
+  trafficDistribution: {{ dig "trafficDistribution" "PreferClose" . }}
+  {{- end }}
+  {{- range $key, $value := pick . "ipFamilies" "ipFamilyPolicy" }}
+  {{- if $value }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
   {{- end }}
   selector: {{- $labels | nindent 4 }}
   ports:
     {{- range .ports }}
     - {name: tcp-{{ . }}, port: {{ . }}}
+    {{- end }}
+    {{- range .udpPorts }}
+    - {name: udp-{{ . }}, port: {{ . }}, protocol: UDP}
     {{- end }}
 ---
 apiVersion: policy/v1

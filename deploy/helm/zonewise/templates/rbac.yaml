@@ -1,10 +1,7 @@
 {{- $name := include "zonewise.name" . -}}
 {{- /* Two releases of one name may live in different namespaces. */ -}}
 {{- $clusterName := print $name ":" .Release.Namespace -}}
-{{- $rules := dict -}}
-{{- range .Files.Get "files/rbac.yaml" | splitList "\n---\n" -}}
-  {{- with fromYaml . }}{{ $_ := set $rules .kind .rules }}{{ end -}}
-{{- end -}}
+{{- $rules := .Files.Get "files/rbac.yaml" | include "zonewise.rules" | fromYaml -}}
 {{- range $rules.Role -}}
   {{- if .resourceNames }}{{ $_ := set . "resourceNames" (list $name) }}{{ end -}}
 {{- end -}}
@@ -14,25 +11,9 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "zonewise.labels" . | nindent 4 }}
-
-{{- range $kind, $role := dict "ClusterRole" $clusterName "Role" $name }}
-{{- $metadata := dict "name" $role "labels" (include "zonewise.labels" $ | fromYaml) }}
-{{- if eq $kind "Role" }}{{ $_ := set $metadata "namespace" $.Release.Namespace }}{{ end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata: {{- toYaml $metadata | nindent 2 }}
-rules: {{- get $rules $kind | toYaml | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- toYaml $metadata | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $kind }}
-  name: {{ $role | quote }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name }}
-    namespace: {{ $.Release.Namespace | quote }}
+{{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" $clusterName) "rules" $rules.ClusterRole) }}
+{{ include "zonewise.grant" (dict "root" . "kind" "Role" "metadata" (dict "name" $name "namespace" .Release.Namespace) "rules" $rules.Role) }}
+{{- if (.Values.provisioning).enabled }}
+{{- $wider := .Files.Get "files/provisioning-rbac.yaml" | include "zonewise.rules" | fromYaml }}
+{{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" (print $clusterName ":provisioning")) "rules" $wider.ClusterRole) }}
 {{- end }}

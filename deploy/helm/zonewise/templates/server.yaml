@@ -1,5 +1,7 @@
 {{- $name := include "zonewise.name" . -}}
 {{- $selector := include "zonewise.selector" . -}}
+{{- $clients := (include "zonewise.clients" . | fromYaml).all -}}
+{{- $tokens := include "zonewise.tokens" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,18 +33,42 @@ spec:
           args:
             - serve
             - --kubernetes
-            - --listen=0.0.0.0:18000
-            - --admin=0.0.0.0:18001
+            # Both IP families, or the one that the pod has.
+            - --listen=[::]:18000
+            - --admin=[::]:18001
             - --gateway-class={{ .Values.gatewayClass.name }}
             - --lease={{ .Release.Namespace }}/{{ $name }}
             - --peers={{ include "zonewise.peersHost" . }}
+            {{- if .Values.rebalance }}
+            - --rebalance
+            {{- end }}
             - --log-format=json
-            {{- if .Values.tls.enabled }}
+            {{- if not .Values.tls.enabled }}
+            - --insecure
+            {{- else if .Values.tls.existingSecret }}
+            {{- range $clients }}
+              {{- fail (printf "with tls.existingSecret the chart has no CA to issue %s: give each fleet an existingSecret, and leave tls.clients empty" .secret) }}
+            {{- end }}
             - --tls-cert=/etc/zonewise/tls/tls.crt
             - --tls-key=/etc/zonewise/tls/tls.key
             - --tls-client-ca=/etc/zonewise/tls/ca.crt
             {{- else }}
-            - --insecure
+            - --tls-issuer={{ .Release.Namespace }}/{{ $name }}-ca
+            - --tls-name={{ include "zonewise.host" . }}
+            - --tls-name={{ include "zonewise.peersHost" . }}
+            - --tls-days={{ int .Values.tls.validityDays }}
+            {{- range $clients }}
+            - {{ printf "--tls-issue=%s/%s=%s" .namespace .secret (join "," .identities) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $tokens }}
+            - --provision={{ include "zonewise.host" . }}:18002
+            - --token-listen=[::]:18002
+            {{- else if (.Values.provisioning).enabled }}
+            - --provision={{ include "zonewise.host" . }}:18000
+            {{- end }}
+            {{- range .Values.enableKinds }}
+            - --enable-kind={{ . }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -50,9 +76,13 @@ spec:
           ports:
             - {name: xds, containerPort: 18000}
             - {name: admin, containerPort: 18001}
+            {{- if $tokens }}
+            - {name: xds-tokens, containerPort: 18002}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 2
+            timeoutSeconds: 5
             failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
@@ -63,15 +93,20 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources }}
+          {{- /* Merged with the user's own, a default limit could fall below their request. */}}
+          {{- with .Values.resources }}
+          resources: {{ merge (deepCopy .) (dict "requests" (dict "cpu" "100m" "memory" "256Mi")) | toJson }}
+          {{- else }}
+          resources: {requests: {cpu: 250m, memory: 512Mi}, limits: {memory: 1Gi}}
+          {{- end }}
           {{- include "zonewise.containerSecurity" . | nindent 10 }}
-          {{- if .Values.tls.enabled }}
+          {{- if and .Values.tls.enabled .Values.tls.existingSecret }}
           volumeMounts:
             - {name: tls, mountPath: /etc/zonewise/tls, readOnly: true}
       volumes:
         - name: tls
           secret:
-            secretName: {{ .Values.tls.existingSecret | default (print $name "-tls") | quote }}
+            secretName: {{ .Values.tls.existingSecret | quote }}
           {{- end }}
 ---
 apiVersion: v1
@@ -84,8 +119,11 @@ spec:
   selector: {{- $selector | nindent 4 }}
   ports:
     - {name: xds, port: 18000, appProtocol: tcp}
+    {{- if $tokens }}
+    - {name: xds-tokens, port: 18002, appProtocol: tcp}
+    {{- end }}
 ---
-# Replicas find each other here, to exchange the demand that each has measured.
+# Replicas find each other here, since each hears only from its own proxies.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,4 +1,4 @@
-name: kind
+name: Containers
 on:
   push:
     branches: [main]
@@ -6,13 +6,16 @@ on:
 permissions:
   contents: read
 jobs:
-  scenarios:
+  compose-and-kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # the upgrade starts from the first release
       - uses: ./.github/actions/tools
       - run: go install sigs.k8s.io/kind@v0.30.0
-      # Five nodes need more than the default.
+      # Four nodes need more than the default.
       - run: sudo sysctl --write fs.inotify.max_user_instances=1024
+      - run: e2e/compose/run
       - run: e2e/kind/run

@@ -1,0 +1,1 @@
+"""Runs the image and docker-compose.yml on a Docker engine."""
