@@ -5,6 +5,8 @@ import pytest
 from e2e.api import eventually
 from e2e.cluster import NAMESPACE, ZONES
 from e2e.control_plane import ControlPlane
+from e2e.kind.cluster import KindCluster
+from e2e.kind.nodes import running_kind
 from e2e.local_cluster import local_cluster
 from e2e.manifests import create, gateway_class, manifest, node, path
 from e2e.zonewise import ACCOUNT, install_crds, install_role
@@ -13,9 +15,9 @@ from e2e.zonewise import ACCOUNT, install_crds, install_role
 def pytest_addoption(parser):
     parser.addoption(
         "--cluster",
-        choices=("local", "kind", "rehearsal"),
+        choices=("local", "kind"),
         default="local",
-        help="Where the scenarios run: plain processes, kind, or kind's setup on stand-in nodes.",
+        help="Where the scenarios run: plain processes, or kind.",
     )
 
 
@@ -43,19 +45,18 @@ def namespace(plane, request):
 @pytest.fixture(scope="module")
 def cluster(request, tmp_path_factory):
     """An e2e.cluster.Cluster."""
-    directory = tmp_path_factory.mktemp("cluster")
     if request.config.getoption("cluster") == "kind":
-        from e2e.kind.cluster import kind_cluster
-
-        running = kind_cluster(directory)
-    elif request.config.getoption("cluster") == "rehearsal":
-        from e2e.kind.rehearsal import rehearsal_cluster
-
-        running = rehearsal_cluster(directory)
-    else:
-        running = local_cluster(request.getfixturevalue("plane"), directory)
-    with running as cluster:
+        yield KindCluster(request.getfixturevalue("kind"))
+        return
+    directory = tmp_path_factory.mktemp("cluster")
+    with local_cluster(request.getfixturevalue("plane"), directory) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def kind(tmp_path_factory):
+    with running_kind(tmp_path_factory.mktemp("kind")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

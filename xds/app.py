@@ -25,7 +25,7 @@ from xds.model.proxy import Proxy
 from xds.model.settings import Settings
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
-from xds.server.acceptance import Census
+from xds.server.acceptance import ListenerReplies
 from xds.server.connection import Shared
 from xds.server.counters import Counters
 from xds.server.discovery import Discovery
@@ -94,10 +94,10 @@ class App:
         discovery = Discovery(shared, self._ready)
         self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits, shared.busy)
         shared.resumed = self._resumed
-        self._census = Census(discovery.connections, reconciler.submit, certificates)
+        self._replies = ListenerReplies(discovery.connections, reconciler.submit, certificates)
         rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
         self._rebalancer = Rebalancer(discovery.connections, self._ready)
-        rpcs += [*self._census.rpcs(), *self._rebalancer.rpcs()]
+        rpcs += [*self._replies.rpcs(), *self._rebalancer.rpcs()]
         review = self._controller.review_token if self._controller else None
         self.transport = Transport(rpcs, certificates, limits, counters, review)
         monitor = BackendMonitor(self._graph, shared.busy)
@@ -153,7 +153,7 @@ class App:
                 yield self._rebalancer.run(address, self._certificates)
             yield self._feedback.ask_peers(address, self._certificates, self._synced)
         if controller := self._controller:
-            yield self._census.run(lambda: controller.leading, address)
+            yield self._replies.run(lambda: controller.leading, address)
 
     def _resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> None:
         if self._feedback.resumed(proxy, names, versions):

@@ -113,6 +113,12 @@ spec:
                 - ClusterIP
                 - LoadBalancer
                 - NodePort
+              trafficDistribution:
+                type: string
+                enum:
+                - PreferClose
+                - PreferSameNode
+                - PreferSameZone
               serviceAnnotations:
                 type: object
                 additionalProperties:

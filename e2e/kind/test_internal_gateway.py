@@ -10,7 +10,7 @@ import pytest
 
 from e2e.api import ROOT, eventually
 from e2e.cluster import POD_PORT, ZONES
-from e2e.kind.release import IMAGE
+from e2e.docker import IMAGE
 from e2e.manifests import create, manifest, path, service
 from tests.support.optimum import least_cross_zone
 

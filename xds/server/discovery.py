@@ -28,8 +28,8 @@ def authorize(identity: Identity, node: bytes, limits: Limits) -> Proxy:
     if not identity.may_read(proxy.audience.gateway):
         raise Forbidden(
             "gateway",
-            f"node.cluster names the Gateway {proxy.cluster!r}, but the certificate lacks"
-            f" that Gateway's DNS name, NAME.NAMESPACE.gateway.{DOMAIN}",
+            f"node.cluster names the Gateway {proxy.cluster!r}, which takes a token of its own"
+            f" fleet or a certificate with the DNS name NAME.NAMESPACE.gateway.{DOMAIN}",
         )
     return replace(proxy, audience=replace(proxy.audience, namespaces=identity.namespaces))
 
