@@ -151,6 +151,7 @@ def test_measured_traffic_shows_an_overload_and_a_failover_by_the_proxies(server
     eventually(lambda: concerns(server)["shop/cart:80"] == {"overloaded": ["zone-a"]})
     eventually(lambda: concerns(server)["shop/images:80"].get("backup") == ["zone-a"])
     eventually(lambda: concerns(server)["shop/search:80"] == {})
+    eventually(lambda: concerns(server)["shop/promo:80"].get("backup") == ["zone-a"])
     assert concerns(server)["shop/login:80"] == {}
 
 
@@ -188,6 +189,7 @@ def test_a_shared_backup_is_counted_by_route(server, page):
     assert "backup" not in concerns(server)["shop/thumbs:80"]
 
 
+@pytest.mark.slow
 def test_a_trickle_to_a_backup_that_is_also_a_primary_shows_steadily(server):
     eventually(lambda: concerns(server)["shop/promo:80"].get("backup"))
     until = time.monotonic() + 5.5  # two gaps between its requests
@@ -229,6 +231,7 @@ def test_nothing_is_cut_off_at_any_width(page):
         page.set_viewport_size({"width": width, "height": 800})
         assert cut_off(page) == []
     if path := os.environ.get("ZONEWISE_SCREENSHOT"):
+        page.mouse.move(0, 0)
         page.locator("#rows").evaluate("list => list.scrollTo(0, 0)")
         page.screenshot(path=path, full_page=True)
         page.set_viewport_size({"width": 390, "height": 800})
