@@ -308,7 +308,7 @@ async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_
     assert "zone-a is drained 95%" in line
     assert shown() == [("drained", ("zone-a",))]
     text = (await exposed(bench.monitor.drains.metrics(), ())).decode()
-    labels = 'backend="shop/web:80",by="autoDrain",evidence="errors",mode="enforced",zone="zone-a"'
+    labels = 'zone="zone-a",backend="shop/web:80",by="autoDrain",mode="enforced",evidence="errors"'
     assert f"zonewise_zone_drain_ratio{{{labels}}} 0.95" in text
 
     assert await lines(0, "") == ["shop/web:80: zone-a is no longer drained by autoDrain"]

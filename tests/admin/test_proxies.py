@@ -120,7 +120,7 @@ def test_metrics_are_well_formed_and_name_no_address_or_proxy(server):
         eventually(lambda: server.metric("zonewise_backend_tier", zone='q"\\\n{}'))
         text = server.get("/metrics")[1]
     assert not re.search(r"pod-7f9c|127\.\d+\.\d+\.\d+|node-[abc]", text)
-    assert text.count("\nzonewise_ready_endpoints{") > 300  # more than is written at once
+    assert text.count("\nzonewise_ready_endpoints{") > 300
     subprocess.run([require("promtool"), "check", "metrics"], input=text, text=True, check=True)
 
 
