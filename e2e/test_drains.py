@@ -1,12 +1,25 @@
-"""`zonewise drain` and `undrain` against a real API server, under traffic."""
+"""Drains, and what `plan` advises, against a real API server."""
+
+import asyncio
+import json
+import shlex
 
 import pytest
 
 from e2e.api import ApiError, eventually
-from e2e.manifests import manifest, path, route, service
+from e2e.manifests import create, manifest, path, route, service
 from e2e.scene import Scene
 from e2e.zonewise import run
 from tests.support.drains import zone_drain
+from xds.controller.drain_events import DrainEvents
+from xds.graph.graph import Graph
+from xds.graph.view import Change
+from xds.kube.core import SERVICE_NAME_LABEL
+from xds.model.backend import BackendName
+from xds.model.drain import AutoDrains, Drain
+from xds.model.location import Location
+from xds.model.ref import Ref
+from xds.sources.kubernetes.client import Client
 
 
 def status_of(api, name):
@@ -68,3 +81,49 @@ def test_status_tells_of_expiry_and_of_a_drain_that_is_too_long(cluster):
         api.create(
             collection, manifest("ZoneDrain", "vague", spec={"zone": "a", "expiresAt": "1h"})
         )
+
+
+def test_an_automatic_drain_has_events_on_its_service(plane, kubeconfig, namespace):
+    create(plane.api, service("web", namespace))
+    name = BackendName(Ref("Service", namespace, "web"), 80)
+
+    def described():
+        return plane.api.kubectl("describe", "service", "web", "-n", namespace)
+
+    async def drain_and_restore():
+        graph = Graph()
+        async with Client(kubeconfig) as client:
+            writing = asyncio.create_task(DrainEvents(client, graph).run())
+            for percent, reason in ((50, "ZoneDrained"), (95, "ZoneDrained"), (0, "ZoneRestored")):
+                drain = Drain(Location(zone="zone-a"), percent, "48% of requests fail", since=1)
+                graph.apply(
+                    [Change(AutoDrains, (name,), AutoDrains((drain,) * bool(percent), name))]
+                )
+                graph.settle()
+                await asyncio.to_thread(eventually, lambda r=reason: r in described(), reason)
+            writing.cancel()
+
+    asyncio.run(drain_and_restore())
+    assert described().count("ZoneDrained") == 1
+    assert (
+        "zone-a is drained 50% by autoDrain until it recovers: 48% of requests fail" in described()
+    )
+
+
+def test_the_patch_that_plan_prints_makes_kubernetes_write_hints(cluster):
+    def planned():
+        access = ("--kubernetes", "--kubeconfig", cluster.api.kubeconfig)
+        return json.loads(run("plan", "advised", "-ojson", *access).stdout)["services"][0]
+
+    def hinted():
+        slices = cluster.api.get(
+            f"{path('EndpointSlice')}?labelSelector={SERVICE_NAME_LABEL}=advised"
+        )
+        return all("hints" in entry for each in slices["items"] for entry in each["endpoints"])
+
+    with Scene(cluster, "advised") as scene:
+        scene.create(service("advised"))
+        scene.start("a1", "b1", "c1")
+        cluster.api.kubectl(*shlex.split(planned()["apply"])[1:])
+        eventually(hinted, "the controller's hints")
+        assert planned()["cross_zone_today"] == 0
