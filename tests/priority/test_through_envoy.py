@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from tests.server.test_existing_envoy import hand_written
 from tests.server.test_proxyless import Pod as GrpcClientPod
-from tests.server.test_proxyless import caller
+from tests.server.test_proxyless import caller  # noqa: F401 (a fixture)
 from tests.support.backends import GrpcPod
 from tests.support.drains import zone_drain
 from tests.support.envoy import Envoy, own_address, require_envoy
@@ -133,12 +133,13 @@ def test_it_holds_for_a_hand_written_cluster(stage, pods):
         traffic.wait_for({"a"})
 
 
-def test_it_holds_for_a_grpc_client(stage, tmp_path):
+@pytest.mark.parametrize("caller", ["python"], indirect=True)
+def test_it_holds_for_a_grpc_client(stage, caller):  # noqa: F811
     server, members = stage.server, [GrpcClientPod(zone, zone) for zone in "ab"]
     web = service("web"), endpoint_slice("web", [pod.endpoint for pod in members])
     server.write(*web, file=f"{stage.namespace}.yaml")
     try:
-        with caller(server, tmp_path, "a") as call:
+        with caller(server) as call:
             eventually(lambda: call(20) == {"a": 20})
             server.write(zone_drain("a"), file="drain.yaml")
             eventually(lambda: call(20) == {"b": 20})
