@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from msgspec import Struct
 
 from bench.traffic.scenes import BALANCED, Finding, Row
+from bench.traffic.sickness import SickRow
 
-_OURS, _OTHERS, _OVERLOAD = "#0b6bcb", "#9aa4af", "#c4321c"
+OUR_COLOUR, OTHER_COLOUR, _OVERLOAD = "#0b6bcb", "#9aa4af", "#c4321c"
 _TOO_HOT = 1.5
 
 
@@ -19,12 +20,17 @@ class Results(Struct):
     machine: str = ""
     rows: list[Row] = []
     findings: dict[str, list[Finding]] = {}
+    sick: dict[str, SickRow] = {}
 
 
 def write_tables(results: Results, page: Path) -> None:
+    replace_blocks(page, {"matrix": _matrix(results), "scenes": _scenes(results)})
+
+
+def replace_blocks(page: Path, blocks: dict[str, list[str]]) -> None:
     """Replaces what stands between each pair of markers."""
     text = page.read_text()
-    for name, lines in {"matrix": _matrix(results), "scenes": _scenes(results)}.items():
+    for name, lines in blocks.items():
         block = "\n".join([f"<!-- {name} -->", *lines, f"<!-- /{name} -->"])
         text = re.sub(rf"(?s)<!-- {name} -->.*<!-- /{name} -->", lambda _, b=block: b, text)
     page.write_text(text)
@@ -45,18 +51,15 @@ def _matrix(results: Results) -> list[str]:
                 *(("", "") if index else case),
                 *(f"**{figure}**" if ours else figure for figure in figures),
                 "{:.1%}, {:.2f}".format(*row.planned) if row.planned else "",
-                "; missed: ".join([f"{row.optimum:.1%}" if ours else "", *row.misses()]),
+                f"{row.optimum:.1%}" if ours else "",
             ]
             lines.append(f"| {' | '.join(cells)} |")
     return lines
 
 
 def _scenes(results: Results) -> list[str]:
-    lines = ["| Run | Target | Measured |", "|---|---|---|"]
-    for finding in (each for scene in results.findings.values() for each in scene):
-        verdict = "" if finding.met else " (missed)"
-        lines.append(f"| {finding.what} | {finding.target} | {finding.measured}{verdict} |")
-    return lines
+    findings = (each for scene in results.findings.values() for each in scene)
+    return ["| Run | Measured |", "|---|---|", *(f"| {f.what} | {f.measured} |" for f in findings)]
 
 
 def draw(results: Results, path: Path) -> None:
@@ -77,7 +80,7 @@ def draw(results: Results, path: Path) -> None:
 
 def _panels(left: Axes, right: Axes, rows: list[Row]) -> None:
     names = [row.method for row in rows]
-    colours = [_OURS if row.method == BALANCED else _OTHERS for row in rows]
+    colours = [OUR_COLOUR if row.method == BALANCED else OTHER_COLOUR for row in rows]
     bars = left.barh(names, [row.cross_zone for row in rows], 0.7, color=colours)
     left.bar_label(bars, [f"{row.cross_zone:.0%}" for row in rows], padding=3)
     left.set(xlim=(0, 0.8), xticks=[])

@@ -163,7 +163,7 @@ class Rig:
             # A lone replica finds itself, as it does under a headless Service.
             server = Server(self.directory / host, *self.manifests(), flags=["--peers", other])
             server.address = f"{host}:{_XDS_PORT}"
-            stack.callback(_kill_if_started, server)
+            stack.callback(kill_if_started, server)
             self.servers.append(server.start())
         envoys = {}
         for zone in ZONES:
@@ -183,6 +183,6 @@ class Rig:
         return envoys
 
 
-def _kill_if_started(server: Server) -> None:
+def kill_if_started(server: Server) -> None:
     if hasattr(server, "process"):
         server.kill()

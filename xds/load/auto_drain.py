@@ -272,8 +272,10 @@ class AutoDrainer:
         if cut.keeps == 1 or not cut.enforced or lately.requests < ENOUGH:
             return False
         window.receivers = found.receivers
-        zone.strained = zone.strained + 1 if worse(lately, cut.receivers, terms.limits) else 0
-        zone.wary = bool(worse(lately, cut.receivers, terms.limits.halved, sigmas=2))
+        # More load makes pods a little slower. That ends the cutting, and much more undoes it.
+        much = replace(terms.limits, slower=terms.limits.slower**2)
+        zone.wary = bool(worse(lately, cut.receivers, terms.limits, sigmas=2))
+        zone.strained = zone.strained + 1 if worse(lately, cut.receivers, much) else 0
         return zone.strained > 1 + min(1, self._caution(name))
 
     def _caution(self, name: BackendName) -> int:

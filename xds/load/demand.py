@@ -11,6 +11,7 @@ from xds.load.attribution import Attribution
 from xds.load.auto_drain import AutoDrainer
 from xds.load.census import CensusTaker, added, reshaped
 from xds.load.exchange import Exchange, cuts_in
+from xds.load.recall import Recall
 from xds.load.schedule import Schedule, work_of
 from xds.load.smoothing import WINDOW
 from xds.load.steps import Terms
@@ -38,6 +39,7 @@ class LiveDemand:
         self.store = LoadStore()
         self.schedule = Schedule()
         self.drainer = AutoDrainer(self, time.time() - time.monotonic())
+        self.recall = Recall(view, self.drainer, time.monotonic())
         self._wake = wake
         self._attribution = Attribution(view)
         self._refresh_at = 0.0
@@ -64,8 +66,11 @@ class LiveDemand:
     @property
     def reporting(self) -> bool:
         """Whether any proxy of any replica reports its load."""
-        peers = self._exchange.peers.values()
-        return bool(len(self.store)) or any(peer.reporting for peer in peers)
+        return bool(len(self.store)) or self.peers_reporting
+
+    @property
+    def peers_reporting(self) -> bool:
+        return any(peer.reporting for peer in self._exchange.peers.values())
 
     @property
     def busy(self) -> bool:
@@ -75,6 +80,8 @@ class LiveDemand:
 
     def subscribed(self, subscriber: Subscriber, present: bool) -> None:
         self._users.subscribed(subscriber, present)
+        if present:
+            self.recall.subscribed(subscriber)
         self._wake()
 
     def count_proxy(self, audience: Audience, step: int) -> None:
@@ -206,6 +213,7 @@ class LiveDemand:
         if now >= self._refresh_at:
             self._refresh_at = now + _UNUSED_CLUSTERS
             self._attribution.refresh()
+        self.recall.tick(now)
         drains = self.drainer.tick(now, self.schedule.prompt, self.schedule.seldom)
         return [*drains, *self._measure(), *self._count(now)]
 

@@ -111,6 +111,8 @@ def lower(cut: Cut, found: Finding, least: float, now: float) -> Cut:
 
 def broken(cut: Cut) -> Cut:
     """It stays sick at its lowest share, so load is not the cause."""
+    if cut.keeps > _STEPS[1]:  # at such a share, that may only be a backlog
+        return cut
     return replace(cut, sick_at=cut.keeps, well_at=0, returning=False)
 
 
@@ -126,9 +128,12 @@ def lift(cut: Cut, found: Finding, now: float) -> Cut:
         return _raised(cut, min(next_step, cut.well_at), now)
     was_broken = cut.sick_at is not None and cut.sick_at <= cut.keeps and not cut.returning
     blameless = found.verdict is Verdict.CLIENTS and not cut.setbacks
+    waiting = now < cut.changed_at + min(_PATIENCE * 2**cut.setbacks, _MOST_PATIENCE)
     if cut.sick_at is None or was_broken or blameless:
+        if waiting and cut.setbacks > 1 and cut.keeps >= _STEPS[-2]:
+            return cut
         return _raised(replace(cut, sick_at=None, well_at=cut.keeps), next_step, now)
-    if cut.setbacks and now < cut.changed_at + min(_PATIENCE * 2**cut.setbacks, _MOST_PATIENCE):
+    if waiting and cut.setbacks:
         return cut
     sick_at = cut.sick_at if cut.keeps < cut.sick_at else None
     step = max(_LEAST_STEP, (cut.sick_at - cut.keeps) / 2)

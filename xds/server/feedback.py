@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
-from xds.load.recall import Recall
 from xds.load.timers import LoadTimers
 from xds.model.address import Address
 from xds.model.limits import Limits
@@ -34,7 +33,6 @@ class Feedback:
         self._peers: Peers | None = None
         self._timers = LoadTimers(graph, submit, self._wake_peers)
         self.demand = self._timers.demand
-        self._recall = Recall(graph, self.demand.drainer, time.monotonic())
 
     def rpcs(self) -> list[Rpc]:
         return [
@@ -56,13 +54,15 @@ class Feedback:
             group.create_task(peers.run())
             with suppress(TimeoutError):
                 await asyncio.wait_for(peers.heard.wait(), _WAIT_FOR_PEERS)
+            if self.demand.peers_reporting:  # they know the drains, so no proxy need be asked
+                self.demand.recall.stop()
             self._submit(self.demand.drainer.publish(time.monotonic()))
             heard()
 
     def resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> bool:
         """A proxy reconnects with these assignments. Returns whether drains were submitted."""
         now = time.monotonic()
-        if not self._recall.hear(proxy, names, versions, now):
+        if not self.demand.recall.hear(proxy, names, versions, now):
             return False
         self._submit(self.demand.drainer.publish(now))
         self._timers.wake()
