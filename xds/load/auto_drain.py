@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xds.graph.view import Change
 from xds.load import steps
 from xds.load.steps import Terms
-from xds.load.verdict import BAD, ENOUGH, Finding, Verdict, judge, looks_worse, worse
+from xds.load.verdict import BAD, ENOUGH, Finding, Verdict, judge, worse
 from xds.model.backend import BackendName
 from xds.model.drain import AutoDrains, Drain
 from xds.model.location import Location
@@ -84,6 +84,7 @@ class AutoDrainer:
         self._fresh: dict[BackendName, list[tuple[Observation, Location, Sample]]] = {}
         self._open: dict[BackendName, None] = {}  # those with a window, the longest unjudged first
         self._sweep_at = 0.0
+        self.pressed_at = -inf  # when a zone last began to look bad, or took a step
 
     @property
     def busy(self) -> bool:
@@ -182,7 +183,7 @@ class AutoDrainer:
             zones[at].latest = sample
         total = sum((zone.latest for zone in zones.values()), Sample())
         for at, sample in glance.items():
-            if not zones[at].window and looks_worse(sample, total - sample, terms.limits):
+            if not zones[at].window and _catches_the_eye(sample, total - sample, terms):
                 zones[at].window = _next_window(zones[at].cut, now, prompt + 1)
                 self._open[name] = None
         for zone in zones.values():
@@ -219,6 +220,8 @@ class AutoDrainer:
         if cut.keeps < 1 and now > cut.heard_at + lapse:
             cut = steps.lapse(cut, now)
         if cut.serial != zone.cut.serial:
+            if cut.enforced:
+                self.pressed_at = now
             self._decide(zone, cut, now)
         zone.cut = cut
 
@@ -231,6 +234,8 @@ class AutoDrainer:
             zone.bad = 0
             return cut
         zone.bad += 1
+        if terms.enforced and zone.bad <= _IN_A_ROW:
+            self.pressed_at = now
         if cut.returning and now > cut.changed_at + 60:  # no relapse, but a new incident
             cut = replace(cut, returning=False, setbacks=0)
         if zone.bad < _IN_A_ROW - cut.returning + self._caution(name):
@@ -330,6 +335,13 @@ def _next_window(cut: Cut, now: float, reach: float) -> _Window:
     settling = min(_LONGEST_SETTLING, _PUSH + 2 * cut.receivers.latency / 1000)
     settled = cut.changed_at + settling if cut.changed_at and cut.enforced else -inf
     return _Window(now, max(settled, now - min(reach, _LONGEST_SETTLING) - 0.5))
+
+
+def _catches_the_eye(sample: Sample, others: Sample, terms: Terms) -> bool:
+    """In a quiet backend the others may have had no request in that second."""
+    if not others.requests:
+        return sample.failing >= terms.limits.failing
+    return bool(worse(sample, others, terms.limits, sigmas=1))
 
 
 def _conclusive(cut: Cut, found: Finding) -> bool:

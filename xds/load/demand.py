@@ -1,5 +1,6 @@
 """From load reports, connected proxies and other replicas to inputs of the graph."""
 
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
@@ -26,8 +27,11 @@ from xds.model.sickness import Observation, Sample
 from xds.model.traffic import Flow, Line, Load, PeerQuery, Reading, Summary
 from xds.translate.demand import zone_of
 
+log = logging.getLogger(__name__)
+
 TICK = 1.0  # seconds
-_METERED_PER_TICK = 150  # Services; more take turns
+_METERED_PER_TICK = 100  # Services; more take turns
+_HURRY = 6  # seconds for which more proxies report promptly, after a sign of a sick zone
 _UNUSED_CLUSTERS = 300  # seconds between looks for them
 
 
@@ -40,6 +44,7 @@ class LiveDemand:
         self.schedule = Schedule()
         self.drainer = AutoDrainer(self, time.time() - time.monotonic())
         self.recall = Recall(view, self.drainer, time.monotonic())
+        self.failed: Counter[str] = Counter()  # faults in our own code, by part
         self._wake = wake
         self._attribution = Attribution(view)
         self._refresh_at = 0.0
@@ -214,11 +219,24 @@ class LiveDemand:
             self._refresh_at = now + _UNUSED_CLUSTERS
             self._attribution.refresh()
         self.recall.tick(now)
-        drains = self.drainer.tick(now, self.schedule.prompt, self.schedule.seldom)
-        return [*drains, *self._measure(), *self._count(now)]
+        changes: list[Change] = []
+        for part in (self._judge_zones, self._measure_demand, self._count_proxies):
+            try:
+                changes += part(now)
+            except Exception:  # a fault in one must not stop the others
+                self.failed[part.__name__.lstrip("_")] += 1
+                log.exception("internal error in %s", part.__name__)
+        return changes
 
-    def _measure(self) -> Iterator[Change]:
-        for loads in self._all_loads():
+    def _judge_zones(self, now: float) -> list[Change]:
+        changes = self.drainer.tick(now, self.schedule.prompt, self.schedule.seldom)
+        self.schedule.tick(hurry=now < self.drainer.pressed_at + _HURRY)
+        return changes
+
+    def _measure_demand(self, now: float) -> Iterator[Change]:
+        # While a fleet's first reports come in, their sum says little of where demand is.
+        partial = len(self.store) < 0.9 * len(self.schedule) and self._ticks_reporting < 60
+        for loads in () if partial else self._all_loads():
             for service, lines in loads.by_service.items():
                 if service not in self._meters and any(line.flow.balanced for line in lines):
                     self._meters[service] = Meter()
@@ -232,7 +250,7 @@ class LiveDemand:
             if demand:
                 yield Change(Demand, (service,), demand)
 
-    def _count(self, now: float) -> Iterator[Change]:
+    def _count_proxies(self, now: float) -> Iterator[Change]:
         peers = self._exchange.peers.values()
         yield from self._users.tick((users for peer in peers for users in peer.users), now)
         proxies = added([_zoned(self._connected), *(peer.proxies for peer in peers)])

@@ -2,6 +2,7 @@
 
 A small fleet reports every second. In a large one, a few proxies of each Gateway and zone take
 turns to report promptly, which is enough to see a sick zone, and the others report seldom.
+While a zone is being drained, more report promptly for a short time.
 """
 
 from collections import Counter
@@ -11,13 +12,15 @@ from math import ceil
 from msgspec import Struct
 
 # Work is in microseconds of CPU, as estimated from a report's size.
-_PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 300, 8, 150
-_UNSEEN = 3000  # of a proxy that has not reported yet, while none has
-_PROMPT_BUDGET, _SELDOM_BUDGET = 35_000, 30_000  # each second
+_PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 14, 150
+_UNSEEN = 1000  # of a proxy that has not reported yet, while none has
+_PROMPT_BUDGET, _SELDOM_BUDGET = 30_000, 20_000  # each second
 
 _FEWEST_PROMPT = 3  # of each group, so that they can bear each other out
 _TURN = 60  # seconds
 _LONGEST_INTERVAL = 120
+_HURRY = 3  # times as many prompt proxies, and as often
+_MOST_HURRY, _HURRY_SHARE = 30, 0.05  # seconds on end, and of all time
 
 
 def work_of(lines: int, size: int) -> int:
@@ -36,11 +39,23 @@ class Schedule:
         self._members: Counter[Hashable] = Counter()  # by group
         self._prompt: Counter[Hashable] = Counter()
         self._work = self._prompt_work = 0
+        self._scale = 1
+        self._hurry_left = float(_MOST_HURRY)
+
+    def __len__(self) -> int:
+        return len(self._reporters)
+
+    def tick(self, hurry: bool) -> None:
+        """Each second: whether a drain is waiting for evidence."""
+        hurry = hurry and self._hurry_left >= 1
+        self._hurry_left = min(_MOST_HURRY, self._hurry_left + _HURRY_SHARE - hurry)
+        self._scale = _HURRY if hurry else 1
 
     @property
     def prompt(self) -> int:
         """The seconds between the reports of the quickest proxies."""
-        return 1 if self._small else min(self.seldom, max(1, self._prompt_work // _PROMPT_BUDGET))
+        seconds = ceil(self._prompt_work / (_PROMPT_BUDGET * self._scale**2))
+        return min(self.seldom, max(1, seconds))
 
     @property
     def seldom(self) -> int:
@@ -62,7 +77,9 @@ class Schedule:
         if work is None:
             work = self._work // len(self._reporters) if self._reporters else _UNSEEN
         self._members[group] += 1
-        places = max(_FEWEST_PROMPT, _PROMPT_BUDGET // (work * len(self._members)))
+        places = self._scale * max(
+            _FEWEST_PROMPT, _PROMPT_BUDGET // (2 * work * len(self._members))
+        )
         if self._prompt[group] >= places:
             since = None
         elif since is None:

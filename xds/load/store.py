@@ -17,7 +17,6 @@ _LONGEST_REPORT = 3600  # seconds
 _SHORTEST_REPORT = 1e-3
 _KEEP_COUNTS = 900  # seconds after a flow's last request
 _FIELDS = len(Load.__struct_fields__)
-_IN_PROGRESS = Load.__struct_fields__.index("in_progress")
 
 
 @dataclass(slots=True)
@@ -61,6 +60,7 @@ class Loads:
 class _Sum(Struct, gc=False):
     line: Line
     load: Load
+    count: Count  # of its flow
     reporters: int = 0
 
 
@@ -70,6 +70,13 @@ class _Report(Struct):
     until: float
     sums: list[_Sum]
     values: "array[float]"  # the fields of a Load for each
+    _active: dict[int, float] | None = None
+
+    def in_progress(self, total: _Sum) -> float:
+        if self._active is None:
+            column = self.values[Load.__struct_fields__.index("in_progress") :: _FIELDS]
+            self._active = dict(zip(map(id, self.sums), column, strict=True))
+        return self._active.get(id(total), 0)
 
 
 class LoadStore:
@@ -102,50 +109,38 @@ class LoadStore:
             self.implausible += 1
             self.forget(reporter)
             return []
-        sums = []
+        sums, last = [], self._latest.get(reporter)
         values: list[float] = []
-        last = self._latest.get(reporter)
-        # How many were in progress on each line. In a first report, that is not known.
-        before = (
-            dict(zip(map(id, last.sums), last.values[_IN_PROGRESS::_FIELDS], strict=True))
-            if last
-            else {}
-        )
         for flow, line in lines:
-            count = self.counts[flow]
+            key = (flow, gateway, line.assignment, line.priority)
+            sums.append(total := self._sums.get(key) or self._open(key))
+            total.reporters += 1
+            count, load, seconds = total.count, total.load, line.seconds
             count.requests += line.requests
             count.errors += line.errors
             count.timed += line.timed
             count.milliseconds += line.milliseconds
             count.bytes += line.bytes
             count.updated_at = now
-            key = (flow, gateway, line.assignment, line.priority)
-            sums.append(total := self._sums.get(key) or self._open(key))
-            seconds = line.seconds
-            answered = max(line.successes + line.errors, line.timed)
-            # At most the unanswered, since what leaves may also be a stream that was answered.
-            left = before.get(id(total), 0) - line.in_progress
-            abandoned = line.requests - answered + (left if left < 0 else 0)
-            values += (
-                line.requests / seconds,
-                line.successes / seconds,
-                line.errors / seconds,
-                line.in_progress,
-                line.timed / seconds,
-                line.milliseconds / seconds,
-                line.bytes / seconds,
-                line.retries / seconds,
-                abandoned / seconds if abandoned > 0 and flow.answers else 0,
-            )
-        report = _Report(until, sums, array("f", values))
-        self._apply(report, +1)  # first, so that the lines of both reports stay where they are
-        self.forget(reporter)
-        self._latest[reporter] = report
+            load.requests += (requests := line.requests / seconds)
+            load.successes += (successes := line.successes / seconds)
+            load.errors += (errors := line.errors / seconds)
+            load.in_progress += (active := line.in_progress)
+            load.timed += (timed := line.timed / seconds)
+            load.milliseconds += (ms := line.milliseconds / seconds)
+            load.bytes += (size := line.bytes / seconds)
+            load.retries += (retries := line.retries / seconds)
+            lost = 0.0
+            if line.requests > line.successes + line.errors and flow.answers:
+                load.abandoned += (lost := _abandoned(line, last.in_progress(total) if last else 0))
+            values += (requests, successes, errors, active, timed, ms, size, retries, lost)
+        self.forget(reporter)  # only now, so that the lines of both reports stay where they are
+        self._latest[reporter] = _Report(until, sums, array("d", values))
         return lines
 
     def forget(self, reporter: Hashable) -> None:
         if report := self._latest.pop(reporter, None):
-            self._apply(report, -1)
+            self._subtract(report)
 
     def expire(self, now: float) -> list[Hashable]:
         """Drops the reports of proxies that have gone silent, and counts that have long stopped.
@@ -162,26 +157,24 @@ class LoadStore:
         return silent
 
     def _open(self, key: tuple[Flow, Ref | None, str, int]) -> _Sum:
-        total = self._sums[key] = _Sum(Line(*key), Load())
+        total = self._sums[key] = _Sum(Line(*key), Load(), self.counts[key[0]])
         self.loads.add(total.line, total.load)
         return total
 
-    def _apply(self, report: _Report, sign: int) -> None:
-        columns = [iter(report.values)] * _FIELDS
-        for total, issued, ok, errors, active, timed, ms, size, retries, abandoned in zip(
-            report.sums, *columns, strict=True
-        ):
+    def _subtract(self, report: _Report) -> None:
+        rows = zip(report.sums, *[iter(report.values)] * _FIELDS, strict=True)
+        for total, requests, successes, errors, active, timed, ms, size, retries, lost in rows:
             load = total.load
-            load.requests += sign * issued
-            load.successes += sign * ok
-            load.errors += sign * errors
-            load.in_progress += sign * active
-            load.timed += sign * timed
-            load.milliseconds += sign * ms
-            load.bytes += sign * size
-            load.retries += sign * retries
-            load.abandoned += sign * abandoned
-            total.reporters += sign
+            load.requests -= requests
+            load.successes -= successes
+            load.errors -= errors
+            load.in_progress -= active
+            load.timed -= timed
+            load.milliseconds -= ms
+            load.bytes -= size
+            load.retries -= retries
+            load.abandoned -= lost
+            total.reporters -= 1
             if not total.reporters:
                 del self._sums[astuple(total.line)]
                 self.loads.remove(total.line)
@@ -194,6 +187,12 @@ def rates_of(lines: Iterable[tuple[Line, Load]]) -> dict[Flow, float]:
         if rate := round(load.requests, 3):
             rates[line.flow] = rates.get(line.flow, 0) + rate
     return rates
+
+
+def _abandoned(line: Reading, in_progress_before: float) -> float:
+    """A fall in those in progress is left out: it may be streams that were answered long ago."""
+    unanswered = line.requests - max(line.successes + line.errors, line.timed)
+    return max(0, unanswered - max(0, line.in_progress - in_progress_before)) / line.seconds
 
 
 def _plausible(lines: list[tuple[Flow, Reading]]) -> bool:

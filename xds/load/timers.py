@@ -48,6 +48,7 @@ class LoadTimers:
         self._demand_timer = Ticker(demand.TICK, lambda now: self._tick(self.demand, now))
         self._ramp_timer = Ticker(ramps.TICK, lambda now: self._tick(self._ramps, now))
         self.demand = demand.LiveDemand(graph, self.wake)
+        self.demand.failed = graph.failed  # one metric and one alert for every failed computation
         self._ramps = ramps.Ramps(graph, self._ramp_timer.start)
         graph.on_interest(Ramp, self._ramps.interest)
         graph.on_interest(Subscriber, self._subscribed)

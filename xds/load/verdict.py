@@ -89,7 +89,7 @@ def judge(
     if found.verdict not in BAD or not shared:
         return found
 
-    for traffic in reports.values():
+    for traffic in _most_influential(reports, zone):
         rest = total | {pair: total[pair] - sample for pair, sample in traffic.items()}
         second = _compare(rest, zone, limits, _FEWEST)
         if second.verdict in BAD:
@@ -99,6 +99,20 @@ def judge(
         if any(destination == zone for _, destination in traffic):
             return Finding(Verdict.DOUBTFUL, found.here, found.control, found.receivers)
     return found
+
+
+def _most_influential(reports: Mapping[str, Traffic], zone: Location) -> list[Traffic]:
+    """If the verdict stands without each of these, it stands without any other."""
+    claims = {}
+    for proxy, traffic in reports.items():
+        here = sum((sample for (_, to), sample in traffic.items() if to == zone), Sample())
+        elsewhere = sum(sample.requests for sample in traffic.values()) - here.requests
+        failed = here.failing * here.requests
+        claims[proxy] = (failed, here.milliseconds, here.in_flight, here.requests, elsewhere)
+    columns = zip(*claims.values(), strict=True)
+    return [
+        reports[proxy] for proxy in {max(zip(c, claims, strict=True))[1]: None for c in columns}
+    ]
 
 
 def _compare(traffic: Traffic, zone: Location, limits: Thresholds, enough: float) -> Finding:

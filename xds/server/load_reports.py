@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from math import ceil
 
 from xds.load.demand import LiveDemand
 from xds.model.identity import Identity
@@ -45,7 +46,7 @@ class LoadReports:
         demand.join(reporter, audience, time.monotonic())
         try:
             # A fleet connects all at once, and must not go on to report all at once.
-            told = random.randint(1, demand.schedule.interval(reporter))
+            told = random.randint(1, ceil(demand.schedule.interval(reporter) / 3))
             await context.write(ask_for_reports(told))
             while isinstance(data := await context.read(), bytes):
                 came = time.monotonic()
@@ -55,7 +56,7 @@ class LoadReports:
                 del data, readings
                 # Only when it is well off, or a fleet at a threshold would be told back and forth.
                 if not 0.8 * told <= (interval := demand.schedule.interval(reporter)) <= 1.2 * told:
-                    told = interval
+                    told = round(interval * random.uniform(0.85, 1.15))
                     await context.write(ask_for_reports(told))
                 await asyncio.sleep(came + _LEAST_PAUSE - time.monotonic())
         finally:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import time
 
 import grpc
@@ -10,16 +9,15 @@ import msgspec
 
 from xds.load.demand import LiveDemand
 from xds.model.address import Address
-from xds.model.identity import PEER_NAME, Identity
+from xds.model.identity import Identity
 from xds.model.traffic import PeerQuery, Summary
 from xds.server.gate import Context, Rpc, peers
+from xds.server.replicas import addresses_of, channel_to
 from xds.server.tls import Certificates
 
 log = logging.getLogger(__name__)
 
 _PATH = "/zonewise.v1alpha1.Peers/GetDemand"
-_MAX_PEERS = 64
-_MAX_SUMMARY_BYTES = 64 << 20
 # In seconds.
 _DEADLINE = 2
 _LOOK_UP_EVERY = 5
@@ -73,18 +71,15 @@ class Peers:
 
     async def _look_up(self) -> None:
         """A name that stops resolving leaves the known peers in place."""
-        host, port = self._name.host, self._name.port
         try:
-            loop = asyncio.get_running_loop()
-            found = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            addresses = await addresses_of(self._name)
         except (OSError, UnicodeError) as error:
             if self._resolves:
-                log.warning("--peers: %r does not resolve: %s", host, error)
+                log.warning("--peers: %r does not resolve: %s", self._name.host, error)
             self._resolves = False
             return
         self._resolves = True
-        hosts = sorted({str(entry[4][0]) for entry in found})[:_MAX_PEERS]
-        self._keep({Address(host, port) for host in hosts})
+        self._keep(set(addresses))
 
     def _keep(self, addresses: set[Address]) -> None:
         for address in self._askers.keys() - addresses:
@@ -100,7 +95,7 @@ class Peers:
         while True:
             try:
                 # A new channel after each failure also picks up rotated certificates.
-                async with self._channel(address) as channel:
+                async with channel_to(address, self._certificates) as channel:
                     while (replica := await self._ask(channel, replica)) != self._demand.replica:
                         self._answered(address)
                         if lost:
@@ -133,15 +128,3 @@ class Peers:
 
     def _interval(self) -> float:
         return self._demand.schedule.prompt if self._demand.reporting else _UNREPORTED_INTERVAL
-
-    def _channel(self, address: Address) -> grpc.aio.Channel:
-        options: list[tuple[str, int | str]] = [
-            ("grpc.max_receive_message_length", _MAX_SUMMARY_BYTES),
-            ("grpc.enable_http_proxy", 0),
-            ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits the old backoff
-        ]
-        if self._certificates is None:
-            return grpc.aio.insecure_channel(str(address), options)
-        options.append(("grpc.ssl_target_name_override", PEER_NAME))
-        credentials = self._certificates.channel_credentials()
-        return grpc.aio.secure_channel(str(address), credentials, options)
