@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import json
+import socket
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -9,7 +11,11 @@ from datetime import timedelta
 import grpc
 import pytest
 from envoy_data_plane.envoy.config.core.v3 import Locality
-from envoy_data_plane.envoy.config.endpoint.v3 import ClusterStats, UpstreamLocalityStats
+from envoy_data_plane.envoy.config.endpoint.v3 import (
+    ClusterStats,
+    EndpointLoadMetricStats,
+    UpstreamLocalityStats,
+)
 from envoy_data_plane.envoy.service.load_stats.v3 import LoadStatsRequest, LoadStatsResponse
 
 from tests.support.certificates import EDGE, Files, authority, credentials
@@ -18,6 +24,7 @@ from tests.support.envoy import own_address
 from tests.support.objects import endpoint, endpoint_slice, policy, service
 from tests.support.server import Server, eventually
 from xds.graph.graph import Graph
+from xds.model.address import Address
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
 from xds.model.proxy import Audience
@@ -124,3 +131,56 @@ async def test_no_timer_runs_while_nothing_reports():
         if not timers():
             break
     assert not timers()
+
+
+def test_a_metric_that_cannot_be_true_is_left_out_and_the_counts_stay():
+    def reading(name, value):
+        metric = EndpointLoadMetricStats(name, 7, value)
+        stats = UpstreamLocalityStats(
+            locality=Locality(sub_zone=WEB), total_issued_requests=7, load_metric_stats=[metric]
+        )
+        data = bytes(
+            LoadStatsRequest(cluster_stats=[ClusterStats(upstream_locality_stats=[stats])])
+        )
+        (found,) = read_report(data, Limits())[1]
+        return found.requests, found.timed, found.milliseconds
+
+    assert reading("named_metrics.ms", 350) == reading("ms", 350) == (7, 7, 350)
+    for value in (1e300, -1, float("nan")):
+        assert reading("named_metrics.ms", value) == (7, 0, 0)
+
+
+@pytest.mark.parametrize("peer", ["unresolvable", "absent", "frozen", "released"])
+async def test_a_replica_waits_only_a_moment_for_peers(peer, monkeypatch):
+    async def released(_, context):
+        """Version 0.1 ignores the question, and knows only these fields."""
+        summary = {
+            "replica": "old",
+            "proxies": [[{"zone": "a"}, 2]],
+            "reporting": True,
+            "rates": [],
+        }
+        return json.dumps(summary).encode()
+
+    async def never_resolves(_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("xds.server.feedback._WAIT_FOR_PEERS", 30 if peer == "released" else 0.2)
+    address, old = Address(own_address(), 18000), grpc.aio.server()
+    with ExitStack() as stack:
+        if peer == "unresolvable":
+            monkeypatch.setattr("xds.server.peers.addresses_of", never_resolves)
+        elif peer == "frozen":
+            stack.enter_context(socket.create_server((address.host, address.port)))
+        elif peer == "released":
+            methods = {"GetDemand": grpc.unary_unary_rpc_method_handler(released)}
+            handler = grpc.method_handlers_generic_handler("zonewise.v1alpha1.Peers", methods)
+            old.add_generic_rpc_handlers([handler])
+            old.add_insecure_port(str(address))
+            await old.start()
+        feedback, heard = Feedback(Graph(), lambda _: None, Limits()), asyncio.Event()
+        asking = asyncio.create_task(feedback.ask_peers(address, None, heard.set))
+        await asyncio.wait_for(heard.wait(), 20)
+        assert feedback.demand.peer_count == (peer == "released")
+        asking.cancel()
+        await old.stop(None)

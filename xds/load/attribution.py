@@ -55,7 +55,7 @@ class Attribution:
         self._strange_zones: set[Location] = set()
         self._vouched: set[Location] = set()
         self._clusters: dict[_Key, _Cluster] = {}
-        self._judged: dict[BackendName, dict[_Key, _Target]] = {}
+        self._by_backend: dict[BackendName, dict[_Key, _Target]] = {}
 
     def refresh(self) -> None:
         """Lets go of the clusters that no report has named since the last call."""
@@ -107,6 +107,9 @@ class Attribution:
         target = self._strongest(backend)
         return target.terms if target else None
 
+    def knows(self, backend: BackendName) -> bool:
+        return backend in self._by_backend
+
     def drained_by_hand(self, backend: BackendName) -> Collection[Location]:
         target = self._strongest(backend)
         if target is None:
@@ -122,11 +125,11 @@ class Attribution:
         self._index(key, cluster)
 
     def _strongest(self, backend: BackendName) -> _Target | None:
-        target = None
-        for target in self._judged.get(backend, {}).values():
-            if target.terms and target.terms.enforced:
-                break
-        return target
+        strongest = None
+        for target in self._by_backend.get(backend, {}).values():
+            if target.terms and (strongest is None or target.terms.enforced):
+                strongest = target
+        return strongest
 
     def _follow(self, key: _Key) -> _Cluster | None:
         held = self._cells.hold(self, key, _targets, *key)
@@ -138,16 +141,16 @@ class Attribution:
         return cluster
 
     def _index(self, key: _Key, cluster: _Cluster) -> None:
-        judged = [target for target in cluster.targets.value.values() if target.terms]
-        cluster.backends = [target.name for target in judged]
-        for target in judged:
-            self._judged.setdefault(target.name, {})[key] = target
+        targets = cluster.targets.value.values()
+        cluster.backends = [target.name for target in targets]
+        for target in targets:
+            self._by_backend.setdefault(target.name, {})[key] = target
 
     def _unindex(self, key: _Key, cluster: _Cluster) -> None:
         for name in cluster.backends:
-            del self._judged[name][key]
-            if not self._judged[name]:
-                del self._judged[name]
+            del self._by_backend[name][key]
+            if not self._by_backend[name]:
+                del self._by_backend[name]
 
 
 def _flow(cluster: _Cluster, source: Location, locality: Location) -> Flow | None:

@@ -32,7 +32,10 @@ class Facts(Protocol):
     """What the controller asks about a backend."""
 
     def terms(self, backend: BackendName) -> Terms | None:
-        """None if no proxy of this replica has reported on it."""
+        """None if it is not known, or its automatic drains are disabled."""
+
+    def knows(self, backend: BackendName) -> bool:
+        """Whether a proxy of this replica has reported on it."""
 
     def drained_by_hand(self, backend: BackendName) -> Collection[Location]: ...
 
@@ -196,10 +199,11 @@ class AutoDrainer:
     ) -> None:
         cut, window, terms = zone.cut, zone.window, self._facts.terms(name)
         assert window
-        if terms is None:  # it only follows other replicas, unless they have fallen silent
+        if terms is None:
             if cut.keeps == 1:
                 zone.window = None
-            elif now > cut.heard_at + 2 * lapse:
+            # On a backend that it does not know, a replica follows the others while they speak.
+            elif self._facts.knows(name) or now > cut.heard_at + 2 * lapse:
                 self._decide(zone, steps.end(cut, now), now)
             return
         if cut.keeps < 1 and cut.enforced != terms.enforced:

@@ -198,6 +198,9 @@ class LiveDemand:
     def terms(self, backend: BackendName) -> Terms | None:
         return self._attribution.terms(backend)
 
+    def knows(self, backend: BackendName) -> bool:
+        return self._attribution.knows(backend)
+
     def drained_by_hand(self, backend: BackendName) -> Collection[Location]:
         return self._attribution.drained_by_hand(backend)
 
@@ -235,7 +238,8 @@ class LiveDemand:
 
     def _measure_demand(self, now: float) -> Iterator[Change]:
         # While a fleet's first reports come in, their sum says little of where demand is.
-        partial = len(self.store) < 0.9 * len(self.schedule) and self._ticks_reporting < 60
+        early = self.interval > 1 and self._ticks_reporting < 60
+        partial = early and len(self.store) < 0.9 * len(self.schedule)
         for loads in () if partial else self._all_loads():
             for service, lines in loads.by_service.items():
                 if service not in self._meters and any(line.flow.balanced for line in lines):
