@@ -25,7 +25,7 @@ def test_a_slow_zone_is_drained_stays_so_over_a_restart_and_comes_home():
             return server.metric("zonewise_zone_drain_ratio", **labels)
 
         onset = ward.set_sick(True)
-        eventually(lambda: drained("enabled") == drained("observe") == 0.95, 90)
+        eventually(lambda: drained("enforced") == drained("observed") == 0.95, 90)
         eventually(lambda: kept(ward, OURS) < 0.15, 60)
 
         server.kill()
@@ -37,6 +37,6 @@ def test_a_slow_zone_is_drained_stays_so_over_a_restart_and_comes_home():
         assert max(ward.kept(OURS, killed + n, killed + n + 1) for n in seconds) < 0.4
 
         ward.set_sick(False)
-        eventually(lambda: not server.metric("zonewise_zone_drain_ratio", mode="enabled"), 90)
+        eventually(lambda: not server.metric("zonewise_zone_drain_ratio", mode="enforced"), 90)
         eventually(lambda: kept(ward, OURS) > 0.8, 60)
         assert ward.shares(OBSERVE, onset, time.monotonic()).cross_zone == 0

@@ -148,3 +148,21 @@ def test_a_fault_in_demand_is_counted_and_holds_back_no_endpoint(monkeypatch, ca
     replica.demand.count_proxy(proxy("a"), +1)
     assert replica.run(1, [(proxy("a"), [sent(5)])])  # the count of proxies
     assert replica.demand.failed.total() == 1
+
+
+def test_a_large_fleet_is_counted_once_it_has_arrived_and_only_if_it_is_uneven():
+    replica = Replica()
+    names = frozenset(f"shop/service-{n}:80" for n in range(101))
+
+    def arrive(zones):
+        made = []
+        for zone in zones:
+            replica.demand.subscribed(Subscriber(str(replica.now), proxy(zone), names), True)
+            made += replica.run(1)
+        assert not made
+        assert replica.demand.busy
+        return replica.run(5)
+
+    assert len(arrive("abcabc")) == 0
+    assert len(arrive("aaaa")) == len(names)
+    assert not replica.demand.busy

@@ -260,7 +260,8 @@ class AutoDrainer:
         zone.bad = zone.bad + 1 if verdict in BAD else zone.bad * (verdict is Verdict.DOUBTFUL)
         zone.well = zone.well + 1 if verdict in (Verdict.WELL, Verdict.CLIENTS) else 0
         if zone.well:
-            enough = cut.enforced or zone.well >= _IN_A_ROW
+            # While the other zones have a bad moment, a sick one does no worse than they do.
+            enough = (cut.enforced and not zone.wary) or zone.well >= _IN_A_ROW
             return steps.lift(cut, found, now) if enough else cut
         if verdict not in BAD:
             return replace(cut, heard_at=now) if verdict is Verdict.DOUBTFUL else cut

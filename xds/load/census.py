@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from math import inf
 
 from xds.graph.view import Change, View
 from xds.model.demand import ByZone, Census
@@ -10,11 +12,15 @@ from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
 from xds.model.traffic import Users
 from xds.resources.catalog import upstream_for
-from xds.translate.demand import zone_of
+from xds.translate.demand import zone_of, zones_with_nodes
 from xds.translate.services import tiers_of
 
 _DEAD_BAND = 0.05
-_LOOK_UP_EVERY = 60  # seconds; an edit can give an assignment other backups
+_MANY = 100  # Services
+
+# In seconds.
+_LOOK_UP_EVERY = 300  # an edit can give an assignment other backups
+_QUIET, _LONGEST_WAIT = 3, 60
 
 _List = tuple[Audience, frozenset[str]]  # who may read what, and the assignments that it takes
 
@@ -27,7 +33,8 @@ class CensusTaker:
         self._services: dict[tuple[Audience, str], tuple[Ref, ...]] = {}  # by assignment
         self._published: dict[Ref, ByZone] = {}
         self._counted: list[Users] = []
-        self._stale = False
+        self._stale = self._moved = False
+        self._moved_at, self._waiting_since = -inf, inf
         self._look_up_at = 0.0
 
     def __len__(self) -> int:
@@ -38,7 +45,11 @@ class CensusTaker:
             self._subscribers[subscriber] = None
         else:
             del self._subscribers[subscriber]
-        self._stale = True
+        self._moved = True
+
+    @property
+    def busy(self) -> bool:
+        return self._moved or self._stale
 
     def by_zone(self) -> Counter[Location]:
         """This replica's proxies, whatever they use."""
@@ -46,21 +57,35 @@ class CensusTaker:
         return Counter(zones.values())
 
     def tick(self, elsewhere: Iterable[Users], now: float) -> Iterator[Change]:
+        if self._moved:
+            self._moved, self._moved_at, self._stale = False, now, True
+            self._waiting_since = min(self._waiting_since, now)
+        # Each count makes every Balanced assignment be computed again. So where there are many,
+        # a fleet is counted once it has arrived, and not each second while it does.
+        arriving = now < min(self._moved_at + _QUIET, self._waiting_since + _LONGEST_WAIT)
+        if arriving and any(len(each.names) > _MANY for each in self._subscribers):
+            return
+        self._waiting_since = inf
         if now >= self._look_up_at:
             self._look_up_at, self._stale = now + _LOOK_UP_EVERY, True
             self._services.clear()
         if self._stale:
             self.users, self._stale = tuple(self._own_users()), False
         users = [*self.users, *elsewhere]
-        if users == self._counted:
-            return
-        self._counted = users
-        counts = _by_service(users)
+        if users != self._counted:
+            self._counted = users
+            yield from self._publish(_by_service(users))
+
+    def _publish(self, counts: Mapping[Ref, ByZone]) -> Iterator[Change]:
         for service in self._published.keys() - counts.keys():
             del self._published[service]
             yield Change(Census, (service,), None)
+        # With no count, demand is taken to be equal. A count that says the same is not worth the work.
+        zones = self._view.derive(zones_with_nodes) if len(counts) > _MANY else ()
+        assumed = tuple((zone, 1.0) for zone in zones)
+        differ = cache(lambda old, new: reshaped(dict(old), dict(new)))  # most Services are alike
         for service, proxies in counts.items():
-            if reshaped(dict(self._published.get(service, ())), dict(proxies)):
+            if differ(self._published.get(service, assumed), proxies):
                 self._published[service] = proxies
                 yield Change(Census, (service,), Census(proxies))
 

@@ -79,7 +79,8 @@ class LiveDemand:
 
     @property
     def busy(self) -> bool:
-        return bool(len(self.store) or self._exchange.peers or self._meters or self.drainer.busy)
+        waiting = self.drainer.busy or self._users.busy
+        return bool(len(self.store) or self._exchange.peers or self._meters or waiting)
 
     # What proxies say.
 
