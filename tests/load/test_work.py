@@ -1,5 +1,7 @@
 """What Balanced counts as demand, and that no history of it can hold back an endpoint."""
 
+import asyncio
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from pytest import approx
 
 from tests.load.test_live_demand import BALANCED, WEB, Replica, proxy, sent, via
 from tests.support.objects import changes, endpoint, endpoint_slice, policy, route, service
+from xds.load.timers import LoadTimers
 from xds.model.demand import Basis
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
@@ -136,13 +139,21 @@ def test_no_history_of_demand_fails_a_computation(spells, chosen):
     assert not replica.demand.failed
 
 
-def test_a_fault_in_demand_is_counted_and_holds_back_no_endpoint(monkeypatch, caplog):
+async def test_a_fault_in_demand_is_shown_and_holds_back_no_endpoint(monkeypatch):
     replica = Replica(BALANCED)
+    LoadTimers(replica.graph, list, lambda: None)
     assignment = Assignment(replica)
     monkeypatch.setattr("xds.priority.balanced.split", lambda *_: 1 / 0)
     assert assignment.after_losing_pods() == ["192.0.2.9"]
+    await asyncio.sleep(0)
+    (problem,) = replica.graph.failures()
+    assert "shop/web:80 is served without its demand: ZeroDivisionError" in problem.cause
     assert replica.graph.failed.total() == 1
-    assert "ZeroDivisionError" in caplog.text
+    replica.graph.apply(changes(policy("Service", "web", mode="PreferZone")))
+    replica.graph.settle()
+    await asyncio.sleep(0)
+    assert replica.graph.failures() == []
+    replica.graph.apply(changes(BALANCED))
 
     monkeypatch.setattr("xds.load.work.Meter.observe", lambda *_: 1 / 0)
     replica.demand.count_proxy(proxy("a"), +1)
@@ -151,7 +162,7 @@ def test_a_fault_in_demand_is_counted_and_holds_back_no_endpoint(monkeypatch, ca
 
 
 def test_a_large_fleet_is_counted_once_it_has_arrived_and_only_if_it_is_uneven():
-    replica = Replica()
+    replica = Replica(*(service(f"service-{n}") for n in range(101)))
     names = frozenset(f"shop/service-{n}:80" for n in range(101))
 
     def arrive(zones):

@@ -1,9 +1,10 @@
 """Automatic drains: gathers evidence, asks `verdict` about it and takes the `steps`. No I/O."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
-from math import inf, log
+from math import inf, log2
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -11,11 +12,13 @@ from msgspec.structs import replace
 from xds.graph.view import Change
 from xds.load import steps
 from xds.load.steps import Terms
-from xds.load.verdict import BAD, ENOUGH, Finding, Verdict, judge, worse
+from xds.load.verdict import BAD, ENOUGH, Finding, Symptom, Verdict, judge, worse
 from xds.model.backend import BackendName
 from xds.model.drain import AutoDrains, Drain
 from xds.model.location import Location
 from xds.model.sickness import Cut, Observation, Sample
+
+log = logging.getLogger(__name__)
 
 _IN_A_ROW = 3  # bad verdicts before any traffic moves
 _JUDGED_PER_TICK = 320  # backends; when more are in doubt, they take turns
@@ -214,7 +217,12 @@ class AutoDrainer:
         if cut is zone.cut:
             needed = steps.requests_needed(cut, terms.limits)
             found = judge(window.reports, at, terms.limits, needed, now < zone.shared_until)
+            if found.verdict is Verdict.DOUBTFUL and terms.enforced and found.symptom:
+                self.pressed_at = now
             if self._strains_receivers(name, zone, window, found, terms):
+                log.warning(
+                    "%s: %s gets its traffic back, as the other zones got worse", name, at.zone
+                )
                 cut = steps.relent(cut, now)
             elif _conclusive(cut, found) or now > window.opened + lapse:
                 step = self._while_drained if cut.keeps < 1 else self._while_home
@@ -237,7 +245,9 @@ class AutoDrainer:
             zone.false_alarms += zone.bad
             zone.bad = 0
             return cut
-        zone.bad += 1
+        # One very slow request can make a long window slow, but errors are counted one by one.
+        lasting = found.symptom is Symptom.ERRORS and zone.window and now >= zone.window.opened + 2
+        zone.bad += 2 if lasting and not zone.bad else 1
         if terms.enforced and zone.bad <= _IN_A_ROW:
             self.pressed_at = now
         if cut.returning and now > cut.changed_at + 60:  # no relapse, but a new incident
@@ -285,13 +295,17 @@ class AutoDrainer:
         # More load makes pods a little slower. That ends the cutting, and much more undoes it.
         much = replace(terms.limits, slower=terms.limits.slower**2)
         zone.wary = bool(worse(lately, cut.receivers, terms.limits, sigmas=2))
-        zone.strained = zone.strained + 1 if worse(lately, cut.receivers, much) else 0
+        symptom = worse(lately, cut.receivers, much)
+        before = cut.part * cut.onset.latency + (1 - cut.part) * cut.receivers.latency
+        if symptom is Symptom.LATENCY and lately.latency < before:
+            symptom = None  # requests are still quicker, on the whole, than with no drain
+        zone.strained = zone.strained + 1 if symptom else 0
         return zone.strained > 1 + min(1, self._caution(name))
 
     def _caution(self, name: BackendName) -> int:
         """Further verdicts in a row, for a backend whose zones often look bad for a moment."""
         alarms = sum(zone.false_alarms for zone in self._backends[name].zones.values())
-        return int(log(1 + alarms, 3))
+        return int(log2(1 + alarms) / 1.6)
 
     def _least(self, name: BackendName, at: Location, terms: Terms, part: float) -> float:
         zones = self._backends[name].zones

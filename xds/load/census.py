@@ -80,7 +80,7 @@ class CensusTaker:
         for service in self._published.keys() - counts.keys():
             del self._published[service]
             yield Change(Census, (service,), None)
-        # With no count, demand is taken to be equal. A count that says the same is not worth the work.
+        # With no count, demand is taken to be equal. One that says the same is left out.
         zones = self._view.derive(zones_with_nodes) if len(counts) > _MANY else ()
         assumed = tuple((zone, 1.0) for zone in zones)
         differ = cache(lambda old, new: reshaped(dict(old), dict(new)))  # most Services are alike

@@ -240,7 +240,7 @@ class LiveDemand:
     def _measure_demand(self, now: float) -> Iterator[Change]:
         # While a fleet's first reports come in, their sum says little of where demand is.
         early = self.interval > 1 and self._ticks_reporting < 60
-        partial = early and len(self.store) < 0.9 * len(self.schedule)
+        partial = early and len(self.store) < 0.97 * len(self.schedule)
         for loads in () if partial else self._all_loads():
             for service, lines in loads.by_service.items():
                 if service not in self._meters and any(line.flow.balanced for line in lines):

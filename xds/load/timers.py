@@ -8,6 +8,8 @@ from typing import cast
 from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.load import demand, ramps
+from xds.load.faults import DemandFaults
+from xds.model.demand import DemandFault
 from xds.model.proxy import Subscriber
 from xds.model.ramp import Ramp
 
@@ -50,8 +52,14 @@ class LoadTimers:
         self.demand = demand.LiveDemand(graph, self.wake)
         self.demand.failed = graph.failed  # one metric and one alert for every failed computation
         self._ramps = ramps.Ramps(graph, self._ramp_timer.start)
+        self._faults = DemandFaults(graph, Ticker(demand.TICK, self._show_faults).start)
+        graph.on_interest(DemandFault, self._faults.interest)
         graph.on_interest(Ramp, self._ramps.interest)
         graph.on_interest(Subscriber, self._subscribed)
+
+    def _show_faults(self, _: float) -> bool:
+        self._faults.tick()
+        return False
 
     def _subscribed(self, key: tuple[Hashable, ...], present: bool) -> None:
         self.demand.subscribed(cast("Subscriber", key[0]), present)

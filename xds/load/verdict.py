@@ -10,6 +10,7 @@ from enum import Enum, StrEnum, auto
 from math import asin, log, sqrt
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xds.model.location import Location
 from xds.model.sickness import Sample
@@ -54,7 +55,7 @@ class Finding(Struct, frozen=True):
     here: Sample  # the zone, with its main clients
     control: Sample  # what it was compared with
     receivers: Sample  # the other zones, with their own clients if they have any
-    symptom: Symptom | None = None
+    symptom: Symptom | None = None  # a DOUBTFUL one has it if it rests on one proxy
 
     @property
     def evidence(self) -> str:
@@ -97,7 +98,7 @@ def judge(
         if second.verdict is Verdict.WELL and second.here.requests >= ENOUGH:
             return second
         if any(destination == zone for _, destination in traffic):
-            return Finding(Verdict.DOUBTFUL, found.here, found.control, found.receivers)
+            return replace(found, verdict=Verdict.DOUBTFUL)
     return found
 
 

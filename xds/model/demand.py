@@ -59,3 +59,9 @@ class Census(Struct, frozen=True):
 
     proxies: ByZone
     reporting: bool = False  # so a backend with no measured demand is idle, not unmeasured
+
+
+class DemandFault:
+    """An input that is never set. An assignment reads the key `(BackendName, error)` to make
+    known that it had to be computed without demand.
+    """
