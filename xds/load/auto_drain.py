@@ -25,6 +25,7 @@ _JUDGED_PER_TICK = 320  # backends; when more are in doubt, they take turns
 
 # In seconds.
 _PUSH = 0.1  # until proxies have a new share
+_LEAST_DWELL = 1.5  # at each share, so that the receivers have time to show strain
 _LONGEST_SETTLING = 20
 _SHARED = 30  # for which a second proxy counts as sending to a zone
 _FORGET = 600
@@ -224,7 +225,9 @@ class AutoDrainer:
                     "%s: %s gets its traffic back, as the other zones got worse", name, at.zone
                 )
                 cut = steps.relent(cut, now)
-            elif _conclusive(cut, found) or now > window.opened + lapse:
+            elif (
+                _conclusive(cut, found) and now >= cut.changed_at + _LEAST_DWELL
+            ) or now > window.opened + lapse:
                 step = self._while_drained if cut.keeps < 1 else self._while_home
                 cut = step(name, at, zone, terms, found, now)
                 stays_open = cut.keeps < 1 or zone.bad
@@ -352,6 +355,13 @@ def _next_window(cut: Cut, now: float, reach: float) -> _Window:
     or from while the requests of that time were still in flight.
     """
     settling = min(_LONGEST_SETTLING, _PUSH + 2 * cut.receivers.latency / 1000)
+    if (
+        cut.symptom == Symptom.ERRORS
+        and cut.keeps == steps.TRIAL
+        and not cut.setbacks
+        and not cut.returning
+    ):
+        settling = -2  # what a trial moved is only in the later part of a report anyway
     settled = cut.changed_at + settling if cut.changed_at and cut.enforced else -inf
     return _Window(now, max(settled, now - min(reach, _LONGEST_SETTLING) - 0.5))
 

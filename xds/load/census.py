@@ -6,6 +6,7 @@ from functools import cache
 from math import inf
 
 from xds.graph.view import Change, View
+from xds.load.smoothing import reshaped
 from xds.model.demand import ByZone, Census
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
@@ -15,7 +16,6 @@ from xds.resources.catalog import upstream_for
 from xds.translate.demand import zone_of, zones_with_nodes
 from xds.translate.services import tiers_of
 
-_DEAD_BAND = 0.05
 _MANY = 100  # Services
 
 # In seconds.
@@ -136,11 +136,3 @@ def added(counts: Iterable[ByZone]) -> ByZone:
         for zone, count in counted:
             total[zone] += count
     return tuple(sorted(total.items()))
-
-
-def reshaped(old: Mapping[Location, float], new: Mapping[Location, float]) -> bool:
-    """Whether some zone's share of the proxies has changed enough to matter."""
-    if old.keys() != new.keys():
-        return True
-    old_total, new_total = sum(old.values()), sum(new.values())
-    return any(abs(new[z] / new_total * old_total / old[z] - 1) > _DEAD_BAND for z in old)

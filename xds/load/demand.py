@@ -10,11 +10,11 @@ from uuid import uuid4
 from xds.graph.view import Change, View
 from xds.load.attribution import Attribution
 from xds.load.auto_drain import AutoDrainer
-from xds.load.census import CensusTaker, added, reshaped
+from xds.load.census import CensusTaker, added
 from xds.load.exchange import Exchange, cuts_in
 from xds.load.recall import Recall
 from xds.load.schedule import Schedule, work_of
-from xds.load.smoothing import WINDOW
+from xds.load.smoothing import WINDOW, reshaped
 from xds.load.steps import Terms
 from xds.load.store import Loads, LoadStore, rates_of
 from xds.load.work import Meter

@@ -127,3 +127,11 @@ def _mean(samples: Iterable[Mapping[K, float]]) -> dict[K, float]:
         for key, rate in sample.items():
             mean[key] += rate / len(samples)
     return mean
+
+
+def reshaped(old: Mapping[K, float], new: Mapping[K, float], dead_band: float = 0.05) -> bool:
+    """Whether some key's share of the total has changed enough to matter."""
+    if old.keys() != new.keys():
+        return True
+    old_total, new_total = sum(old.values()), sum(new.values())
+    return any(abs(new[k] / new_total * old_total / old[k] - 1) > dead_band for k in old)

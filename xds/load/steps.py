@@ -17,8 +17,8 @@ from xds.load.verdict import BAD, ENOUGH, Finding, Symptom, Thresholds, Verdict,
 from xds.model.location import Location
 from xds.model.sickness import Cut
 
-PROBE = 0.05
-_STEPS = (PROBE, 0.2, 0.5, 1.0)
+PROBE, TRIAL = 0.05, 0.5
+_STEPS = (PROBE, 0.2, TRIAL, 1.0)
 _LEAST_STEP = 0.1
 _MOST_LOAD = 2  # times the usual load of a pod, where no capacity is stated
 
@@ -130,7 +130,7 @@ def lift(cut: Cut, found: Finding, now: float) -> Cut:
     blameless = found.verdict is Verdict.CLIENTS and not cut.setbacks
     waiting = now < cut.changed_at + min(_PATIENCE * 2**cut.setbacks, _MOST_PATIENCE)
     if cut.sick_at is None or was_broken or blameless:
-        if waiting and cut.setbacks > 1 and cut.keeps >= _STEPS[-2]:
+        if waiting and cut.setbacks > 1 and cut.keeps >= TRIAL:
             return cut
         return _raised(replace(cut, sick_at=None, well_at=cut.keeps), next_step, now)
     if waiting and cut.setbacks:
@@ -157,7 +157,7 @@ def holds_streams(cut: Cut, found: Finding) -> bool:
     if found.symptom is not Symptom.IN_FLIGHT or cut.symptom != Symptom.IN_FLIGHT:
         return False
     before = cut.onset.in_flight / max(1, cut.onset.requests)
-    return cut.keeps < 0.5 and found.here.in_flight / found.here.requests > 3 * before
+    return cut.keeps < TRIAL and found.here.in_flight / found.here.requests > 3 * before
 
 
 def excused(cut: Cut, now: float) -> Cut:

@@ -4,12 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from math import sqrt
 
-from xds.load.smoothing import WINDOW, Smoother
+from xds.load.smoothing import WINDOW, Smoother, reshaped
 from xds.model.demand import Basis, Demand
 from xds.model.location import Location
 from xds.model.traffic import Line, Load
 
 _LONG = 1.0  # seconds; what stays open longer is a stream
+_TOO_LITTLE = 0.01  # of a change, to compute assignments again for
 
 # Whether it comes by Balanced routes; then the zone it starts in, else where it lands.
 _Origin = tuple[bool, Location]
@@ -20,6 +21,7 @@ class Meter:
     def __init__(self) -> None:
         self._smoother: Smoother[_Kind] = Smoother()
         self._streams: deque[dict[_Origin, float]] = deque([{}], maxlen=WINDOW)
+        self._published = (self._smoother.shares, self._smoother.rate)
 
     @property
     def idle(self) -> bool:
@@ -43,9 +45,13 @@ class Meter:
         }
         sample |= self._as_requests(loads, sum(sample.values()))
         smoother = self._smoother
-        before = (smoother.shares, smoother.rate)
         smoother.observe(sample)
-        return self._demand() if (smoother.shares, smoother.rate) != before else None
+        shares, rate = self._published
+        moved = smoother.shares is not shares and reshaped(shares, smoother.shares, _TOO_LITTLE)
+        if not moved and abs(smoother.rate - rate) <= _TOO_LITTLE * rate:
+            return None
+        self._published = (smoother.shares, smoother.rate)
+        return self._demand()
 
     def _as_requests(self, loads: dict[_Origin, Load], rate: float) -> dict[_Kind, float]:
         """A stream takes up a pod as long as requests one after another would.
@@ -60,7 +66,7 @@ class Meter:
             return {}
         quickest = min(map(_duration, loads.values()))
         weight = max(1, min(1 / max(quickest, 1e-6), rate / total))
-        return {(True, key): round(count * weight, 3) for key, count in lasting.items() if count}
+        return {(True, key): count * weight for key, count in lasting.items() if count}
 
     def _demand(self) -> Demand:
         work: dict[_Origin, float] = defaultdict(float)
