@@ -31,6 +31,9 @@ class Kubelet(Pods):
             self._report(name, phase="Running", podIP=address, podIPs=[{"ip": address}])
         self.set_ready(True, *nodes)
 
+    def pod(self, name):
+        return self._running[name]
+
     def set_ready(self, ready, *pods):
         for name in pods:
             self._report(name, conditions=[{"type": "Ready", "status": str(ready)}])

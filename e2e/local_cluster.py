@@ -14,6 +14,7 @@ class LocalCluster:
     def __init__(self, plane, server, kubelet, envoys):
         self.api = plane.api
         self.start_pods = kubelet.start_pods
+        self.pod = kubelet.pod
         self.set_ready = kubelet.set_ready
         self.delete_pods = kubelet.delete_pods
         self.stop_api_server = plane.stop_apiserver

@@ -17,6 +17,7 @@ from xds.render.assignment import assignment
 from xds.render.drain_mark import marked
 from xds.resources.handover import overprovisioning_factor, with_leaving_pods
 from xds.resources.labels import labels_for
+from xds.resources.without_demand import despite_demand
 from xds.translate.demand import demand_on
 from xds.translate.drains import enforced_on
 from xds.translate.pools import pool_of
@@ -59,7 +60,12 @@ def tiers_of(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
         for backend in pool.backends
         if backend.policy.ramp_up and (ramp := view.get(Ramp, backend.name, backend.policy.ramp_up))
     }
-    return prioritize(pool, proxy, demands_on(view, pool), ramps, draining_in(view, pool))
+    return despite_demand(
+        view,
+        pool,
+        lambda: prioritize(pool, proxy, demands_on(view, pool), ramps, draining_in(view, pool)),
+        lambda drains: prioritize(pool, proxy, {}, ramps, drains),
+    )
 
 
 def draining_in(view: View, pool: Pool) -> dict[BackendName, Draining]:
