@@ -21,7 +21,7 @@ from xds.model.drain import AutoDrains, Drain
 from xds.model.location import Location
 from xds.model.ref import Ref
 
-NODES = [node(f"node-{zone}", zone) for zone in "abc"]
+NODES = [node(f"node-{zone}", zone, "r1") for zone in "abc"]
 
 
 def pods(zones, name="web", namespace="shop"):
@@ -72,7 +72,7 @@ def test_measured_demand_and_a_capacity_decide_where_they_are_known():
             Proposal(zone="a"),
         )
         (uses,) = concerned(graph, proposal)
-        located = {Location(zone=zone): rate for zone, rate in rates.items()}
+        located = {Location("r1", zone): rate for zone, rate in rates.items()}
         return impact(graph, uses, proposal, located).objection
 
     limit = policy("Service", "web", balanced={"maxRequestsPerEndpoint": 100})
@@ -104,6 +104,8 @@ def test_with_nothing_to_judge_by_it_says_so_and_any_zone_gets_a_valid_name(zone
         ("a", 2, "--for"),
         ("a --for 1h --percent 0", 2, "--percent"),
         ("a --for 1h --selector app=web", 2, "--namespace only"),
+        ("a --for 1h --region r2", 1, "no zone a in the region 'r2'; there are: r1"),
+        ("a --for 1h --namespace shp", 1, "no backend in the namespace 'shp'"),
         ("d --for 1h", 1, "no zone 'd'; there are: a, b, c"),
     ],
 )

@@ -62,7 +62,7 @@ def as_html(plan: Plan) -> str:
 def _sections(plan: Plan) -> Iterator[str]:
     priced, cases = plan.total.saving is not None, words.candidates(plan)
     yield "<h1>Cross-zone traffic: what it costs, and what can be saved</h1>"
-    yield _headline(plan)
+    yield _headline(plan) if plan.services else "<p>There is no Service to plan for.</p>"
     if steps := words.by_action(plan):
         yield "<h2>Where the saving comes from</h2>"
         rows = ((words.ACTIONS[a], str(n), *[words.money(x)] * priced) for a, n, x in steps)

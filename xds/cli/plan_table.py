@@ -25,14 +25,20 @@ def print_plan(result: Plan, detail: bool) -> None:
         _print_ranking(out, result, detail)
         _print_left_out(out, result, detail)
         _print_to_apply(out, result, detail)
-    if detail and result.backends:
+    # An ExternalName has no pods to compare modes on, and yet fails no request.
+    backends = [
+        each
+        for each in result.backends
+        if any(forecast.hottest_pod or forecast.unserved_share for forecast in each.modes.values())
+    ]
+    if detail and backends:
         out.print("Each mode, for the traffic that passes a zonewise proxy\n", style="bold")
         # Under --gb-per-month each port is priced at the whole volume, which misleads in a list.
-        for backend in result.backends:
+        for backend in backends:
             _print_backend(out, backend, with_cost=len(result.backends) == 1)
     out.print("Assumptions", style="bold")
     out.print(text(*(f"- {line}" for line in result.assumptions)), soft_wrap=True)
-    if detail:
+    if detail and backends:
         _print_policies(out, result)
 
 
@@ -83,7 +89,8 @@ def _print_ranking(out: Console, result: Plan, detail: bool) -> None:
             f"Not listed: {len(rest) - idle} with advice, {idle} best left as they are."
             " Name a Service, or add --detail."
         )
-    out.print()
+    if shown or rest:
+        out.print()
 
 
 def _print_left_out(out: Console, result: Plan, detail: bool) -> None:

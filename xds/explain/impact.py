@@ -18,7 +18,7 @@ from xds.model.ref import Ref
 from xds.priority.drain import Draining, cuts_of
 from xds.priority.outcome import loads
 from xds.priority.tiers import prioritize
-from xds.translate.demand import demand_on
+from xds.translate.demand import demand_on, zones_with_nodes
 from xds.translate.drain_status import all_backends, known_zones
 from xds.translate.drains import enforced_on
 from xds.translate.gateway.gateways import our_gateways
@@ -36,9 +36,7 @@ def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
 
     Raises Unknown.
     """
-    known = view.derive(known_zones)
-    if proposal.zone not in known:
-        raise Unknown("zone", proposal.zone, list(known))
+    _check_names(view, proposal)
     routed: defaultdict[BackendName, set[Backend]] = defaultdict(set)
     for subject in route_clusters(view, view.derive(our_gateways)):
         for backend in view.derive(pool_of, subject.upstream, subject.gateway).backends:
@@ -67,6 +65,20 @@ def by_service(flows: Mapping[tuple[BackendName, Location], float]) -> dict[Ref,
     for (backend, source), rate in flows.items():
         rates[backend.ref][source] += rate
     return dict(rates)
+
+
+def _check_names(view: View, proposal: Proposal) -> None:
+    """A misspelt drain would move nothing, while its author takes the zone for empty."""
+    zones = view.derive(known_zones)
+    if proposal.zone not in zones:
+        raise Unknown("zone", proposal.zone, list(zones))
+    regions = {at.region for at in view.derive(zones_with_nodes) if at.zone == proposal.zone}
+    if proposal.region and regions and regions.isdisjoint({proposal.region, ""}):
+        raise Unknown(f"zone {proposal.zone} in the region", proposal.region, sorted(regions))
+    namespaces = {name.ref.namespace for name in view.derive(all_backends)}
+    for namespace in proposal.namespaces:
+        if namespace not in namespaces:
+            raise Unknown("backend in the namespace", namespace, sorted(namespaces))
 
 
 def _drain(proposal: Proposal) -> Drain:
