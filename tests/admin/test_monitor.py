@@ -315,7 +315,7 @@ async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_
     assert shown() == []
 
 
-async def test_a_failed_computation_is_a_problem_and_a_metric_while_it_lasts(bench):
+async def test_a_failed_computation_is_a_problem_and_a_metric_while_it_lasts(bench, monkeypatch):
     def needs_a_service(view):
         return view.get(Service, "shop", "web").ref
 
@@ -335,6 +335,9 @@ async def test_a_failed_computation_is_a_problem_and_a_metric_while_it_lasts(ben
     ]
 
     await bench.apply(service("web"))
+    [passed] = problems.current()
+    assert passed.cause.startswith("internal error in needs_a_service, 1 so far")
+    monkeypatch.setattr("xds.admin.problems.RECENT_SECONDS", 0)
     assert problems.current() == []
     assert await metrics() == [
         ("computation_failures_total", "1.0"),

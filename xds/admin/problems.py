@@ -1,6 +1,7 @@
 """What is wrong right now: in the input, or in our own computations."""
 
 import logging
+import time
 from collections.abc import Hashable, Sequence
 
 from xds.graph.cell import Held
@@ -11,6 +12,8 @@ from xds.translate.problems import all_problems
 
 log = logging.getLogger(__name__)
 
+RECENT_SECONDS = 600  # as long as the alert ZonewiseComputationFailing lasts
+
 
 class Problems:
     """Logs each once as it appears. The graph and the sources log their own."""
@@ -19,6 +22,7 @@ class Problems:
         self._cells, self._sources = cells, sources
         self._held: Held[tuple[Problem, ...]] | None = None
         self._in_objects: tuple[Problem, ...] = ()
+        self._failed: dict[str, tuple[int, float]] = {}  # a count, and when it was first seen
 
     def start(self) -> None:
         self._held = self._cells.hold(self, None, all_problems)
@@ -33,4 +37,17 @@ class Problems:
 
     def current(self) -> list[Problem]:
         in_sources = (problem for source in self._sources for problem in source.problems())
-        return [*self._cells.failures(), *in_sources, *self._in_objects]
+        recent = self._recent_failures()
+        return [*(self._cells.failures() or recent), *in_sources, *self._in_objects]
+
+    def _recent_failures(self) -> list[Problem]:
+        """Those that have passed, and those of demand, which is computed outside the graph."""
+        now = time.monotonic()
+        for name, count in self._cells.failed.items():
+            if name not in self._failed or self._failed[name][0] != count:
+                self._failed[name] = count, now
+        return [
+            Problem(f"internal error in {name}, {count} so far; the log has the traceback")
+            for name, (count, seen_at) in self._failed.items()
+            if now - seen_at < RECENT_SECONDS
+        ]
