@@ -5,6 +5,7 @@ automatic drains off. Exits with 1 if a run breaks a rule.
 """
 
 import argparse
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -121,6 +122,7 @@ def main() -> int:
     parser.add_argument("--hours", type=int, default=40, help="healthy runs of an hour each")
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
+    logging.disable(logging.WARNING)
 
     runs = [faulty_run(args.first_seed + n) for n in range(args.runs)]
     by_kind = defaultdict(list)

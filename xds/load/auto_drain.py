@@ -259,10 +259,8 @@ class AutoDrainer:
             return cut
         served = self._facts.served(name)
         part = served.get(at, 0) / (sum(served.values()) or 1)
-        cut = replace(cut, since=round(now + self._epoch))
-        return steps.begin(
-            cut, found, self._least(name, at, terms, part), part, terms.enforced, now
-        )
+        cut = replace(cut, since=round(now + self._epoch), part=part)
+        return steps.begin(cut, found, terms, self._least(name, at, terms, part), now)
 
     def _while_drained(
         self, name: BackendName, at: Location, zone: _Zone, terms: Terms, found: Finding, now: float
@@ -275,7 +273,7 @@ class AutoDrainer:
         if zone.well:
             # While the other zones have a bad moment, a sick one does no worse than they do.
             enough = (cut.enforced and not zone.wary) or zone.well >= _IN_A_ROW
-            return steps.lift(cut, found, now) if enough else cut
+            return steps.lift(cut, found, terms.limits, now) if enough else cut
         if verdict not in BAD:
             return replace(cut, heard_at=now) if verdict is Verdict.DOUBTFUL else cut
         if steps.holds_streams(cut, found):

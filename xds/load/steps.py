@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xds.load.verdict import BAD, ENOUGH, Finding, Symptom, Thresholds, Verdict, worse
+from xds.load.verdict import BAD, ENOUGH, Finding, Symptom, Thresholds, Verdict, looks_worse, worse
 from xds.model.location import Location
 from xds.model.sickness import Cut
 
@@ -80,13 +80,19 @@ def is_excused(cut: Cut, found: Finding, limits: Thresholds, now: float) -> bool
     return not worse(found.here, cut.excuse, limits)
 
 
-def begin(cut: Cut, found: Finding, least: float, part: float, enforced: bool, now: float) -> Cut:
+def begin(cut: Cut, found: Finding, terms: Terms, least: float, now: float) -> Cut:
     """The zone is not drained, and has been bad for several verdicts in a row."""
     least = _floor(cut, least, now)
-    if least == 1 or now < cut.paused_until:
+    # After a strain, the receivers are held to how they did before it, and must be over it.
+    receivers = cut.receivers if now < cut.floor_until else found.receivers
+    if (
+        least == 1
+        or now < cut.paused_until
+        or looks_worse(found.receivers, receivers, terms.limits)
+    ):
         return cut
-    cut = replace(cut, onset=found.here, receivers=found.receivers, part=part, enforced=enforced)
-    if not enforced:
+    cut = replace(cut, onset=found.here, receivers=receivers, enforced=terms.enforced)
+    if not terms.enforced:
         return _moved(_blamed(cut, found, now), least, now)
     if not cut.returning:
         cut = replace(cut, sick_at=1, well_at=0)
@@ -116,18 +122,21 @@ def broken(cut: Cut) -> Cut:
     return replace(cut, sick_at=cut.keeps, well_at=0, returning=False)
 
 
-def lift(cut: Cut, found: Finding, now: float) -> Cut:
+def lift(cut: Cut, found: Finding, limits: Thresholds, now: float) -> Cut:
     """It is well at the share that it has, or its clients are to blame."""
     if not cut.enforced:
         return end(cut, now)
-    if found.verdict is Verdict.CLIENTS:
-        cut = replace(cut, excuse=found.here + found.control, excuse_until=now + _EXCUSE)
+    # They are only if moving their requests did them no good.
+    clients = found.here + found.control
+    to_blame = found.verdict is Verdict.CLIENTS and not worse(cut.onset, clients, limits)
+    if to_blame:
+        cut = replace(cut, excuse=clients, excuse_until=now + _EXCUSE)
     cut = replace(cut, heard_at=now)
     next_step = min(step for step in _STEPS if step > cut.keeps + 0.01 or step == 1)
     if cut.keeps < cut.well_at:
         return _raised(cut, min(next_step, cut.well_at), now)
     was_broken = cut.sick_at is not None and cut.sick_at <= cut.keeps and not cut.returning
-    blameless = found.verdict is Verdict.CLIENTS and not cut.setbacks
+    blameless = to_blame and not cut.setbacks
     waiting = now < cut.changed_at + min(_PATIENCE * 2**cut.setbacks, _MOST_PATIENCE)
     if cut.sick_at is None or was_broken or blameless:
         if waiting and cut.setbacks > 1 and cut.keeps >= TRIAL:
