@@ -4,12 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from math import sqrt
 
-from xds.load.smoothing import WINDOW, Smoother, reshaped
+from xds.load.smoothing import Smoother, reshaped
 from xds.model.demand import Basis, Demand
 from xds.model.location import Location
 from xds.model.traffic import Line, Load
 
 _LONG = 1.0  # seconds; what stays open longer is a stream
+_LASTING = 3  # samples
 _TOO_LITTLE = 0.01  # of a change, to compute assignments again for
 
 # Whether it comes by Balanced routes; then the zone it starts in, else where it lands.
@@ -20,7 +21,7 @@ _Kind = tuple[bool, _Origin]  # first, whether it is streams
 class Meter:
     def __init__(self) -> None:
         self._smoother: Smoother[_Kind] = Smoother()
-        self._streams: deque[dict[_Origin, float]] = deque([{}], maxlen=WINDOW)
+        self._streams: deque[dict[_Origin, float]] = deque(maxlen=_LASTING)
         self._published = (self._smoother.shares, self._smoother.rate)
 
     @property
@@ -94,7 +95,9 @@ def _requests(load: Load, untimed_successes: float) -> float:
 def _streams(load: Load) -> float:
     """How many more are in progress than short requests would explain."""
     expected = max(0, load.requests) * _duration(load)
-    return load.in_progress - expected - 3 * sqrt(expected) - 1
+    # Where the answers take many seconds, or none comes, chance cannot explain them either.
+    all_long = load.milliseconds > 3000 * _LONG * load.timed or load.successes + load.timed < 1e-3
+    return load.in_progress - expected - 1 - (0 if all_long else 3 * sqrt(expected))
 
 
 def _duration(load: Load) -> float:
