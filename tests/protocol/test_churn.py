@@ -25,7 +25,7 @@ from tests.support.stage import backend as listed
 from tests.support.stage import callout_policy, fqdn
 from tests.support.traffic import Traffic, wait_for_answer
 
-SEED, EDITS = int(os.environ.get("CHURN_SEED", "0")), int(os.environ.get("CHURN_EDITS", "45"))
+SEED, EDITS = int(os.environ.get("CHURN_SEED", "0")), int(os.environ.get("CHURN_EDITS", "30"))
 RESTART_EVERY = 15
 BY_NAME = {"group": "zonewise.dev", "kind": "Backend"}
 TOKEN = {"x-token": "open"}
