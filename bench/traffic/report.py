@@ -1,6 +1,5 @@
 """The results as a file, as tables in the manual, and as a chart."""
 
-import re
 from itertools import groupby
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from msgspec import Struct
 
+from bench.traffic.blocks import replace_blocks
 from bench.traffic.scenes import BALANCED, Finding, Row
 from bench.traffic.sickness import SickRow
 
@@ -25,15 +25,6 @@ class Results(Struct):
 
 def write_tables(results: Results, page: Path) -> None:
     replace_blocks(page, {"matrix": _matrix(results), "scenes": _scenes(results)})
-
-
-def replace_blocks(page: Path, blocks: dict[str, list[str]]) -> None:
-    """Replaces what stands between each pair of markers."""
-    text = page.read_text()
-    for name, lines in blocks.items():
-        block = "\n".join([f"<!-- {name} -->", *lines, f"<!-- /{name} -->"])
-        text = re.sub(rf"(?s)<!-- {name} -->.*<!-- /{name} -->", lambda _, b=block: b, text)
-    page.write_text(text)
 
 
 def _matrix(results: Results) -> list[str]:

@@ -5,7 +5,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.traffic.report import OTHER_COLOUR, OUR_COLOUR, Results, replace_blocks
+from bench.traffic.blocks import replace_blocks
+from bench.traffic.report import OTHER_COLOUR, OUR_COLOUR, Results
 from bench.traffic.sickness import SCENES
 from bench.traffic.ward import METHODS, OURS, Shares
 

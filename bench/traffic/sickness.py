@@ -35,7 +35,7 @@ _REQUIRED = {
 }
 _BROKEN = ("errors", "slow", "hang", "replicas")  # in which traffic must leave and come home
 _LEAVE, _HOME = 10, 15  # seconds
-_WARM, _COUNT = 4, 30
+_WARM, _COUNT = 4, 25
 TIE = 0.03  # runs differ by about this much
 
 

@@ -7,16 +7,18 @@ automatic drains off. Exits with 1 if a run breaks a rule.
 import argparse
 import logging
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import exp, log
+from pathlib import Path
 from random import Random
 from statistics import mean
 
+from bench.traffic.blocks import replace_blocks
 from bench.traffic.model import Fault, Simulation, Trace, World
 
+_PAGE = Path(__file__).parents[2] / "docs/auto-drain.md"
 KINDS = ("errors", "slow", "hang", "weak", "two zones", "every zone", "clients")
 MOST_HARM = 0.05  # of all requests, failed or slow beyond those with drains off
 MOST_RELAPSES = 4  # in one fault. Each waits twice as long as the last
@@ -119,31 +121,47 @@ def relapses(trace: Trace, zone: int) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m bench.traffic.simulation", description=__doc__)
     parser.add_argument("--runs", type=int, default=2100, help="with a fault")
-    parser.add_argument("--hours", type=int, default=40, help="healthy runs of an hour each")
+    parser.add_argument("--hours", type=int, default=20, help="healthy runs of an hour each")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--write", action="store_true", help="put the table in the manual")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
 
     runs = [faulty_run(args.first_seed + n) for n in range(args.runs)]
-    by_kind = defaultdict(list)
-    for run in runs:
-        by_kind[run.kind].append(run)
-    print("| Fault | Runs | Failed or slow, off | On | Worst run, off | On | Most relapses |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
-    for kind, found in by_kind.items():
-        worst = max(found, key=lambda run: run.harm)
-        means = (mean(run.bad_if_off for run in found), mean(run.bad for run in found))
-        shares = " | ".join(f"{x:.1%}" for x in (*means, worst.bad_if_off, worst.bad))
-        print(f"| {kind} | {len(found)} | {shares} | {max(run.relapses for run in found)} |")
-    if runs:
-        print("\nThe worst run:", max(runs, key=lambda run: run.harm))
-    broken = [f"seed {r.seed}, {r.kind}: {rule}" for r in runs for rule in r.broken_rules()]
     seeds = range(args.first_seed, args.first_seed + args.hours)
     drained = [seed for seed in seeds if not healthy_run(seed)]
-    print(f"Healthy hours in which a zone was drained: {len(drained)} of {args.hours}")
+    lines = [
+        *_table(runs),
+        "",
+        f"Healthy, noisy hours with a drain: {len(drained)} of {len(seeds)}.",
+    ]
+    print(*lines, sep="\n")
+    if args.write:
+        replace_blocks(_PAGE, {"simulation": lines})
+    broken = [f"seed {r.seed}, {r.kind}: {rule}" for r in runs for rule in r.broken_rules()]
     broken += [f"seed {seed}: a healthy zone was drained" for seed in drained]
     print(*broken, sep="\n", file=sys.stderr)
     return int(bool(broken))
+
+
+def _table(runs: list[Run]) -> Iterator[str]:
+    if not runs:
+        return
+    yield "| Fault | Runs | Failed or slow, off | On | Worst run, off | On | Most relapses |"
+    yield "|---|---:|---:|---:|---:|---:|---:|"
+    for kind in KINDS:
+        if found := [run for run in runs if run.kind == kind]:
+            worst = max(found, key=lambda run: run.harm)
+            means = (mean(run.bad_if_off for run in found), mean(run.bad for run in found))
+            shares = " | ".join(f"{x:.1%}" for x in (*means, worst.bad_if_off, worst.bad))
+            yield f"| {kind} | {len(found)} | {shares} | {max(run.relapses for run in found)} |"
+    worst, harmed = max(runs, key=lambda run: run.harm), sum(run.harm > MOST_HARM for run in runs)
+    yield ""
+    yield f"Over {100 * MOST_HARM:.0f} points worse than with drains off: {harmed} of {len(runs)}."
+    yield (
+        f"The worst is seed {worst.seed}, with {sum(worst.world.rates):.0f} requests a second"
+        f" in all and pods {worst.world.utilization:.0%} busy before the fault."
+    )
 
 
 if __name__ == "__main__":

@@ -185,3 +185,16 @@ def test_no_drain_is_taken_up_late_or_under_observe_or_from_a_damaged_version(ve
     assert not Replica("Observe").connect("first", versions[1])
     for mark in (b'[[0,"","a",100]]', b'[[0,"","nowhere",95]]', b'[[7,"","a",95]]', b"\xff]]"):
         assert not Replica().connect("first", versions[0] + mark.hex())
+
+
+def test_a_replica_whose_routes_only_observe_follows_one_that_drains():
+    draining, observing = Replica(), Replica("Observe")
+    seen = []
+    for _ in range(30):
+        observing.run(1)
+        draining.ask(observing)
+        draining.run(1)
+        observing.ask(draining)
+        seen.append(draining.drained().get("a", 0))
+    assert seen == sorted(seen)
+    assert draining.drained() == observing.drained() == {"a": 95}

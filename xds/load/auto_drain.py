@@ -78,6 +78,7 @@ class _Backend:
     def __init__(self) -> None:
         self.zones: dict[Location, _Zone] = defaultdict(_Zone)
         self.heard_at = 0.0
+        self.enforcing = False  # this replica has judged it under Enabled
         self.published: tuple[Drain, ...] = ()
         self.published_at = -inf
 
@@ -120,7 +121,10 @@ class AutoDrainer:
                 continue
             backend = self._backends[name]
             zone = backend.zones[at]
-            if (theirs.serial, -theirs.keeps) > (zone.cut.serial, -zone.cut.keeps):
+            terms = None if theirs.enforced else self._facts.terms(name)
+            if terms and terms.enforced:  # they only observe, so our next decision must prevail
+                zone.cut = replace(zone.cut, serial=max(zone.cut.serial, theirs.serial))
+            elif (theirs.serial, -theirs.keeps) > (zone.cut.serial, -zone.cut.keeps):
                 self._decide(zone, theirs, now)
                 self._open[name] = None
             elif theirs.serial == zone.cut.serial and theirs.heard_at > zone.cut.heard_at + 1:
@@ -177,6 +181,7 @@ class AutoDrainer:
             return
         backend = self._backends[name]
         backend.heard_at = now
+        backend.enforcing |= terms.enforced
         zones = backend.zones
         glance: dict[Location, Sample] = {}
         for seen, at, sample in lines:
@@ -201,44 +206,52 @@ class AutoDrainer:
     def _review(
         self, name: BackendName, at: Location, zone: _Zone, now: float, prompt: float, lapse: float
     ) -> None:
-        cut, window, terms = zone.cut, zone.window, self._facts.terms(name)
-        assert window
-        if terms is None:
-            if cut.keeps == 1:
-                zone.window = None
-            # On a backend that it does not know, a replica follows the others while they speak.
-            elif self._facts.knows(name) or now > cut.heard_at + 2 * lapse:
-                self._decide(zone, steps.end(cut, now), now)
-            return
-        if cut.keeps < 1 and cut.enforced != terms.enforced:
-            self._decide(zone, steps.end(cut, now), now)
-            return
-        if cut.keeps < 1:
-            cut = steps.at_least(cut, self._least(name, at, terms, cut.part), now)
-        if cut is zone.cut:
-            needed = steps.requests_needed(cut, terms.limits)
-            found = judge(window.reports, at, terms.limits, needed, now < zone.shared_until)
-            if found.verdict is Verdict.DOUBTFUL and terms.enforced and found.symptom:
-                self.pressed_at = now
-            if self._strains_receivers(name, zone, window, found, terms):
-                log.warning(
-                    "%s: %s gets its traffic back, as the other zones got worse", name, at.zone
-                )
-                cut = steps.relent(cut, now)
-            elif (
-                _conclusive(cut, found) and now >= cut.changed_at + _LEAST_DWELL
-            ) or now > window.opened + lapse:
-                step = self._while_drained if cut.keeps < 1 else self._while_home
-                cut = step(name, at, zone, terms, found, now)
-                stays_open = cut.keeps < 1 or zone.bad
-                zone.window = _next_window(cut, now, prompt) if stays_open else None
-        if cut.keeps < 1 and now > cut.heard_at + lapse:
-            cut = steps.lapse(cut, now)
+        cut, terms, backend = zone.cut, self._facts.terms(name), self._backends[name]
+        if terms and (cut.keeps == 1 or cut.enforced == terms.enforced):
+            if cut.keeps < 1:
+                cut = steps.at_least(cut, self._least(name, at, terms, cut.part), now)
+            if cut is zone.cut:
+                cut = self._on_evidence(name, at, zone, terms, now, prompt, lapse)
+        elif cut.keeps == 1:
+            zone.window = None
+        else:
+            # Its policy has changed, or else it is the drain of a replica whose proxies use other
+            # routes. That one is followed for as long as it has evidence.
+            own = self._facts.knows(name) and (backend.enforcing or not cut.enforced)
+            if own or now > cut.heard_at + 2 * lapse:
+                cut, backend.enforcing = steps.end(cut, now), False
         if cut.serial != zone.cut.serial:
+            self._decide(zone, cut, now)
             if cut.enforced:
                 self.pressed_at = now
-            self._decide(zone, cut, now)
         zone.cut = cut
+
+    def _on_evidence(
+        self,
+        name: BackendName,
+        at: Location,
+        zone: _Zone,
+        terms: Terms,
+        now: float,
+        prompt: float,
+        lapse: float,
+    ) -> Cut:
+        cut, window = zone.cut, zone.window
+        assert window
+        needed = steps.requests_needed(cut, terms.limits)
+        found = judge(window.reports, at, terms.limits, needed, now < zone.shared_until)
+        needs_witnesses = found.verdict is Verdict.DOUBTFUL and found.symptom
+        if needs_witnesses and terms.enforced and cut.keeps > steps.PROBE:
+            self.pressed_at = now
+        if self._strains_receivers(name, zone, window, found, terms):
+            log.warning("%s: %s gets its traffic back, as the other zones got worse", name, at.zone)
+            return steps.relent(cut, now)
+        settled = now >= cut.changed_at + _LEAST_DWELL
+        if (settled and _conclusive(cut, found)) or now > window.opened + lapse:
+            step = self._while_drained if cut.keeps < 1 else self._while_home
+            cut = step(name, at, zone, terms, found, now)
+            zone.window = _next_window(cut, now, prompt) if cut.keeps < 1 or zone.bad else None
+        return steps.lapse(cut, now) if cut.keeps < 1 and now > cut.heard_at + lapse else cut
 
     def _while_home(
         self, name: BackendName, at: Location, zone: _Zone, terms: Terms, found: Finding, now: float

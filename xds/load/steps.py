@@ -38,9 +38,9 @@ class Terms(Struct, frozen=True):
 
 
 def may_drain(zone: Location, terms: Terms, drained: Collection[Location]) -> bool:
-    """At most one zone in three. `drained` are the others that are, by hand or not."""
-    others = sum(other in terms.pods for other in drained)
-    return zone in terms.pods and zone not in drained and others < len(terms.pods) // 3
+    """At most one zone in three. `drained` are those that are, by hand or not."""
+    others = sum(other in terms.pods and other != zone for other in drained)
+    return zone in terms.pods and others < len(terms.pods) // 3
 
 
 def least_share(
