@@ -34,6 +34,7 @@ _INTERVAL_AFTER_FAILURE = 5
 _START_WITHIN = 60
 _RETRY_FOR = 10
 
+_LONGEST_OWN_LIFE = timedelta(days=90)  # nobody has to fetch it, so a longer one gains nothing
 _OUR_LABEL = ("app.kubernetes.io/name", "zonewise")  # the chart's Secrets have it too
 
 
@@ -108,8 +109,9 @@ class Issuer:
     def _keep_own(self) -> None:
         names = self._issuing.server_names
         if not self._authority.stands_by(self._bundle, names, self._now()):
-            self._bundle = self._authority.issue(names, self._now(), self._life)
-            log.info("issued the server's certificate, for %d days", self._issuing.days)
+            life = min(self._life, _LONGEST_OWN_LIFE)
+            self._bundle = self._authority.issue(names, self._now(), life)
+            log.info("issued the server's certificate, for %d days", life.days)
 
     async def _keep_authority(self) -> Authority:
         ref = self._issuing.authority
