@@ -88,10 +88,10 @@ def test_a_proxy_takes_up_its_renewed_token_and_loses_no_request(kind, api):
             token = api.kubectl("exec", proxy["metadata"]["name"], "--", "cat", file)
             return json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]
 
-    def server_log():
-        return api.kubectl(
-            "logs", "-n", NAMESPACE, "-lapp.kubernetes.io/name=zonewise", "--tail=-1"
-        )
+    def admitted(expires_at):
+        servers = (f"--namespace={NAMESPACE}", "--selector=app.kubernetes.io/name=zonewise")
+        with suppress(ApiError):  # an old replica went meanwhile
+            return f"expires at {expires_at}" in api.kubectl("logs", *servers, "--tail=-1")
 
     first, programmed = expiry(), await_programmed(api, HERE, "hello")
     with losing_no_request(api, HERE, URL):
@@ -103,7 +103,7 @@ def test_a_proxy_takes_up_its_renewed_token_and_loses_no_request(kind, api):
         debug = "--set=extraArgs={--log-level=debug}"
         helm(api.kubeconfig, "upgrade", "zonewise", CHART, "--reuse-values", debug)
         await_rollout(api, NAMESPACE, "zonewise")
-        slowly(lambda: f"expires at {renewed}" in server_log(), "the proxy to use the new token")
+        slowly(lambda: admitted(renewed), "the proxy to use the new token")
     assert proxy["metadata"]["name"] in names(filter(is_ready, proxies(api)))
     assert await_programmed(api, HERE, "hello") == programmed
 
