@@ -68,6 +68,13 @@ def test_an_object_of_somebody_elses_is_never_taken_even_with_our_labels(fleets)
     assert fleets.kinds() == {"ConfigMap"}
     assert fleets.get("ConfigMap") == before
 
+    # One that is deleted while it waits for another try must not hold up the next.
+    fleets.api.delete(fleets.gateway_path())
+    fleets.add_gateway("next")
+    eventually(lambda: fleets.kinds("next") == USUAL, "the next Gateway's objects")
+
+    fleets.add_gateway()
+    fleets.await_reason("NoResources")
     fleets.api.delete(fleets.path("ConfigMap"))
     eventually(lambda: fleets.kinds() == USUAL, "the objects")
 

@@ -8,6 +8,9 @@ from xds.sources.kubernetes.errors import ApiError
 MANAGER = "zonewise"  # our name in an object's managedFields
 # No object has this version. Applying with it creates one, and conflicts with any that exists.
 ABSENT = "1"
+# The API server answers these with 500, but they last until somebody acts: a mistyped field, and an
+# admission webhook that is down.
+_LASTING = ("typed patch object", "failed calling webhook")
 
 
 async def read(client: Client, resource: Resource) -> bytes | None:
@@ -31,7 +34,6 @@ async def apply(client: Client, resource: Resource, manifest: Mapping[str, objec
             body={"apiVersion": kind.api_version, "kind": kind.name, **manifest},
         )
     except ApiError as error:
-        # The API server answers an unknown or mistyped field with 500, as if it were at fault.
-        if error.status == 500 and "typed patch object" in str(error):
+        if error.status == 500 and any(text in str(error) for text in _LASTING):
             raise ApiError(str(error), 422) from error
         raise

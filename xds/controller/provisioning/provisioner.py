@@ -124,8 +124,10 @@ class Provisioner:
                 if state != reported:
                     emit([Change(FleetState, (ref.namespace, ref.name), reported := state)])
                 await asyncio.sleep(_PAUSE)
+                # Not wait_for, which on Python 3.11 loses a cancellation that comes with the event.
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(due.wait(), retry)
+                    async with asyncio.timeout(retry):
+                        await due.wait()
         finally:
             del self._due[key]
             self._failures.pop(ref, None)
