@@ -13,9 +13,13 @@ from bench import play as playing
 from bench.__main__ import _measure
 from bench.chart import draw
 from bench.play import COMMANDS, Failed, build, take_turns
+from bench.processes import Fleet
 from bench.results import Key, Outcome, Results
 from bench.tables import tables
+from tests.support.certificates import EDGE, Files, authority
 from tests.support.envoy import require_envoy
+from tests.support.objects import endpoint, endpoint_slice, gateway, route, service
+from tests.support.server import Server, eventually
 
 # The first test may compile go-control-plane.
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -66,6 +70,25 @@ def test_every_server_brings_every_proxy_to_the_expected_assignments(built, serv
 def test_the_generator_passes_its_own_tests(built):
     command = ["go", "test", "-count=1", "-tags=vtprotobuf", "./load"]
     assert subprocess.call(command, cwd=Path(plan.__file__).parent / "go") == 0
+
+
+def test_gateway_proxies_are_configured_report_load_and_notice_a_change(built, tmp_path):
+    def objects(address):
+        slice_ = endpoint_slice("web", [endpoint(address, "zone-a")])
+        return gateway(), route("web", "web"), service("web"), slice_
+
+    ca = authority()
+    served, own = Files(tmp_path / "server", ca), Files(tmp_path / "proxy", ca, EDGE)
+    with Server(tmp_path, *objects("127.0.0.10"), flags=served.server_flags) as server:
+        flags = {"server": server.address, "routes": 1, "proxies": 3, "busy": 1}
+        with Fleet(flags | {"certificates": own.directory}) as fleet:
+            assert fleet.answer(60)["responses"] >= 4 * 3
+            eventually(lambda: fleet.ask("count")["reports"] >= 3, 60)
+            fleet.ask("expect 127.0.0.11")
+            with pytest.raises(TimeoutError):
+                fleet.answer(0.2)
+            server.write(*objects("127.0.0.11"))
+            assert fleet.answer(60)["broken_streams"] == 0
 
 
 def test_the_floor_pushes_once_to_each_proxy(built):
