@@ -3,8 +3,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.server import Server
+
 # With this set, each server that a test starts would compile all its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+Server.forking = True
 
 settings.register_profile(
     "seeded",

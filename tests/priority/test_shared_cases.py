@@ -9,6 +9,7 @@ import pytest
 import yaml
 from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager import v3 as http
 
+import xds.render.cluster  # noqa: F401  # registers the types of joined clusters
 from tests.support.client import CDS, EDS, LDS, RDS, Client
 from tests.support.objects import endpoint, endpoint_slice
 from tests.support.server import Server, eventually
@@ -46,6 +47,9 @@ def first_cluster(client):
     routes_name = http.HttpConnectionManager.parse(config.value).rds.route_config_name
     client.fetch(EDS, list(clusters))
     name = client.fetch(RDS, [routes_name])[routes_name].virtual_hosts[0].routes[0].route.cluster
+    while clusters[name].cluster_type:  # an aggregate or a composite: a first try takes its first
+        first = clusters[name].cluster_type.typed_config.unpack().clusters[0]
+        name = getattr(first, "name", first)
     return clusters[name].eds_cluster_config.service_name or name
 
 

@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 
+from tests.support.forking import Fork
 from tests.support.objects import to_yaml
 
 ZONEWISE = [sys.executable, "-m", "xds"]
@@ -25,6 +26,9 @@ def eventually(condition, timeout=30.0, message=None):
 
 class Server:
     """A context manager. `address` and `admin` stay the same over `kill` and `start`."""
+
+    # Whether a first start may be a fork. A restart never is, so that it has another hash seed.
+    forking = False
 
     def __init__(self, directory, *objects, flags=(), paths=None, **popen):
         self.directory = directory / "manifests"
@@ -54,8 +58,11 @@ class Server:
     def start(self):
         ports = [f"--listen={self.address}", f"--admin={self.admin.removeprefix('http://')}"]
         with self._log.open("w") as log:
-            command = [*ZONEWISE, "serve", *ports, *map(str, self._flags)]
-            self.process = subprocess.Popen(command, stderr=log, **self._popen)
+            arguments = ["serve", *ports, *map(str, self._flags)]
+            if self.forking and not self._popen:
+                self.process, self.forking = Fork(arguments, self._log), False
+            else:
+                self.process = subprocess.Popen([*ZONEWISE, *arguments], stderr=log, **self._popen)
 
         def listening():
             assert self.process.poll() is None, self.log
