@@ -38,14 +38,14 @@ class Replica:
         self.now = time.monotonic()
         self.demand = LiveDemand(self.graph, lambda: None)
 
-    def run(self, seconds, zones="abc", also=()):
+    def run(self, seconds, zones="abc", also=(), fails=lambda source, to: to == "a"):
         """Zone a fails half. Each zone's proxy sends 100 a second where it is told to."""
         for _ in range(seconds):
             self.now += 1
             for zone in zones:
                 moved = self.drained().get(zone, 0)
                 sent = {to: 100 - moved if to == zone else moved // 2 for to in "abc"}
-                readings = [line(to, n, n // 2 * (to == "a")) for to, n in sent.items() if n]
+                readings = [line(to, n, n // 2 * fails(zone, to)) for to, n in sent.items() if n]
                 self.demand.report(zone, proxy(zone), readings, self.now, 1, zone)
             for name, zone, readings in also:
                 self.demand.report(object(), proxy(zone), readings, self.now, 1, name)
@@ -198,3 +198,12 @@ def test_a_replica_whose_routes_only_observe_follows_one_that_drains():
         seen.append(draining.drained().get("a", 0))
     assert seen == sorted(seen)
     assert draining.drained() == observing.drained() == {"a": 95}
+
+
+def test_clients_that_were_to_blame_do_not_excuse_a_later_sickness():
+    replica = Replica()
+    replica.run(20, fails=lambda source, to: source == "a")
+    assert replica.drained() == {}
+    replica.run(5, fails=lambda source, to: False)
+    replica.run(12)
+    assert replica.drained() == {"a": 95}

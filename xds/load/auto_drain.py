@@ -195,9 +195,14 @@ class AutoDrainer:
             zones[at].latest = sample
         total = sum((zone.latest for zone in zones.values()), Sample())
         for at, sample in glance.items():
-            if not zones[at].window and _catches_the_eye(sample, total - sample, terms):
-                zones[at].window = _next_window(zones[at].cut, now, prompt + 1)
+            zone, cut = zones[at], zones[at].cut
+            if zone.window:
+                continue
+            if _catches_the_eye(sample, total - sample, terms):
+                zone.window = _next_window(cut, now, prompt + 1)
                 self._open[name] = None
+            elif cut.excuse and worse(cut.excuse, sample, terms.limits):  # its clients are better
+                zone.cut = replace(cut, excuse=None)
         for zone in zones.values():
             if zone.window:
                 for line in lines:

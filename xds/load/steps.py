@@ -126,7 +126,7 @@ def lift(cut: Cut, found: Finding, limits: Thresholds, now: float) -> Cut:
     """It is well at the share that it has, or its clients are to blame."""
     if not cut.enforced:
         return end(cut, now)
-    # They are only if moving their requests did them no good.
+    # The clients are to blame only if moving their requests did them no good.
     clients = found.here + found.control
     to_blame = found.verdict is Verdict.CLIENTS and not worse(cut.onset, clients, limits)
     if to_blame:
