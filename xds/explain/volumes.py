@@ -94,7 +94,7 @@ def _parts(usage: Usage, names: dict[str, list[Ref]], pods: Mapping[Ref, int]) -
 
 
 def _zone(view: View, usage: Usage, known: Sequence[str]) -> str:
-    """A zone that the cluster lacks is a slip in a file, and in metrics another cluster's."""
+    """A zone that the cluster lacks is a typo in a file, and in metrics another cluster's."""
     if usage.zone in known:
         return usage.zone
     if alike := [zone for zone in known if zone.lower() == usage.zone.lower()]:

@@ -34,8 +34,6 @@ _REDIRECT_CODES = {
     308: rds.RedirectActionRedirectResponseCode.PERMANENT_REDIRECT,
 }
 _OLD_COMMAND = re.compile(r"%(UPSTREAM_METADATA|DYNAMIC_METADATA|PER_REQUEST_STATE)(?=\()")
-# Envoy rejects a whole route table for a duration past 292 years, which tries can add up to.
-_LONGEST = 100 * 365 * 86_400
 _CACHED = 1 << 10
 _YEAR = 365 * 24 * 3600
 
@@ -182,7 +180,7 @@ def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
 
 
 def _span(seconds: float) -> timedelta:
-    return timedelta(milliseconds=round(min(seconds, _LONGEST) * 1000))
+    return timedelta(milliseconds=round(seconds * 1000))
 
 
 def _replace_prefix(

@@ -18,7 +18,7 @@ from xds.server.gate import Context, Rpc, peers
 from xds.server.replicas import addresses_of, channel_to
 from xds.server.tls import Certificates
 
-Tally = dict[str, Acceptance]  # by a Gateway's namespace/name
+ByGateway = dict[str, Acceptance]  # by a Gateway's namespace/name
 
 _PATH = "/zonewise.v1alpha1.Peers/GetAcceptance"
 _LONGEST_MESSAGE = 1000
@@ -53,14 +53,14 @@ class ListenerReplies:
     def rpcs(self) -> list[Rpc]:
         async def answer(_: Identity, context: Context) -> None:
             await context.read()
-            await context.write(msgspec.json.encode(self.tally()))
+            await context.write(msgspec.json.encode(self.by_gateway()))
 
         return [Rpc(_PATH, peers, answer)]
 
-    def tally(self) -> Tally:
+    def by_gateway(self) -> ByGateway:
         """Of this replica's own proxies."""
         known, self._replies = self._replies, {}
-        found: Tally = {}
+        found: ByGateway = {}
         for connection in self._connections:
             if gateway := connection.proxy.audience.gateway:
                 reply = _reply(connection, known.get(connection) or _Reply())
@@ -70,7 +70,7 @@ class ListenerReplies:
 
     async def run(self, leading: Callable[[], bool], peers_name: Address | None) -> None:
         """Only the replica that writes status has a use for the answers."""
-        published: Tally = {}
+        published: ByGateway = {}
         known = True
         self._submit([Change(AcceptanceKnown, (), AcceptanceKnown())])
         try:
@@ -79,7 +79,7 @@ class ListenerReplies:
                 if not leading():
                     continue
                 answers = await self._ask_all(peers_name) if peers_name else []
-                total = self.tally()
+                total = self.by_gateway()
                 for answer in filter(None, answers):
                     for gateway, acceptance in answer.items():
                         _add(total, gateway, acceptance)
@@ -96,7 +96,7 @@ class ListenerReplies:
             for channel in self._channels.values():
                 await channel.close()
 
-    async def _ask_all(self, name: Address) -> list[Tally | None]:
+    async def _ask_all(self, name: Address) -> list[ByGateway | None]:
         if time.monotonic() - self._looked_up_at > _LOOK_UP_EVERY:
             self._looked_up_at = time.monotonic()
             with suppress(OSError, UnicodeError):  # the known peers stay
@@ -114,11 +114,11 @@ class ListenerReplies:
             self._channels[address] = channel_to(address, self._certificates)
 
 
-async def _ask(channel: grpc.aio.Channel) -> Tally | None:
+async def _ask(channel: grpc.aio.Channel) -> ByGateway | None:
     """None from a replica of an older release, which may have proxies and cannot tell."""
     call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_PATH)
     try:
-        return msgspec.json.decode(await call(b"", timeout=_DEADLINE), type=Tally)
+        return msgspec.json.decode(await call(b"", timeout=_DEADLINE), type=ByGateway)
     except grpc.aio.AioRpcError as error:
         return None if error.code() is grpc.StatusCode.UNIMPLEMENTED else {}
     except msgspec.DecodeError:
@@ -148,10 +148,10 @@ def _reply(connection: Connection, last: _Reply) -> _Reply:
     return _Reply(listeners.nonce, acceptance, {name: versions[name] for name in rejected})
 
 
-def _add(tally: Tally, gateway: str, acceptance: Acceptance) -> None:
-    held = tally.setdefault(gateway, acceptance)
+def _add(found: ByGateway, gateway: str, acceptance: Acceptance) -> None:
+    held = found.setdefault(gateway, acceptance)
     if held != acceptance:
-        tally[gateway] = held | acceptance
+        found[gateway] = held | acceptance
 
 
 def _differences(old: Mapping[str, Acceptance], new: Mapping[str, Acceptance]) -> list[Change]:
