@@ -50,7 +50,7 @@ class World:
     failing: float = 0  # everywhere, always
     outliers: float = 0  # the share of requests that take 30 times as long
     swell: float = 0  # how far each zone's rate wanders, as a logarithm
-    patience: float = 2  # seconds until a client gives up
+    timeout: float = 2  # seconds until a client gives up
     timed: bool = True
     proxies: int = 1  # in each zone
     replicas: int = 1
@@ -218,7 +218,7 @@ class Simulation:
             capacity *= fault.strength if zone in fault.zones else 1
             backlog = self._backlog[zone] + (arrivals[zone] - capacity * STEP) * queues
             # Pods drop the requests whose clients have left.
-            self._backlog[zone] = min(max(0, backlog), 1.2 * capacity * world.patience)
+            self._backlog[zone] = min(max(0, backlog), 1.2 * capacity * world.timeout)
             # Arrivals bunch within a step, which the pods' several workers absorb.
             waits.append(max(0, self._backlog[zone] - 2 * (capacity * STEP) ** 0.5) / capacity)
 
@@ -227,7 +227,7 @@ class Simulation:
             ails = fault if (proxy.zone if fault.of_clients else zone) in fault.zones else _NO_FAULT
             latency = world.latency * ails.slower + waits[zone]
             failing = max(world.failing, ails.failing)
-            lost = ails.hangs or latency > world.patience
+            lost = ails.hangs or latency > world.timeout
             self._start(proxy.counters[zone], step, count, failing, None if lost else latency)
             bad += count * (1 if lost or latency > _SLOW * world.latency else failing)
             crossing += count * (zone != proxy.zone)
@@ -242,7 +242,7 @@ class Simulation:
         world, random = self._world, self._random
         counters.issued += count
         counters.active += count
-        steps, part = divmod((latency or world.patience) / STEP, 1)
+        steps, part = divmod((latency or world.timeout) / STEP, 1)
         later = random.binomial(count, part)
         for number, when in ((count - later, step + steps), (later, step + steps + 1)):
             if not number:

@@ -9,7 +9,7 @@ from random import Random
 from bench.traffic.wire import POD_PORT
 from tests.support.envoy import own_address
 
-SERVICE_TIME, SLOW, PATIENCE = 0.05, 0.25, 2.0  # seconds
+SERVICE_TIME, SLOW, CLIENT_TIMEOUT = 0.05, 0.25, 2.0  # seconds
 _STREAM_TIME = 10
 _END = b"\r\n\r\n"
 _LONGEST_RUN = 300
@@ -63,7 +63,9 @@ class WorkerPod:
         if not failed:  # errors are quick
             worker = min(workers, key=self._free_at.__getitem__)
             done = max(now, self._free_at[worker])
-            if done < now + PATIENCE or path.endswith(b"/stream"):  # or its client will have left
+            if done < now + CLIENT_TIMEOUT or path.endswith(
+                b"/stream"
+            ):  # or its client will have left
                 seconds = _STREAM_TIME if path.endswith(b"/stream") else SERVICE_TIME
                 done = self._free_at[worker] = done + seconds * self.ailment.slower
             await asyncio.sleep(done - now)
@@ -90,7 +92,7 @@ class Caller:
             while due < start + _LONGEST_RUN:
                 due += self._random.expovariate(rate)
                 await asyncio.sleep(due - time.monotonic())
-                group.create_task(self._request(self.path, PATIENCE))
+                group.create_task(self._request(self.path, CLIENT_TIMEOUT))
 
     async def hold(self, streams: int) -> None:
         """Keeps so many long requests open."""
@@ -106,10 +108,10 @@ class Caller:
         for _, writer in self._idle:
             writer.close()
 
-    async def _request(self, path: str, patience: float, slow: float = SLOW) -> None:
+    async def _request(self, path: str, timeout: float, slow: float = SLOW) -> None:
         sent, head, writer = time.monotonic(), b"", None
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 idle = self._idle.pop() if self._idle else None
                 reader, writer = idle or await asyncio.open_connection(*self._address)
                 writer.write(f"GET {path} HTTP/1.1\r\nhost: web".encode() + _END)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from bench.traffic.native import REMEDIES
-from bench.traffic.patients import PATIENCE, Ailment
+from bench.traffic.patients import CLIENT_TIMEOUT, Ailment
 from bench.traffic.ward import METHODS, OBSERVE, OURS, Scene, Shares, Ward
 
 _HALF_FAIL = Ailment(failing=0.5)
@@ -76,7 +76,7 @@ def sick_row(name: str) -> SickRow:
         time.sleep(_WARM)
         onset = ward.set_sick(True)
         start, end = onset + _LEAVE, onset + _LEAVE + _COUNT
-        time.sleep(end + PATIENCE - onset)
+        time.sleep(end + CLIENT_TIMEOUT - onset)
         row = SickRow({method: ward.shares(method, start, end) for method in METHODS})
         if name in _BROKEN:
             moments = (step / 2 for step in range(2 * _COUNT))

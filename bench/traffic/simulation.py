@@ -8,6 +8,7 @@ import argparse
 import logging
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import exp, log
@@ -65,7 +66,7 @@ def healthy_world(random: Random) -> World:
         latency=round(latency, 3),
         failing=random.choice((0, 0, 0.005, 0.03)),
         outliers=random.choice((0, 0, 0.001, 0.01)),
-        patience=round(max(1, latency * between(8, 60)), 1),
+        timeout=round(max(1, latency * between(8, 60)), 1),
         timed=random.random() < 0.8,
         proxies=random.choice((1, 1, 2, 3)),
         replicas=random.choice((1, 1, 2)),
@@ -127,9 +128,11 @@ def main() -> int:
     args = parser.parse_args()
     logging.disable(logging.WARNING)
 
-    runs = [faulty_run(args.first_seed + n) for n in range(args.runs)]
     seeds = range(args.first_seed, args.first_seed + args.hours)
-    drained = [seed for seed in seeds if not healthy_run(seed)]
+    with ProcessPoolExecutor() as pool:
+        runs = list(pool.map(faulty_run, range(seeds.start, seeds.start + args.runs), chunksize=20))
+        left_alone = dict(zip(seeds, pool.map(healthy_run, seeds), strict=True))
+    drained = [seed for seed in seeds if not left_alone[seed]]
     lines = [
         *_table(runs),
         "",

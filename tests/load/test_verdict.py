@@ -120,5 +120,5 @@ def test_no_more_moves_than_the_other_zones_can_take():
     # Four pods good for 60 each serve 200 already, so 40 of this zone's 100 fit.
     assert least([2, 2, 2], capacity=60, rate=300) == 0.6
     assert least([2, 2, 2], capacity=50, rate=300) == 1
-    # With no stated capacity, two pods of twelve may get twice their load.
-    assert least([10, 1, 1], part=10 / 12) == 0.8
+    # With no stated capacity, two pods of twelve may get 60% more.
+    assert least([10, 1, 1], part=10 / 12) == 0.88

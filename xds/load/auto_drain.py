@@ -68,6 +68,7 @@ class _Zone:
         self.window: _Window | None = None  # only while it is drained or looks worse
         self.latest = Sample()
         self.bad = self.well = self.strained = 0  # verdicts in a row
+        self.received = Sample()  # how the receivers fared, until it is enough to judge
         self.wary = False  # the receivers may be getting worse, so it is cut no deeper
         self.false_alarms = 0.0
         self.proxy = ""  # the last to report on it
@@ -154,16 +155,18 @@ class AutoDrainer:
         for name, lines in fresh.items():
             if terms := self._facts.terms(name):
                 self._gather(name, terms, lines, now, prompt)
-        changes = []
-        for name in list(islice(self._open, _JUDGED_PER_TICK)):
-            backend = self._backends[name]
-            del self._open[name]
-            for at, zone in backend.zones.items():
+        due = list(islice(self._open, _JUDGED_PER_TICK))
+        for name in due:
+            self._open[name] = self._open.pop(name)  # to the back of the queue
+            for at, zone in self._backends[name].zones.items():
                 if zone.window:
                     self._review(name, at, zone, now, prompt, 60 + 2 * longest)
-            if any(zone.window for zone in backend.zones.values()):
-                self._open[name] = None
+        changes = []
+        for name in due:
+            backend = self._backends[name]
             changes += self._publish(name, backend, now)
+            if not any(zone.window for zone in backend.zones.values()):
+                del self._open[name]
         if now >= self._sweep_at:
             self._sweep(now)
         return changes
@@ -252,7 +255,7 @@ class AutoDrainer:
             log.warning("%s: %s gets its traffic back, as the other zones got worse", name, at.zone)
             return steps.relent(cut, now)
         settled = now >= cut.changed_at + _LEAST_DWELL
-        if (settled and _conclusive(cut, found)) or now > window.opened + lapse:
+        if (settled and _conclusive(cut, found, terms)) or now > window.opened + lapse:
             step = self._while_drained if cut.keeps < 1 else self._while_home
             cut = step(name, at, zone, terms, found, now)
             zone.window = _next_window(cut, now, prompt) if cut.keeps < 1 or zone.bad else None
@@ -293,8 +296,9 @@ class AutoDrainer:
             enough = (cut.enforced and not zone.wary) or zone.well >= _IN_A_ROW
             return steps.lift(cut, found, terms.limits, now) if enough else cut
         if verdict not in BAD:
-            return replace(cut, heard_at=now) if verdict is Verdict.DOUBTFUL else cut
-        if steps.holds_streams(cut, found):
+            still_bad = worse(found.here, found.control, terms.limits, sigmas=0)
+            return replace(cut, heard_at=now) if still_bad else cut
+        if steps.holds_streams(cut, found, now):
             return steps.excused(cut, now)
         if zone.wary or (cut.returning and zone.bad <= self._caution(name)):
             return replace(cut, heard_at=now)
@@ -307,14 +311,22 @@ class AutoDrainer:
         """Whether they do worse than before they got this zone's traffic. It is asked at each
         tick, since a verdict on a drained zone can take many.
         """
-        cut, lately = zone.cut, found.receivers - window.receivers
-        if cut.keeps == 1 or not cut.enforced or lately.requests < ENOUGH:
+        cut, new, window.receivers = zone.cut, found.receivers - window.receivers, found.receivers
+        if cut.keeps == 1 or not cut.enforced:
             return False
-        window.receivers = found.receivers
+        if min(new.requests, new.errors, new.timed, new.milliseconds, new.in_flight) < 0:
+            return False  # the zone's main clients are others than at the last look
+        zone.received = lately = zone.received + new
+        if lately.requests < ENOUGH / 2:
+            return False
         # More load makes pods a little slower. That ends the cutting, and much more undoes it.
         much = replace(terms.limits, slower=terms.limits.slower**2)
         zone.wary = bool(worse(lately, cut.receivers, terms.limits, sigmas=2))
         symptom = worse(lately, cut.receivers, much)
+        if not symptom and lately.requests < 10 * ENOUGH and worse(lately, cut.receivers, much, 0):
+            zone.wary = True
+            return False  # more requests will tell
+        zone.received = Sample()
         before = cut.part * cut.onset.latency + (1 - cut.part) * cut.receivers.latency
         if symptom is Symptom.LATENCY and lately.latency < before:
             symptom = None  # requests are still quicker, on the whole, than with no drain
@@ -337,7 +349,7 @@ class AutoDrainer:
         """The share has changed, so the evidence so far tells of another state of things."""
         zone.cut, zone.window = cut, _next_window(cut, now, inf)
         zone.bad = zone.well = zone.strained = 0
-        zone.wary = False
+        zone.wary, zone.received = False, Sample()
 
     def _publish(self, name: BackendName, backend: _Backend, now: float) -> list[Change]:
         drains = tuple(
@@ -389,7 +401,13 @@ def _catches_the_eye(sample: Sample, others: Sample, terms: Terms) -> bool:
     return bool(worse(sample, others, terms.limits, sigmas=1))
 
 
-def _conclusive(cut: Cut, found: Finding) -> bool:
+def _conclusive(cut: Cut, found: Finding, terms: Terms) -> bool:
+    if found.verdict is Verdict.UNKNOWN and cut.sick_at == cut.keeps and cut.keeps <= steps.PROBE:
+        # One slow request shows that a slow zone has not healed, without waiting for more.
+        return (
+            cut.symptom == Symptom.LATENCY
+            and worse(found.here, found.control, terms.limits, 1) is not None
+        )
     if found.verdict is Verdict.DOUBTFUL:
         # A probe starts afresh, or its bad requests would hide the good ones that follow.
         return cut.keeps <= steps.PROBE

@@ -20,12 +20,13 @@ from xds.model.sickness import Cut
 PROBE, TRIAL = 0.05, 0.5
 _STEPS = (PROBE, 0.2, TRIAL, 1.0)
 _LEAST_STEP = 0.1
-_MOST_LOAD = 2  # times the usual load of a pod, where no capacity is stated
+_MOST_LOAD = 1.6  # times the usual load of a pod, where no capacity is stated
 
 # In seconds.
-_PATIENCE, _MOST_PATIENCE = 5, 300
+_BACKOFF, _LONGEST_BACKOFF = 5, 300
 _PAUSE, _LONGEST_PAUSE = 15, 300
 _EXCUSE = 1800
+_BACKLOG = 30  # within which requests that were in flight at a step have ended
 
 
 class Terms(Struct, frozen=True):
@@ -137,7 +138,7 @@ def lift(cut: Cut, found: Finding, limits: Thresholds, now: float) -> Cut:
         return _raised(cut, min(next_step, cut.well_at), now)
     was_broken = cut.sick_at is not None and cut.sick_at <= cut.keeps and not cut.returning
     blameless = to_blame and not cut.setbacks
-    waiting = now < cut.changed_at + min(_PATIENCE * 2**cut.setbacks, _MOST_PATIENCE)
+    waiting = now < cut.changed_at + min(_BACKOFF * 2**cut.setbacks, _LONGEST_BACKOFF)
     if cut.sick_at is None or was_broken or blameless:
         if waiting and cut.setbacks > 1 and cut.keeps >= TRIAL:
             return cut
@@ -161,16 +162,19 @@ def relent(cut: Cut, now: float) -> Cut:
     return end(replace(cut, strains=cut.strains + 1), now)
 
 
-def holds_streams(cut: Cut, found: Finding) -> bool:
-    """With fewer requests it has as many in flight, so those are long streams and not a backlog."""
+def holds_streams(cut: Cut, found: Finding, now: float) -> bool:
+    """With far fewer requests it still has as many in flight, so those are no backlog."""
     if found.symptom is not Symptom.IN_FLIGHT or cut.symptom != Symptom.IN_FLIGHT:
         return False
-    before = cut.onset.in_flight / max(1, cut.onset.requests)
-    return cut.keeps < TRIAL and found.here.in_flight / found.here.requests > 3 * before
+    if cut.keeps >= TRIAL or now < cut.changed_at + _BACKLOG or not cut.onset.requests:
+        return False
+    before = cut.onset.in_flight / cut.onset.requests
+    return found.here.in_flight / found.here.requests * cut.keeps > before / 2
 
 
 def excused(cut: Cut, now: float) -> Cut:
-    return end(replace(cut, excuse=cut.onset, excuse_until=now + _EXCUSE), now)
+    cut = replace(cut, excuse=cut.onset, excuse_until=now + _EXCUSE)
+    return end(replace(cut, paused_until=now + _LONGEST_PAUSE), now)
 
 
 def lapse(cut: Cut, now: float) -> Cut:
