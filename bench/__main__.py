@@ -3,6 +3,7 @@
 import argparse
 import resource
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -52,6 +53,8 @@ def _measure(runs: list[plan.Run], results: Results, path: Path) -> None:
     # Each proxy is a socket, and Python does not raise this limit for itself as Go does.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    if any(run.key.size in plan.GATEWAY_SIZES for run in runs):
+        subprocess.run([_ROOT / "e2e/install-tools"], check=True)  # first: it may empty .tools
     build()
     if any(run.key.server == "envoy-gateway" for run in runs):
         envoy_gateway.build()

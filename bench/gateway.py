@@ -106,10 +106,10 @@ class Bench:
         if server == "zonewise":
             began = time.monotonic()
             try:
-                seconds = fleet.ask("sicken zone-a", timeout=self.args.drain)["at"] - began
+                took = {"seconds": fleet.ask("sicken zone-a", self.args.drain)["at"] - began}
             except TimeoutError:
-                seconds = self.args.drain
-            yield "sick", [{"seconds": seconds, **process.figures()}]
+                took = {"gave_up": self.args.drain}
+            yield "sick", [took | process.figures()]
 
     def _change(
         self,

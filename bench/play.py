@@ -56,7 +56,6 @@ def take_turns(runs: Sequence[tuple[Run, list[str]]]) -> list[Outcome]:
 
 def play_gateway(runs: Sequence[Run]) -> list[Outcome]:
     """In namespaces of its own, since Envoy Gateway listens on every address."""
-    subprocess.run([_HERE.parent / "e2e/install-tools"], check=True)
     command = [_HERE.parent / "e2e/isolate", sys.executable, "-m", "bench.gateway"]
     command += [run.key.server for run in runs]
     command += [f"--{flag}={value}" for flag, value in runs[0].flags.items()]

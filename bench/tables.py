@@ -71,17 +71,18 @@ def _figures(results: Results) -> Iterator[list[str]]:
     shape = title = ""
     for row in rows():
         ours, theirs = row.figures(results)
-        if ours is None:
+        gave_up = results.figure(row.key, row.scene, "gave_up")
+        if ours is None and gave_up is None:
             continue
         if row.shape != shape:
             peer = f"**{PEER_NAMES[row.peer]}**" if theirs else ""
             yield [f"**{row.shape}**", "", "", peer, ""]
             shape, title = row.shape, ""
-        ratio = ours.median / theirs.median if theirs else 0
+        ratio = ours.median / theirs.median if ours and theirs else 0
         yield [
             row.title if row.title != title else "",
             MEASURE_NAMES[row.measure],
-            _spread(ours, row.measure),
+            f"**not within {gave_up.most:g} s**" if gave_up else _spread(ours, row.measure),
             _spread(theirs, row.measure),
             f"**{number(ratio)}**" if ratio > 1 else number(ratio) if ratio else "",
         ]
