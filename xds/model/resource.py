@@ -7,6 +7,9 @@ from msgspec import Struct
 
 _PREFIX = "type.googleapis.com/envoy."
 
+# Begins the name of the assignment that stand-in clusters wait for.
+NEVER_SENT = "zonewise-stand-in"
+
 
 class ResourceType(StrEnum):
     """In the order that makes before it breaks."""

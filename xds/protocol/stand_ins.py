@@ -18,12 +18,9 @@ from itertools import product
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
-from xds.model.resource import Resource, version_of
+from xds.model.resource import NEVER_SENT, Resource, version_of
 from xds.render.wire import integer, nested, text
 from xds.translate.clusters import MEMBER_MARK
-
-# Begins the name of the assignment that stand-ins wait for. It is never sent.
-NEVER_SENT = "zonewise-stand-in"
 
 # It must fit in a resource name, and Envoy copies a version for each cluster.
 _LONGEST_NOTE = 1000

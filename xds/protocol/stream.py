@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from xds.model.limits import Limits, OverLimit
-from xds.model.resource import Resource, ResourceType
+from xds.model.resource import NEVER_SENT, Resource, ResourceType
 from xds.protocol.ordering import DRAIN_SECONDS, Ordering
 from xds.protocol.redaction import redacted
 from xds.protocol.requests import NOTHING, Request
 from xds.protocol.responses import COMPLETE_TYPES, Response, Responses, empty_body, version_in
 from xds.protocol.selection import Snapshot
-from xds.protocol.stand_ins import NEVER_SENT, names_in, stand_in
+from xds.protocol.stand_ins import names_in, stand_in
 from xds.protocol.subscription import Subscription
 
 CLUSTER, ASSIGNMENT = ResourceType.CLUSTER, ResourceType.ASSIGNMENT

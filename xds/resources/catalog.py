@@ -9,10 +9,9 @@ from xds.graph.view import View
 from xds.model.location import Level, Location
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
-from xds.model.resource import Resource, ResourceType
+from xds.model.resource import NEVER_SENT, Resource, ResourceType
 from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
-from xds.protocol.stand_ins import NEVER_SENT
 from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener
 from xds.resources import clusters, gateways
