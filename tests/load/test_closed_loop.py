@@ -81,3 +81,7 @@ def test_a_random_fault_ends_no_worse_and_does_not_oscillate(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_healthy_noisy_traffic_drains_nothing(seed):
     assert healthy_run(seed, seconds=400)
+
+
+def test_a_drain_that_found_no_room_is_not_followed_by_another_zones():
+    assert list(faulty_run(1103).broken_rules()) == []

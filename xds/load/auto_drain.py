@@ -278,6 +278,9 @@ class AutoDrainer:
             cut = replace(cut, returning=False, setbacks=0)
         if zone.bad < _IN_A_ROW - cut.returning + self._caution(name):
             return cut
+        others = (other for where, other in self._backends[name].zones.items() if where != at)
+        if any(now < other.cut.floor_until for other in others):
+            return cut  # another zone's drain has just shown that there is no room
         served = self._facts.served(name)
         part = served.get(at, 0) / (sum(served.values()) or 1)
         cut = replace(cut, since=round(now + self._epoch), part=part)
