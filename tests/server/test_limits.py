@@ -18,16 +18,12 @@ LIMITS = Limits()
 pytestmark = pytest.mark.timeout(120)
 
 
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 2048))
-
-
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, shop):
     flags = ["--max-streams=8", "--max-locations=3"]
+    limits = [f"--data={1 << 30}", "--nofile=256:2048"]
     directory = tmp_path_factory.mktemp("limits")
-    with Server(directory, *shop, node("n1", "a"), flags=flags, preexec_fn=cap_memory) as running:
+    with Server(directory, *shop, node("n1", "a"), flags=flags, limits=limits) as running:
         yield running
 
 

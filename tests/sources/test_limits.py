@@ -1,5 +1,4 @@
 import json
-import resource
 import subprocess
 import sys
 import tracemalloc
@@ -31,11 +30,6 @@ def laughs(levels):
     return "\n".join(lines) + "\n"
 
 
-def cap_memory_and_time():
-    resource.setrlimit(resource.RLIMIT_DATA, (400 * 2**20,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-
-
 def test_files_past_a_limit_are_refused_under_a_cap_and_the_rest_is_read(tmp_path):
     chain = "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 500))
     refused = {
@@ -62,10 +56,9 @@ def test_files_past_a_limit_are_refused_under_a_cap_and_the_rest_is_read(tmp_pat
     (tmp_path / "good.yaml").write_text(to_yaml(service("web")))
 
     result = subprocess.run(
-        [*ZONEWISE, "check", "-f", tmp_path],
+        ["prlimit", f"--data={400 * 2**20}", "--cpu=20", *ZONEWISE, "check", "-f", tmp_path],
         capture_output=True,
         text=True,
-        preexec_fn=cap_memory_and_time,
     )
 
     assert (result.returncode, result.stderr) == (1, "")

@@ -30,12 +30,14 @@ class Server:
     # Whether a first start may be a fork. A restart never is, so that it has another hash seed.
     forking = False
 
-    def __init__(self, directory, *objects, flags=(), paths=None, **popen):
+    def __init__(self, directory, *objects, flags=(), paths=None, limits=(), **popen):
+        """`limits` are flags of prlimit. A `preexec_fn` would fork this process's gRPC threads."""
         self.directory = directory / "manifests"
         self.directory.mkdir(parents=True, exist_ok=True)
         self.address, self.admin = "127.0.0.1:0", "http://127.0.0.1:0"
         self._log = directory / "zonewise.log"
         self._flags = [*flags, *(f"--file={path}" for path in paths or [self.directory])]
+        self._command = ["prlimit", *limits, *ZONEWISE] if limits else ZONEWISE
         self._popen = popen
         if objects:
             self.write(*objects)
@@ -59,10 +61,11 @@ class Server:
         ports = [f"--listen={self.address}", f"--admin={self.admin.removeprefix('http://')}"]
         with self._log.open("w") as log:
             arguments = ["serve", *ports, *map(str, self._flags)]
-            if self.forking and not self._popen:
+            if self.forking and self._command is ZONEWISE and not self._popen:
                 self.process, self.forking = Fork(arguments, self._log), False
             else:
-                self.process = subprocess.Popen([*ZONEWISE, *arguments], stderr=log, **self._popen)
+                command = [*self._command, *arguments]
+                self.process = subprocess.Popen(command, stderr=log, **self._popen)
 
         def listening():
             assert self.process.poll() is None, self.log
