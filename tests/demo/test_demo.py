@@ -48,7 +48,7 @@ def test_traffic_stays_home_moves_and_returns_with_no_failed_request(tmp_path):
     with running_demo(tmp_path) as (process, page):
         assert eventually(lambda: fetch(page, "/readyz") is not None)
         table = " ".join(process.stdout.read().split())
-    assert process.returncode == 0
+    assert process.returncode == 0, table
     home = "100% own zone"
     assert f"All pods are up {home} {home} {home} 0" in table
     probes = re.search(rf"zone-a's pods turn (\d+)% own zone {home} {home} 0 ten times", table)

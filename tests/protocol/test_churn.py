@@ -36,9 +36,11 @@ def any_rule(pick, path):
     return rule(*primaries, *pick([[], [backup("c")], [backup("named", **BY_NAME)]]), path=path)
 
 
-def any_configuration(pick, ca, pods, last=None):
+def any_configuration(pick, ca, pods, restarts, last=None):
     """In each of them / serves everyone, and /private only those with a token."""
-    secret, private = pick(["one", "two"]), pick(["private", "secret"])
+    secret = pick(["one", "two"])
+    # No guarded name comes back after a restart: docs/backends.md says what that can cost.
+    private = f"{pick(['private', 'secret'])}-{restarts}"
     tuning = pick(
         [
             {},
@@ -88,9 +90,9 @@ def test_no_request_fails_or_passes_a_guard(tmp_path):
             fixed += backend(guard.name, guard)
 
         def edit(last=None):
-            server.write(*fixed, *any_configuration(chance.choice, ca, of_a, last))
+            server.write(*fixed, *any_configuration(chance.choice, ca, of_a, restarts, last))
 
-        server = Server(tmp_path)
+        server, restarts = Server(tmp_path), 0
         edit()
         stack.enter_context(server)
         envoys = {
@@ -118,6 +120,7 @@ def test_no_request_fails_or_passes_a_guard(tmp_path):
             time.sleep(chance.choice([0.03, 0.06, 0.15, 0.5]))
             if count % RESTART_EVERY == RESTART_EVERY // 2:
                 server.kill()
+                restarts += 1
                 edit()
                 server.start()
                 time.sleep(chance.choice([0.5, 3]))

@@ -24,17 +24,24 @@ GATEWAY = gateway(
 
 
 class Fleet(ExitStack):
-    """Envoys in zone-a, started when first asked for."""
+    """An Envoy of each variant in zone-a."""
 
     def __init__(self, server):
         super().__init__()
         self.server = server
         self._envoys = {}
 
+    def __enter__(self):
+        # Before any test: Envoy 1.37 can crash if clusters are removed just as its workers start.
+        with ExitStack() as undo:
+            undo.push(self)
+            for sotw in (False, True):
+                started = Envoy(self.server.address, gateway="shop/edge", zone="zone-a", sotw=sotw)
+                self._envoys[sotw] = self.enter_context(started)
+            undo.pop_all()
+        return self
+
     def envoy(self, sotw):
-        if sotw not in self._envoys:
-            started = Envoy(self.server.address, gateway="shop/edge", zone="zone-a", sotw=sotw)
-            self._envoys[sotw] = self.enter_context(started)
         return self._envoys[sotw]
 
 
