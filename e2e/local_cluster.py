@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 from e2e.cluster import GATEWAY, NAMESPACE, ZONES
 from e2e.kubelet import Kubelet
-from e2e.manifests import GATEWAY_PORT, create, gateway
-from e2e.zonewise import ClusterServer
+from e2e.manifests import GATEWAY_PORT, create, gateway, path
+from e2e.zonewise import ACCOUNT, ClusterServer
 from tests.support.envoy import Envoy
 
 
@@ -40,7 +40,9 @@ class LocalCluster:
 def local_cluster(plane, directory):
     """Each Envoy says only which Node it is on, so its zone has to come from the cluster."""
     create(plane.api, gateway())
+    plane.api.delete(path("Lease", namespace=ACCOUNT[0]))  # an earlier server's would last 15 s
     with ExitStack() as stack:
+        stack.callback(plane.api.delete, path("Gateway", GATEWAY))
         kubelet = stack.enter_context(Kubelet(plane.api))
         server = stack.enter_context(ClusterServer(directory, plane))
         options = {"gateway": f"{NAMESPACE}/{GATEWAY}"}
