@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from math import ceil
 
 from xds.load.demand import LiveDemand
@@ -29,6 +29,7 @@ class LoadReports:
         self._limits = limits
         self._crowded = crowded
         self._lock = asyncio.Lock()
+        self._seldom = asyncio.Lock()  # so at most one such report is ahead of a prompt one
         self._free_at = 0.0
 
     def rpcs(self) -> list[Rpc]:
@@ -50,7 +51,8 @@ class LoadReports:
             await context.write(ask_for_reports(told))
             while isinstance(data := await context.read(), bytes):
                 came = time.monotonic()
-                async with self._turn():
+                prompt = told <= demand.schedule.prompt + 2
+                async with nullcontext() if prompt else self._seldom, self._turn():
                     readings = read_report(data, self._limits)[1]
                     demand.report(reporter, audience, readings, came, told, name, len(data))
                 del data, readings

@@ -1,0 +1,43 @@
+"""The order in which queued load reports are read."""
+
+import asyncio
+from types import SimpleNamespace
+
+from xds.model.limits import Limits
+from xds.server import load_reports
+
+
+class Stream:
+    """States its Node, reports once and ends."""
+
+    def __init__(self, name):
+        self._messages = iter([name.encode(), b"", None])
+
+    async def read(self):
+        return next(self._messages)
+
+    async def write(self, _):
+        pass
+
+
+async def test_a_prompt_report_passes_the_queue_and_the_rest_are_still_read(monkeypatch):
+    def authorize(_identity, node, _limits):
+        return SimpleNamespace(audience=node.decode(), cluster="", id="")
+
+    monkeypatch.setattr(load_reports, "read_report", lambda data, _: (data, []))
+    monkeypatch.setattr(load_reports, "authorize", authorize)
+    monkeypatch.setattr(load_reports.random, "randint", max)
+    intervals, read = {}, []
+    demand = SimpleNamespace(
+        schedule=SimpleNamespace(prompt=1, interval=intervals.get),
+        join=lambda who, name, _: intervals.update({who: 1 if name == "prompt" else 120}),
+        report=lambda _who, name, *_: read.append(name),
+        leave=lambda _: None,
+    )
+    # Configuration is going out until the first report has been read, so the others queue.
+    reports = load_reports.LoadReports(demand, Limits(), crowded=lambda: not read)
+    names = [*(f"seldom-{number}" for number in range(20)), "prompt"]
+
+    await asyncio.gather(*(reports._serve(None, Stream(name)) for name in names))
+
+    assert read == ["seldom-0", "prompt", *names[1:-1]]
