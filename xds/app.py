@@ -100,7 +100,7 @@ class App:
         rpcs += [*self._replies.rpcs(), *self._rebalancer.rpcs()]
         review = self._controller.review_token if self._controller else None
         self.transport = Transport(rpcs, certificates, limits, counters, review)
-        monitor = BackendMonitor(self._graph, shared.busy)
+        monitor = BackendMonitor(self._graph, shared.busy, lambda: cache.arriving)
         self._admin = Admin(
             Running(
                 ready=self._ready,

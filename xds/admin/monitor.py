@@ -21,11 +21,18 @@ log = logging.getLogger(__name__)
 
 _DELAY = 0.1  # seconds after a change: its push goes first, and changes close together merge
 _MOST_DELAYS = 20  # while a large push is still going out
+# Reading this many cached values for the first time would hold up a fleet that is connecting.
+_LARGE_GRAPH, _MOST_FIRST_DELAYS = 10_000, 150
 
 
 class BackendMonitor:
-    def __init__(self, graph: Graph, pushing: Callable[[], bool] = lambda: False) -> None:
-        self._pushing = pushing
+    def __init__(
+        self,
+        graph: Graph,
+        pushing: Callable[[], bool] = lambda: False,
+        arriving: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._pushing, self._arriving = pushing, arriving
         self._wake = asyncio.Event()
         self.watchlist = Watchlist(graph, self._wake.set)
         self.names = ZoneNames()
@@ -39,6 +46,10 @@ class BackendMonitor:
         self._lock = asyncio.Lock()
 
     async def run(self) -> None:
+        for _ in range(_MOST_FIRST_DELAYS if len(self._graph) > _LARGE_GRAPH else 0):
+            await asyncio.sleep(_DELAY)
+            if not self._arriving():
+                break
         await self.catch_up()
         while True:
             await self._wake.wait()

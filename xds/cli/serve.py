@@ -56,7 +56,10 @@ def command(
     """Serve xDS, following files or a cluster."""
     import uvloop
 
-    from xds.app import Config, serve
+    from xds.cli.lean_imports import lean_imports
+
+    with lean_imports():
+        from xds.app import Config, serve
 
     inputs.check()
     if rebalance and not peers:

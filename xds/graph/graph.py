@@ -73,10 +73,12 @@ class Graph:
         return len(self._cells)
 
     def get(self, kind: type[T], *key: Hashable) -> T | None:
-        return cast("T | None", self._read((self._get, kind, key)))
+        found: T | None = self._read((self._get, kind, key))
+        return found
 
     def find(self, index: Index[T], key: Hashable) -> tuple[T, ...]:
-        return cast("tuple[T, ...]", self._read((self._find, index, key)))
+        found: tuple[T, ...] = self._read((self._find, index, key))
+        return found
 
     def all(self, kind: type[T]) -> tuple[T, ...]:
         return cast("tuple[T, ...]", self._read((self._all, kind)))
@@ -86,7 +88,8 @@ class Graph:
 
     def derive(self, function: Callable[[View, *Args], T], *args: *Args) -> T:
         """Called from outside any cell, it leaves nothing cached that nobody holds."""
-        return cast("T", self._read((function, self, *args)))
+        value: T = self._read((function, self, *args))
+        return value
 
     def hold(
         self, holder: Holder, tag: Hashable, function: Callable[[View, *Args], T], *args: *Args
@@ -202,16 +205,23 @@ class Graph:
     def _cell(self, key: tuple[Any, ...]) -> _Cell:
         cell = self._cells.get(key)
         if cell is None:
-            cell = self._cells[key] = _Cell(key)
-            self._announce(key, True)
-        elif cell.state == _FRESH:
+            return self._add(key)
+        if cell.state == _FRESH:
             self.hits += 1
         return cell
 
-    def _read(self, key: tuple[Any, ...]) -> object:
-        cell = self._cell(key)
+    def _add(self, key: tuple[Any, ...]) -> _Cell:
+        cell = self._cells[key] = _Cell(key)
+        if key[0] is self._get and key[1] in self._interested:
+            self._announce(key, True)
+        return cell
+
+    def _read(self, key: tuple[Any, ...]) -> Any:
+        cell = self._cells.get(key) or self._add(key)
         if cell.state:
             self._refresh(cell)
+        else:
+            self.hits += 1
         if self._reading is not None:
             self._reading[cell] = None
         else:
@@ -267,7 +277,7 @@ class Graph:
         cell.state = _FRESH
 
     def _compute(self, cell: _Cell) -> None:
-        function, *args = cell.key
+        function, args = cell.key[0], cell.key[1:]
         if self._stretch and 0 < self._stretch_ends < time.monotonic():
             self._unlinked.append(cell)
             raise _OutOfTime
@@ -289,7 +299,8 @@ class Graph:
         if self._stretch and not self._stretch_ends:
             # Timed from the first result, or retracing its steps could use up every stretch.
             self._stretch_ends = time.monotonic() + self._stretch
-        self._relink(cell, reads)
+        if reads or cell.reads:
+            self._relink(cell, reads)
         changed = value != cell.value
         if changed:
             cell.value = value

@@ -88,6 +88,7 @@ class LiveDemand:
         self._users.subscribed(subscriber, present)
         if present:
             self.recall.subscribed(subscriber)
+            self.schedule.expect(len(subscriber.names))
         self._wake()
 
     def count_proxy(self, audience: Audience, step: int) -> None:
@@ -239,7 +240,7 @@ class LiveDemand:
 
     def _measure_demand(self, now: float) -> Iterator[Change]:
         # While a fleet's first reports come in, their sum says little of where demand is.
-        early = self.interval > 1 and self._ticks_reporting < 60
+        early = self.interval > 1 and self._ticks_reporting < 1.2 * self.interval + WINDOW
         partial = early and len(self.store) < 0.97 * len(self.schedule)
         for loads in () if partial else self._all_loads():
             for service, lines in loads.by_service.items():

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 # Work is in microseconds of CPU, as estimated from a report's size.
 _PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 14, 150
-_UNSEEN = 1000  # of a proxy that has not reported yet, while none has
+_NODE_BYTES, _CLUSTER_BYTES = 60_000, 100  # in each of an Envoy's reports
 _PROMPT_BUDGET, _SELDOM_BUDGET = 30_000, 20_000  # each second
 
 _FEWEST_PROMPT = 3  # of each group, so that they can bear each other out
@@ -41,9 +41,15 @@ class Schedule:
         self._work = self._prompt_work = 0
         self._scale = 1
         self._hurry_left = float(_MOST_HURRY)
+        self._unseen = 0
+        self.expect(0)
 
     def __len__(self) -> int:
         return len(self._reporters)
+
+    def expect(self, clusters: int) -> None:
+        """Proxies with this many clusters are connecting. A third are taken to be busy."""
+        self._unseen = work_of(clusters // 3, _NODE_BYTES + _CLUSTER_BYTES * clusters)
 
     def tick(self, hurry: bool) -> None:
         """Each second: whether a drain is waiting for evidence."""
@@ -75,7 +81,7 @@ class Schedule:
         since = known.prompt_since if known else None
         self.leave(reporter)
         if work is None:
-            work = self._work // len(self._reporters) if self._reporters else _UNSEEN
+            work = max(self._unseen, self._work // (len(self._reporters) or 1))
         self._members[group] += 1
         places = self._scale * max(
             _FEWEST_PROMPT, _PROMPT_BUDGET // (2 * work * len(self._members))

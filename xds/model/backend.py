@@ -65,6 +65,8 @@ class Pool(Struct, frozen=True):
 
     @property
     def backends(self) -> tuple[Backend, ...]:
+        if not self.backups:
+            return (self.primary,)
         return (self.primary, *(backup for tier in self.backups for backup in tier))
 
 

@@ -41,4 +41,7 @@ class Policy(Struct, frozen=True, cache_hash=True):
     yields_to_hints: bool = False  # nobody has chosen how near its endpoints should be
 
     def origin(self, field: str) -> str:
-        return next((origin for name, origin in self.origins if name == field), "the default")
+        for name, origin in self.origins:
+            if name == field:
+                return origin
+        return "the default"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -32,7 +33,9 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
             members[zones[endpoint.location]].append(endpoint)
     pods = {zone: len(endpoints) for zone, endpoints in members.items()}
     ceiling, limit = pod_ceiling(policy, demand, sum(pods.values()))
-    sent = split(pods, *_amounts(demand, pods, zone_of), ceiling).get(home, {})
+    offered, background = _amounts(demand, pods, zone_of)
+    fits = offered.get(home, 0) + background.get(home, 0) <= ceiling * pods.get(home, 0)
+    sent = {} if fits else split(pods, offered, background, ceiling).get(home, {})
     if sent.keys() <= {home}:
         return [[part] for part in groups(backend, proxy)]
 
@@ -76,7 +79,7 @@ def _amounts(
         background[zone_of(place)] += share
     # Proxies with no location use all pods alike. So will those whose zone has lost its pods.
     spread = offered.pop(_NOWHERE, 0) + sum(x for z, x in background.items() if z not in pods)
-    for zone, count in pods.items():
+    for zone, count in pods.items() if spread else ():
         background[zone] += spread * count / sum(pods.values())
     return offered, background
 
@@ -85,19 +88,26 @@ def zoning(policy: Policy, places: Iterable[Location]) -> Callable[[Location], L
     """What traffic is kept inside: a zone, or a region if the policy's levels have no Zone."""
     if Level.ZONE not in policy.levels:
         return lambda place: Location(place.region if Level.REGION in policy.levels else "")
+    known = frozenset([(place.region, place.zone) for place in places if place.region])
+    return _zoning(known, Level.REGION in policy.levels)
+
+
+@lru_cache(maxsize=32)
+def _zoning(zones: frozenset[tuple[str, str]], by_region: bool) -> Callable[[Location], Location]:
+    """Most backends are in the same few zones, and on the same Nodes."""
     regions = defaultdict(set)
-    for place in places:
-        if place.region:
-            regions[place.zone].add(place.region)
+    for region, zone in zones:
+        regions[zone].add(region)
     every_region = set().union(*regions.values())
 
+    @lru_cache(maxsize=1 << 10)
     def zone_of(place: Location) -> Location:
         """An unknown region is taken to be the only one that it can be."""
         if not place.zone:
             return _NOWHERE
         known = regions.get(place.zone, every_region)
         region = place.region or (min(known) if len(known) == 1 else "")
-        if Level.REGION in policy.levels:
+        if by_region:
             return Location(region, place.zone)
         return Location("", f"{region}/{place.zone}")  # the region only tells namesakes apart
 

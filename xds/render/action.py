@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import CorsPolicy
 from envoy_data_plane.envoy.type.matcher.v3 import RegexMatchAndSubstitute
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import MAX_RETRIES, Handling
+from xds.model.cluster import MAX_RETRIES, Handling, RetryPolicy
 from xds.model.route import (
     Cors,
     FieldMatch,
@@ -122,15 +122,29 @@ def mirroring(cluster: str, share: float) -> bytes:
     return bytes(rds.RouteAction(request_mirror_policies=[policy]))
 
 
+@cache
+def host_retries() -> bytes:
+    """A field of a VirtualHost: the default retries, which would be most of each route's bytes."""
+    return bytes(rds.VirtualHost(retry_policy=retry_policy(RetryPolicy())))
+
+
 @lru_cache(maxsize=_CACHED)
 def persistence(
-    handling: Handling, request_policy: RequestPolicy, idempotent: bool = False
+    handling: Handling,
+    request_policy: RequestPolicy,
+    idempotent: bool = False,
+    inherits: bool = False,
 ) -> bytes:
-    """Fields of a RouteAction: its timeouts, its retries, and the hash."""
+    """Fields of a RouteAction: its timeouts, its retries, and the hash.
+
+    `inherits` says that its virtual host has `host_retries`.
+    """
     action = rds.RouteAction(hash_policy=hash_policy(handling))
     policy = retry_policy(handling.retry)
     if request_policy.retry or handling.retry.attempts or handling.retry.per_try_timeout:
         action.retry_policy = policy
+    elif inherits:
+        action.retry_policy = rds.RetryPolicy()
     conditions = policy.retry_on.split(",")
     if idempotent:
         conditions.append("reset")
@@ -144,6 +158,8 @@ def persistence(
             # The first ends once the response starts, and the second then ends a stalled body.
             policy.per_try_timeout = policy.per_try_idle_timeout = _span(request_policy.attempt)
     policy.retry_on = ",".join(dict.fromkeys(conditions))
+    if inherits and action.retry_policy == retry_policy(RetryPolicy()):
+        action.retry_policy = None
     if (timeout := _timeout(handling, request_policy)) is not None:
         action.timeout = _span(timeout)
     return bytes(action)

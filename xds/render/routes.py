@@ -75,14 +75,15 @@ def route_configuration(
     name: str, hosts: Iterable[tuple[str, bytes]], extra: bytes, clusters: frozenset[str]
 ) -> Resource:
     """`hosts` pairs each domain with its routes, and `extra` holds further fields."""
-    limit = bytes(rds.VirtualHost(request_body_buffer_limit=REQUEST_BUFFER_BYTES))
+    tail = bytes(rds.VirtualHost(request_body_buffer_limit=REQUEST_BUFFER_BYTES))
+    tail += action.host_retries()
     common = rds.RouteConfiguration(
         name=name, ignore_port_in_host_matching=True, response_headers_to_remove=[ORCA_HEADER]
     )
     fields = [bytes(common), extra]
     for domain, routes in hosts:
         head = _named(domain)
-        fields += (header(2, len(head) + len(routes) + len(limit)), head, routes, limit)
+        fields += (header(2, len(head) + len(routes) + len(tail)), head, routes, tail)
     body = b"".join(fields)
     return Resource(name, version_of(body), body, clusters)
 
@@ -142,7 +143,7 @@ def _treatment(
     fields = [
         _clusters(weights, by_hash=part.handling.hash_key is not None),
         action.rewriting(filters.rewrite, match.path),
-        action.persistence(part.handling, rule.patience, idempotent),
+        action.persistence(part.handling, rule.patience, idempotent, inherits=True),
     ]
     # A GRPCRoute has no timeout to set, so there a limit that a policy states is left to hold.
     if not (match.grpc and place.stream_idle is not None):

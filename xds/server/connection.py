@@ -40,7 +40,7 @@ class Shared:
     changed_at: Callable[[], float]  # when the change now being published came in
     responses: Responses = field(default_factory=Responses)
     large_writes: WeightedSemaphore = field(
-        default_factory=lambda: WeightedSemaphore(32 << 20)
+        default_factory=lambda: WeightedSemaphore(8 << 20)
     )  # bytes
     first_reads: WeightedSemaphore = field(default_factory=lambda: WeightedSemaphore(64))
     # Hears the assignments that a reconnecting delta client takes, and the versions that it holds.

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
-from math import ceil
 
 from xds.load.demand import LiveDemand
 from xds.model.identity import Identity
@@ -18,6 +17,7 @@ _PATH = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
 _LEAST_PAUSE = 0.25  # seconds between the reports that are read from one stream
 _MOST_OF_A_CORE = 0.25  # even from proxies that report more often than they are told to
 _LONGEST_YIELD = 0.2  # seconds that one report waits for configuration to go out
+_ARRIVAL_GAP, _LONGEST_ARRIVAL = 1.5, 15  # seconds
 
 
 class LoadReports:
@@ -30,7 +30,7 @@ class LoadReports:
         self._crowded = crowded
         self._lock = asyncio.Lock()
         self._seldom = asyncio.Lock()  # so at most one such report is ahead of a prompt one
-        self._free_at = 0.0
+        self._free_at = self._joined_at = 0.0
 
     def rpcs(self) -> list[Rpc]:
         return [Rpc(_PATH, proxies, self._serve)]
@@ -46,8 +46,9 @@ class LoadReports:
         demand, reporter = self._demand, object()
         demand.join(reporter, audience, time.monotonic())
         try:
+            await self._fleet_complete(reporter)
             # A fleet connects all at once, and must not go on to report all at once.
-            told = random.randint(1, ceil(demand.schedule.interval(reporter) / 3))
+            told = random.randint(1, demand.schedule.interval(reporter))
             await context.write(ask_for_reports(told))
             while isinstance(data := await context.read(), bytes):
                 came = time.monotonic()
@@ -63,6 +64,16 @@ class LoadReports:
                 await asyncio.sleep(came + _LEAST_PAUSE - time.monotonic())
         finally:
             demand.leave(reporter)
+
+    async def _fleet_complete(self, reporter: object) -> None:
+        """A long interval follows from the size of the fleet, so it waits for the last to join."""
+        schedule = self._demand.schedule
+        self._joined_at = now = time.monotonic()
+        give_up = now + _LONGEST_ARRIVAL
+        while schedule.interval(reporter) > schedule.prompt + 2:
+            if (wait := min(self._joined_at + _ARRIVAL_GAP, give_up) - time.monotonic()) <= 0:
+                return
+            await asyncio.sleep(wait)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:

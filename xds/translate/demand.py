@@ -1,9 +1,11 @@
 """The demand on a Balanced backend: the best that is known of it."""
 
+from functools import lru_cache
+
 from xds.graph.view import View
 from xds.kube.core import Node
 from xds.model.backend import Backend
-from xds.model.demand import Basis, Census, Demand
+from xds.model.demand import Basis, ByZone, Census, Demand
 from xds.model.location import Location
 from xds.translate.locations import locate
 
@@ -25,7 +27,7 @@ def demand_on(view: View, backend: Backend) -> Demand:
         return _IDLE
     census = view.get(Census, backend.name.ref) or view.get(Census)
     if census and census.proxies:
-        return Demand.of(Basis.PROXIES, dict(census.proxies))
+        return _by_proxies(census.proxies)
     return equal_demand(view, backend)
 
 
@@ -37,6 +39,16 @@ def fixed_demand(view: View, backend: Backend) -> Demand | None:
 def equal_demand(view: View, backend: Backend) -> Demand:
     """Among the zones that have Nodes. With no such Node, among the backend's own zones."""
     zones = view.derive(zones_with_nodes) or {zone_of(e.location) for e in backend.endpoints}
+    return _equal(frozenset(zones))
+
+
+@lru_cache(maxsize=256)
+def _by_proxies(proxies: ByZone) -> Demand:
+    return Demand.of(Basis.PROXIES, dict(proxies))
+
+
+@lru_cache(maxsize=256)
+def _equal(zones: frozenset[Location]) -> Demand:
     return Demand.of(Basis.EQUAL, {zone: 1 for zone in zones if zone.zone})
 
 
