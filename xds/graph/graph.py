@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _FRESH, _SUSPECT, _STALE = range(3)
 _DESCRIPTION_LENGTH = 300
+_FEW_READERS = 16
 
 
 class _Cell:
@@ -37,9 +38,22 @@ class _Cell:
         self.error: Exception | None = None  # of the last computation; `value` is then older
         self.state = _STALE
         self.reads: tuple[_Cell, ...] = ()
-        # Dictionaries, since a small one takes less memory than a small set.
-        self.readers: dict[_Cell, None] = {}
+        # Most cells have one reader or two, and a tuple of those is a quarter of a dictionary.
+        self.readers: tuple[_Cell, ...] | dict[_Cell, None] = ()
         self.holders: dict[Holder, Hashable] = {}
+
+    def add_reader(self, reader: "_Cell") -> None:
+        if isinstance(self.readers, dict):
+            self.readers[reader] = None
+        elif reader not in self.readers:
+            more = (*self.readers, reader)
+            self.readers = more if len(more) <= _FEW_READERS else dict.fromkeys(more)
+
+    def remove_reader(self, reader: "_Cell") -> None:
+        if isinstance(self.readers, dict):
+            del self.readers[reader]
+        else:
+            self.readers = tuple([each for each in self.readers if each is not reader])
 
 
 class _OutOfTime(BaseException):
@@ -218,7 +232,10 @@ class Graph:
 
     def _read(self, key: tuple[Any, ...]) -> Any:
         cell = self._cells.get(key) or self._add(key)
-        if cell.state:
+        if cell.state == _STALE:
+            self._compute(cell)
+            cell.state = _FRESH
+        elif cell.state:
             self._refresh(cell)
         else:
             self.hits += 1
@@ -311,10 +328,10 @@ class Graph:
     def _relink(self, cell: _Cell, reads: dict[_Cell, None]) -> None:
         for read in cell.reads:
             if read not in reads:
-                del read.readers[cell]
+                read.remove_reader(cell)
                 self._unneeded.append(read)
         for read in reads:
-            read.readers[cell] = None
+            read.add_reader(cell)
         cell.reads = tuple(reads)
 
     def _sweep(self) -> None:

@@ -8,7 +8,13 @@ from xds.graph.cell import Cells, Held
 from xds.graph.view import Args, View
 
 _STRETCH_SECONDS = 0.04
-_PAUSE_SECONDS = 0.001  # an answer takes several turns of the loop, so 0 would not let it through
+_TURNS = 6  # of the loop; an answer to a probe, or a push, takes several
+
+
+async def pause() -> None:
+    """Between two stretches of work."""
+    for _ in range(_TURNS):
+        await asyncio.sleep(0)
 
 
 @asynccontextmanager
@@ -20,7 +26,7 @@ async def warmed(
     holder = _Indifferent()
     try:
         while not cells.advance(holder, kept, _STRETCH_SECONDS, function, *args):
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await pause()
         yield
     finally:
         for held in kept:

@@ -1,5 +1,6 @@
 """Durations as Gateway API writes them: 30s, 250ms, 1h30m."""
 
+from functools import lru_cache
 from typing import Annotated
 
 import durationpy
@@ -9,5 +10,6 @@ DURATION_PATTERN = r"^([0-9]{1,5}(h|m|s|ms)){1,4}$"
 Duration = Annotated[str, Meta(pattern=DURATION_PATTERN)]
 
 
+@lru_cache(maxsize=256)
 def seconds(duration: str) -> float:
     return durationpy.from_str(duration or "0s").total_seconds()

@@ -246,7 +246,9 @@ class LiveDemand:
             for service, lines in loads.by_service.items():
                 if service not in self._meters and any(line.flow.balanced for line in lines):
                     self._meters[service] = Meter()
-        for service in list(islice(self._meters, _METERED_PER_TICK)):
+        # Where most proxies report seldom, their sum changes little from one tick to the next.
+        count = _METERED_PER_TICK // 2 if self.interval > 30 else _METERED_PER_TICK
+        for service in list(islice(self._meters, count)):
             meter = self._meters.pop(service)
             demand = meter.observe(self._on(service))
             if meter.idle:

@@ -12,13 +12,13 @@ from math import ceil
 from msgspec import Struct
 
 # Work is in microseconds of CPU, as estimated from a report's size.
-_PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 14, 150
+_PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 18, 150
 _NODE_BYTES, _CLUSTER_BYTES = 60_000, 100  # in each of an Envoy's reports
-_PROMPT_BUDGET, _SELDOM_BUDGET = 30_000, 20_000  # each second
+_PROMPT_BUDGET, _SELDOM_BUDGET = 35_000, 20_000  # each second
 
 _FEWEST_PROMPT = 3  # of each group, so that they can bear each other out
 _TURN = 60  # seconds
-_LONGEST_INTERVAL = 120
+_LONGEST_INTERVAL = 180
 _HURRY = 3  # times as many prompt proxies, and as often
 _MOST_HURRY, _HURRY_SHARE = 30, 0.05  # seconds on end, and of all time
 

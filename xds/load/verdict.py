@@ -159,16 +159,18 @@ def worse(
     """How it is past a threshold, by more than chance would explain."""
     if not here.requests or not control.requests:
         return None
-    if here.failing - control.failing >= limits.failing and _fails_more(here, control, sigmas):
+    more_failing = here.failing - control.failing
+    if more_failing >= limits.failing and _fails_more(here, control, sigmas):
         return Symptom.ERRORS
-    if control.failing - here.failing >= limits.failing:
+    if -more_failing >= limits.failing:
         return None  # errors are quick, and beside them a healthy zone looks slow
     if here.timed and control.timed:
+        ours, theirs = here.latency, control.latency
+        if ours - theirs < _LEAST_DELAY or (times := ours / max(theirs, 1e-3)) < limits.slower:
+            return None
         # One request's time is taken to vary by about as much as the mean.
         chance = sigmas * sqrt(1 / here.timed + 1 / control.timed)
-        times = here.latency / max(control.latency, 1e-3)
-        late = here.latency - control.latency >= _LEAST_DELAY
-        return Symptom.LATENCY if late and times >= limits.slower and log(times) >= chance else None
+        return Symptom.LATENCY if log(times) >= chance else None
     # Where nothing times the requests, slow ones still show: more of them are in flight at once.
     expected = _expected_in_flight(here, control)
     chance = sigmas * sqrt(1 + here.requests / control.requests) / 2

@@ -76,10 +76,11 @@ class Ordering:
                 self.warming.discard(name)
             if cluster and cluster.warms_slowly:
                 self.unacknowledged[name] = nonce
-            self._held_until.pop(name, None)
+            if self._held_until:
+                self._held_until.pop(name, None)
 
     def assignments_sent(self, names: Iterable[str], resources: Mapping[str, Resource]) -> None:
-        self.warming = self.warming.difference(name for name in names if name in resources)
+        self.warming = self.warming.difference(filter(resources.__contains__, names))
 
     def holds(self, names: Iterable[str], resources: Mapping[str, Resource], now: float) -> bool:
         """Whether these listeners or routes use a cluster that cannot take a request yet."""

@@ -1,6 +1,6 @@
 """Requests from their bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from weakref import WeakValueDictionary
 
@@ -16,6 +16,7 @@ NOTHING: frozenset[str] = frozenset()
 _BEFORE_NAMES = (1 << 3 | 2, 2 << 3 | 2)  # the tags of version and node
 _REJECTION_LENGTH = 2000
 _SHORT = 128  # bytes
+_FEW_NAMES = 100
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -27,7 +28,7 @@ class Request(Struct, frozen=True, gc=False):
     version: str = ""
     names: frozenset[str] = NOTHING
     # Delta
-    subscribe: Sequence[str] = ()
+    subscribe: Collection[str] = ()
     unsubscribe: Sequence[str] = ()
     initial_versions: Sequence[bytes] = ()  # undecoded entries
 
@@ -42,6 +43,7 @@ class _NameList(Struct, frozen=True):
 
 # Sets of names by their hash. Each Envoy lists the same names in an order of its own.
 NameLists = WeakValueDictionary[int, frozenset[str]]
+_subscribed = NameLists()
 
 
 class WorldReader:
@@ -72,9 +74,7 @@ class WorldReader:
         message = wire.DiscoveryRequest.FromString(data)
         if not message.resource_names:
             return _world_request(message, NOTHING)
-        names = frozenset(_checked_list(message.resource_names, self._limits))
-        if (equal := self._shared.setdefault(hash(names), names)) == names:
-            names = equal
+        names = _shared_set(message.resource_names, self._limits, self._shared)
         message.ClearField("resource_names")
         rest = message.SerializeToString()
         end = start + len(data) - len(rest)
@@ -98,12 +98,17 @@ def _delta_request(data: bytes, limits: Limits) -> Request:
     except DecodeError as error:
         raise Malformed(f"not a DeltaDiscoveryRequest: {error}") from None
     check_count(len(message.initial_resource_versions), limits)
+    listed = message.resource_names_subscribe
+    # A fleet's first requests wait their turn together, and need only one copy of the names.
+    many = len(listed) > _FEW_NAMES
     return Request(
         message.type_url,
         message.response_nonce,
         message.node,
         _rejection(message),
-        subscribe=_checked_list(message.resource_names_subscribe, limits),
+        subscribe=_shared_set(listed, limits, _subscribed)
+        if many
+        else _checked_list(listed, limits),
         unsubscribe=_checked_list(message.resource_names_unsubscribe, limits),
         initial_versions=message.initial_resource_versions[:],
     )
@@ -123,6 +128,12 @@ def _checked_list(names: Sequence[str], limits: Limits) -> Sequence[str]:
     if max(map(len, names), default=0) > limits.name_length:
         raise OverLimit("names", f"a resource name is over {limits.name_length} characters")
     return names
+
+
+def _shared_set(listed: Sequence[str], limits: Limits, shared: NameLists) -> frozenset[str]:
+    names = frozenset(_checked_list(listed, limits))
+    equal = shared.setdefault(hash(names), names)
+    return equal if equal == names else names
 
 
 def _world_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Request:

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from xds.graph.graph import Graph
 from xds.graph.view import Change
+from xds.graph.warming import pause
 from xds.kube.core import EndpointSlice
 from xds.model.demand import Census, Demand
 from xds.reconcile.pacer import Pacer
 from xds.snapshots.cache import SnapshotCache
 
-_STRETCH_SECONDS, _PAUSE_SECONDS = 0.04, 0.001
+_STRETCH_SECONDS = 0.04
 # While a fleet arrives its demand changes every second, and each time would recompute and push
 # every Balanced assignment. So this many such changes wait for the last proxy, within a bound.
 _MANY_DEMANDS, _LONGEST_DEFERRAL_SECONDS = 100, 60.0
@@ -62,7 +63,7 @@ class Reconciler:
             # A large round pauses for probes and writes. Streams hear of it only as a whole.
             while not self._graph.settle_for(_STRETCH_SECONDS):
                 self._cache.settled.clear()
-                await asyncio.sleep(_PAUSE_SECONDS)
+                await pause()
             self._end_round()
             await asyncio.sleep(0)  # the streams that were woken write before the next round
 

@@ -2,6 +2,8 @@
 
 
 def varint(value: int) -> bytes:
+    if value < 0x80:
+        return b"%c" % value
     out = bytearray()
     while value > 0x7F:
         out.append(value & 0x7F | 0x80)
@@ -18,6 +20,8 @@ def header(number: int, length: int) -> bytes:
 
 
 def nested(number: int, content: bytes) -> bytes:
+    if number < 16 and len(content) < 128:
+        return b"%c%c%b" % (number << 3 | 2, len(content), content)
     return header(number, len(content)) + content
 
 

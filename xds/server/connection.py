@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from xds.graph.warming import warmed
+from xds.graph.warming import pause, warmed
 from xds.model.limits import Limits, OverLimit
 from xds.model.proxy import Proxy
 from xds.model.resource import Resource, ResourceType
@@ -84,7 +84,9 @@ class Connection:
                     names = request.names.union(request.subscribe) - {"*"}
                     cache.check_room(FeedKey(kind, audience, names))
                     async with warmed(cache.cells, subscribed, kind, audience, names):
+                        await pause()
                         await self.receive_when_settled(request)
+                    await pause()  # its response is encoded before the next audience begins
                     cache.last_arrival = time.monotonic()
                     return
         await self._shared.opening.turn()

@@ -30,7 +30,7 @@ Statement = tuple[str, dict[str, object]]
 def policies_on(view: View, target: Ref | None) -> list[LocalityPolicy]:
     """The strongest first."""
     found = view.find(_POLICIES_BY_TARGET, target) if target else ()
-    return sorted(found, key=lambda policy: policy.seniority)
+    return sorted(found, key=lambda policy: policy.seniority) if found else []
 
 
 def effective_policy(view: View, backend: Ref, route: Ref | None, gateway: Ref | None) -> Policy:

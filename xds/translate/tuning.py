@@ -147,7 +147,10 @@ def _probe(check: ActiveCheck) -> Probe | None:
 
 
 def _first(said: Iterable[T | None], default: Default) -> T | Default:
-    return next((value for value in said if value is not None), default)
+    for value in said:
+        if value is not None:
+            return value
+    return default
 
 
 def _time(said: Iterable[str | None], default: Default) -> float | Default:

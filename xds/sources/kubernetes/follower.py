@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _QUIET = 10  # seconds of silence after which we ask whether the API server is still there
 _ANSWER_WITHIN = 5
+_STAGGER = 0.005  # seconds
 _FOR_GATEWAYS_ONLY = ("Secret", "ConfigMap", "Namespace")
 
 
@@ -63,6 +64,9 @@ class ClusterFollower:
                 self._mirrors[watch] = mirror
             for watch in (self.definitions.watch, *self._mirrors):
                 tasks.create_task(watch.run())
+                # These are seldom installed, and then each leaves its connection to the next.
+                if issubclass(watch.query.kind, ForeignPolicy):
+                    await asyncio.sleep(_STAGGER)
             tasks.create_task(self._notice_silence())
             # Serving a part of the cluster would take routes away from proxies that have them.
             while not all(map(self._settled, self._mirrors)):
