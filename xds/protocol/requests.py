@@ -41,9 +41,8 @@ class _NameList(Struct, frozen=True):
     digest: bytes  # need not resist forgery: a stream is only compared with itself
 
 
-# Sets of names by their hash. Each Envoy lists the same names in an order of its own.
+# Sets of names by their hash, and by their size. Each Envoy lists the same names in an order of its own.
 NameLists = WeakValueDictionary[int, frozenset[str]]
-_subscribed = NameLists()
 
 
 class WorldReader:
@@ -100,21 +99,24 @@ def _delta_request(data: bytes, limits: Limits) -> Request:
     check_count(len(message.initial_resource_versions), limits)
     listed = message.resource_names_subscribe
     # A fleet's first requests wait their turn together, and need only one copy of the names.
-    many = len(listed) > _FEW_NAMES
+    many, shared = len(listed) > _FEW_NAMES, _subscribed(limits)
     return Request(
         message.type_url,
         message.response_nonce,
         message.node,
         _rejection(message),
-        subscribe=_shared_set(listed, limits, _subscribed)
-        if many
-        else _checked_list(listed, limits),
+        subscribe=_shared_set(listed, limits, shared) if many else _checked_list(listed, limits),
         unsubscribe=_checked_list(message.resource_names_unsubscribe, limits),
         initial_versions=message.initial_resource_versions[:],
     )
 
 
 _short_delta_request = lru_cache(maxsize=256)(_delta_request)
+
+
+@lru_cache(maxsize=4)
+def _subscribed(limits: Limits) -> NameLists:
+    return NameLists()
 
 
 def check_count(count: int, limits: Limits) -> None:
@@ -131,9 +133,16 @@ def _checked_list(names: Sequence[str], limits: Limits) -> Sequence[str]:
 
 
 def _shared_set(listed: Sequence[str], limits: Limits, shared: NameLists) -> frozenset[str]:
+    """The last set of the same size is tried first, which takes half the time of making one."""
+    check_count(len(listed), limits)
+    listed = listed[:]
+    last = shared.get(len(listed))
+    if last is not None and len(last) == len(listed) and not last.difference(listed):
+        return last
     names = frozenset(_checked_list(listed, limits))
     equal = shared.setdefault(hash(names), names)
-    return equal if equal == names else names
+    shared[len(names)] = names = equal if equal == names else names
+    return names
 
 
 def _world_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Request:

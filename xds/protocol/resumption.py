@@ -21,6 +21,7 @@ _CACHED_SELECTIONS = 32
 class Difference(Struct, frozen=True):
     outdated: frozenset[str]  # that exist, and that the client lacks or holds at another version
     strangers: frozenset[str]  # that the client holds, and that are not in the selection
+    missing: frozenset[str] | None = None  # that are asked for and do not exist, if known
 
 
 class Resumption:
@@ -28,6 +29,8 @@ class Resumption:
         # By revision: the entry that a current client sends for each resource, with its name.
         self._entries: Callable[[Hashable], dict[bytes, str]]
         self._entries = lru_cache(_CACHED_SELECTIONS)(lambda _: {})
+        self._missing: Callable[[Hashable, frozenset[str]], list[frozenset[str]]]
+        self._missing = lru_cache(_CACHED_SELECTIONS)(lambda *_: [])
 
     def compare(self, selection: Selection, claimed: Sequence[bytes]) -> Difference:
         resources, current = selection.resources, self._current(selection)
@@ -41,7 +44,9 @@ class Resumption:
         unmatched = (current[entry] for entry in differing if entry in current)
         # An entry can be current and yet be encoded in another way than ours.
         outdated = frozenset(n for n in unmatched if others.get(n) != resources[n].version)
-        return Difference(outdated, frozenset(name for name in others if name not in resources))
+        if not (missing := self._missing(selection.revision, selection.names)):
+            missing.append(selection.names.difference(resources))
+        return Difference(outdated, frozenset(n for n in others if n not in resources), missing[0])
 
     def _current(self, selection: Selection) -> dict[bytes, str]:
         entries = self._entries(selection.revision)

@@ -58,7 +58,8 @@ class Subscription:
 
     def resume(self, difference: Difference) -> None:
         """Delta: owes only what differs from what the client holds, and word of what is gone."""
-        missing = self.selection.names.difference(self.selection.resources)
+        if (missing := difference.missing) is None:
+            missing = self.selection.names.difference(self.selection.resources)
         self.owed = difference.outdated | missing
         if self.wildcard:
             self.owed |= difference.strangers
