@@ -28,7 +28,7 @@ from tests.support.server import ZONEWISE
 
 ADMIN = "127.0.0.1:18001"
 _ZONES = ("zone-a", "zone-b", "zone-c")
-_NODES, _PODS = 30, 6
+_PODS = 6
 _WARM_UP_SECONDS = 15  # for load reports to find their pace
 
 
@@ -43,10 +43,10 @@ class Bench:
     def populate(self) -> None:
         install_crds(self.api)
         install_role(self.api)
-        nodes = (node(f"n{n}", _ZONES[n % len(_ZONES)]) for n in range(_NODES))
+        nodes = (node(f"n{n}", _ZONES[n % len(_ZONES)]) for n in range(self.args.nodes))
         create(self.api, *nodes, manifest("Namespace", NAMESPACE), gateway_class(), gateway())
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda n: create(self.api, *_objects(n)), range(self.args.routes)))
+            list(pool.map(lambda n: create(self.api, *self._objects(n)), range(self.args.routes)))
 
     def measure(self, server: str) -> Outcome:
         """Both serve the same objects in turn: only the Gateway's class changes."""
@@ -81,8 +81,17 @@ class Bench:
         flags += ["--default-mode=balanced", "--auto-drain=enabled", f"--admin={ADMIN}"]
         return [*ZONEWISE, "serve", *flags, *self._server_files.server_flags], "zonewise"
 
+    def _objects(self, number: int) -> tuple[object, ...]:
+        name, endpoints = f"s{number}", _endpoints(number, self.args.nodes)
+        fields = {"addressType": "IPv4", "ports": [{"name": "http", "port": POD_PORT}]}
+        labels = {"kubernetes.io/service-name": name}
+        slice_ = manifest("EndpointSlice", name, labels=labels, endpoints=endpoints, **fields)
+        spec = {"trafficDistribution": "PreferSameNode"} if self.args.same_node else {}
+        return service(name, selector=None, **spec), slice_, route(name)
+
     def _fleet(self) -> Fleet:
         flags = {"routes": self.args.routes, "proxies": self.args.proxies}
+        flags["nodes"] = self.args.nodes if self.args.same_node else 0
         return Fleet(flags | {"certificates": self._proxy_files.directory})
 
     def _has_status(self, server: str) -> bool:
@@ -132,7 +141,7 @@ class Bench:
     def _replace_pod(self) -> tuple[str, str, object]:
         number = self._edits % self.args.routes
         address = f"198.19.{100 + self._edits // 100}.{100 + self._edits % 100}"
-        endpoints = _endpoints(number)
+        endpoints = _endpoints(number, self.args.nodes)
         endpoints[0]["addresses"] = [address]
         return address, path("EndpointSlice", f"s{number}"), {"endpoints": endpoints}
 
@@ -156,20 +165,12 @@ def _steady(process: Measured, fleet: Fleet, seconds: float, scrape: bool) -> Sa
     return sample
 
 
-def _objects(number: int) -> tuple[object, ...]:
-    name = f"s{number}"
-    fields = {"addressType": "IPv4", "ports": [{"name": "http", "port": POD_PORT}]}
-    labels = {"kubernetes.io/service-name": name}
-    slice_ = manifest("EndpointSlice", name, labels=labels, endpoints=_endpoints(number), **fields)
-    return service(name, selector=None), slice_, route(name)
-
-
-def _endpoints(number: int) -> list[dict[str, object]]:
+def _endpoints(number: int, nodes: int) -> list[dict[str, object]]:
     return [
         {
             "addresses": [f"198.18.{n // 250 + 2}.{n % 250 + 1}"],
-            "nodeName": f"n{n % _NODES}",
-            "zone": _ZONES[n % len(_ZONES)],
+            "nodeName": f"n{n % nodes}",
+            "zone": _ZONES[n % nodes % len(_ZONES)],
             "conditions": {"ready": True},
         }
         for n in range(_PODS * number, _PODS * (number + 1))
@@ -186,6 +187,8 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("servers", nargs="+", choices=["zonewise", "envoy-gateway"])
     parser.add_argument("--routes", type=int, default=1000, help="each with a Service of 6 pods")
     parser.add_argument("--proxies", type=int, default=200)
+    parser.add_argument("--nodes", type=int, default=30)
+    parser.add_argument("--same-node", type=int, default=0, help="1 for PreferSameNode Services")
     parser.add_argument("--starts", type=int, default=3)
     parser.add_argument("--samples", type=int, default=9, help="of each kind of change")
     parser.add_argument("--steady", type=int, default=20, metavar="SECONDS")

@@ -25,6 +25,10 @@ SIZES: dict[str, dict[str, int]] = {
 GATEWAY_SIZES: dict[str, tuple[dict[str, int], tuple[str, ...]]] = {
     "gateway": ({}, ("zonewise", "envoy-gateway")),
     "large-gateway": ({"routes": 3000, "proxies": 500, "starts": 1, "stalls": 1}, ("zonewise",)),
+    "same-node": (
+        {"routes": 100, "proxies": 500, "nodes": 500, "same-node": 1, "steady": 5},
+        ("zonewise", "envoy-gateway"),
+    ),
 }
 GATEWAY_SCENES = ("start", "steady", "change", "route", "sick")
 

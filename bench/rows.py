@@ -27,6 +27,7 @@ _GATEWAY: _Scenes = [
     ("A sick zone is drained", "sick", ("seconds",)),
     ("All scenes", "start", ("peak_rss", "stall")),
 ]
+_SAME_NODE = [scene for scene in _GATEWAY if scene[1] in ("change", "start")]
 _CHANGE: _Scenes = [("An endpoint changes", "change", ("cpu", "seconds"))]
 _MEMORY: _Scenes = [("All scenes", "change", ("peak_rss",))]
 _ENDPOINTS: _Scenes = [
@@ -71,6 +72,8 @@ def rows() -> Iterator[Row]:
     yield from headline()
     shape = "A Gateway of 3,000 routes, 500 proxies"
     yield from _rows(shape, Key("large-gateway", "delta"), "envoy-gateway", _GATEWAY)
+    shape = "A Gateway of 100 PreferSameNode Services, a proxy on each of 500 Nodes"
+    yield from _rows(shape, Key("same-node", "delta"), "envoy-gateway", _SAME_NODE)
     sizes = {"base": "1,000 Services, 2,000 proxies", **_OTHER_SIZES}
     for size, title in sizes.items():
         for variant in ("delta", "sotw"):

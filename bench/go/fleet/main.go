@@ -32,7 +32,7 @@ var zones = [...]string{"zone-a", "zone-b", "zone-c"}
 
 type fleet struct {
 	server, gateway string
-	routes          int
+	routes, nodes   int
 	busy, rate      float64
 	tls             *tls.Config
 	proxies         []*proxy
@@ -57,6 +57,7 @@ func main() {
 	flag.StringVar(&f.server, "server", "127.0.0.1:18000", "the xDS server")
 	flag.StringVar(&f.gateway, "gateway", "shop/edge", "namespace/name")
 	flag.IntVar(&f.routes, "routes", 1000, "routes, and backends with endpoints, that a proxy awaits")
+	flag.IntVar(&f.nodes, "nodes", 0, "Nodes that the proxies are spread over; 0 if they name none")
 	flag.Float64Var(&f.busy, "busy", 0.3, "the share of clusters that have traffic")
 	flag.Float64Var(&f.rate, "rate", 2, "requests a second from one proxy to a busy cluster")
 	proxies := flag.Int("proxies", 200, "proxies, spread over three zones")

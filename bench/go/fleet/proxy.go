@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 const adsMethod = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"
@@ -50,12 +51,18 @@ var extensions = func() (all []*corev3.Extension) {
 func newProxy(f *fleet, serial int) *proxy {
 	// It tries often, so that the time to configure it is the server's and not its backoff's.
 	retry := backoff.Config{BaseDelay: time.Second / 4, Multiplier: 1, Jitter: 0.5, MaxDelay: time.Second / 4}
+	place, metadata := serial, map[string]any{}
+	if f.nodes > 0 {
+		place %= f.nodes
+		metadata["node_name"] = fmt.Sprintf("n%d", place)
+	}
 	return &proxy{
 		fleet: f,
 		node: &corev3.Node{
 			Id:            fmt.Sprintf("proxy-%05d", serial),
 			Cluster:       f.gateway,
-			Locality:      &corev3.Locality{Region: "region-1", Zone: zones[serial%len(zones)]},
+			Locality:      &corev3.Locality{Region: "region-1", Zone: zones[place%len(zones)]},
+			Metadata:      must(structpb.NewStruct(metadata)),
 			UserAgentName: "envoy",
 			Extensions:    extensions,
 			ClientFeatures: []string{
