@@ -41,7 +41,7 @@ class _NameList(Struct, frozen=True):
     digest: bytes  # need not resist forgery: a stream is only compared with itself
 
 
-# Sets of names by their hash, and by their size. Each Envoy lists the same names in an order of its own.
+# Sets of names, by hash and by size. Each Envoy lists the same names in an order of its own.
 NameLists = WeakValueDictionary[int, frozenset[str]]
 
 

@@ -47,9 +47,7 @@ class Stream:
         # ours, until its request for assignments has told us which clusters those are.
         self._earlier_clusters = ""
         self._foreign: dict[str, bool] = {}  # types that we do not serve: whether answered yet
-        # No nonce of the proxy's last stream may come again. In state of the world a proxy that
-        # remembers one says so, and those that do not can share one large response.
-        self._serial = responses.serial if delta else 0
+        self._serial = responses.serial  # so no nonce of the proxy's last stream comes again
 
     @property
     def in_sync(self) -> bool:
@@ -132,8 +130,6 @@ class Stream:
             if len(self._foreign) > _FOREIGN_TYPES:
                 raise OverLimit("types", f"over {_FOREIGN_TYPES} unknown types on one stream")
             return
-        if request.nonce:
-            self._serial = self._responses.serial
         subscription = Subscription.open(kind, request, self.delta, self._snapshot)
         opened = {**self.subscriptions, kind: subscription}
         self.subscriptions = {k.value: opened[k] for k in ResourceType if k in opened}
