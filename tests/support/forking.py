@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["xds.app", "xds.cli.serve", "pytest", __name__])
+_CONTEXT.set_forkserver_preload(["tests.support.preloaded", "pytest", __name__])
 
 
 class Fork:

@@ -24,8 +24,8 @@ def lean_imports() -> Iterator[None]:
     if spec := find_spec("kubernetes"):
         sys.modules.setdefault("kubernetes", module_from_spec(spec))
     # betterproto2 would resolve all of a class's annotations once for each of its fields.
-    resolve = vars(Message)["_type_hints"].__func__
-    Message._type_hints = classmethod(cache(resolve))  # type: ignore[method-assign,assignment]
+    resolve: Any = cache(vars(Message)["_type_hints"].__func__)
+    Message._type_hints = classmethod(resolve)  # type: ignore[method-assign,assignment]
     # The Envoy classes are generated for pydantic. betterproto2 writes the same bytes from plain
     # dataclasses, and values are checked where objects are read.
     names = vars(pydantic.dataclasses)
