@@ -131,21 +131,6 @@ routes:
             denominator: MILLION
       route:
         cluster: httproute/filters/web/filters/canary:80
-        retryPolicy: &id001
-          retryOn: connect-failure,refused-stream,reset-before-request
-          numRetries: 7
-          retryPriority:
-            name: envoy.retry_priorities.previous_priorities
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-              updateFrequency: 1
-          retryHostPredicate:
-          - name: envoy.retry_host_predicates.previous_hosts
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '16'
-          retryBackOff:
-            baseInterval: 0.005s
       requestHeadersToAdd:
       - header:
           key: x-canary
@@ -162,13 +147,27 @@ routes:
         prefix: /
       route:
         cluster: httproute/filters/web/filters/web:80
-        retryPolicy: *id001
       responseHeadersToAdd:
       - header:
           key: x-discount
           value: 10%%
       responseHeadersToRemove:
       - server-timing
+    retryPolicy:
+      retryOn: connect-failure,refused-stream,reset-before-request
+      numRetries: 7
+      retryPriority:
+        name: envoy.retry_priorities.previous_priorities
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+          updateFrequency: 1
+      retryHostPredicate:
+      - name: envoy.retry_host_predicates.previous_hosts
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+      hostSelectionRetryMaxAttempts: '16'
+      retryBackOff:
+        baseInterval: 0.005s
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics

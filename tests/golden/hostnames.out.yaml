@@ -18,6 +18,21 @@ routes:
   - name: '*'
     domains:
     - '*'
+    retryPolicy: &id001
+      retryOn: connect-failure,refused-stream,reset-before-request
+      numRetries: 7
+      retryPriority:
+        name: envoy.retry_priorities.previous_priorities
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+          updateFrequency: 1
+      retryHostPredicate:
+      - name: envoy.retry_host_predicates.previous_hosts
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+      hostSelectionRetryMaxAttempts: '16'
+      retryBackOff:
+        baseInterval: 0.005s
     requestBodyBufferLimit: 1048576
   - name: '*.shop.test'
     domains:
@@ -28,21 +43,7 @@ routes:
         prefix: /
       route:
         cluster: httproute/hostnames/wide/hostnames/web:80
-        retryPolicy: &id001
-          retryOn: connect-failure,refused-stream,reset-before-request
-          numRetries: 7
-          retryPriority:
-            name: envoy.retry_priorities.previous_priorities
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-              updateFrequency: 1
-          retryHostPredicate:
-          - name: envoy.retry_host_predicates.previous_hosts
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '16'
-          retryBackOff:
-            baseInterval: 0.005s
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   - name: blog.test
     domains:
@@ -53,7 +54,7 @@ routes:
         prefix: /
       route:
         cluster: httproute/hostnames/outer/hostnames/web:80
-        retryPolicy: *id001
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   - name: pay.shop.test
     domains:
@@ -64,13 +65,12 @@ routes:
         pathSeparatedPrefix: /cards
       route:
         cluster: httproute/hostnames/pay/hostnames/web:80
-        retryPolicy: *id001
     - name: httproute/hostnames/wide
       match:
         prefix: /
       route:
         cluster: httproute/hostnames/wide/hostnames/web:80
-        retryPolicy: *id001
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics

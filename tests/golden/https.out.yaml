@@ -20,21 +20,21 @@ routes:
         prefix: /
       route:
         cluster: httproute/https/web/https/web:80
-        retryPolicy: &id001
-          retryOn: connect-failure,refused-stream,reset-before-request
-          numRetries: 7
-          retryPriority:
-            name: envoy.retry_priorities.previous_priorities
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-              updateFrequency: 1
-          retryHostPredicate:
-          - name: envoy.retry_host_predicates.previous_hosts
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '16'
-          retryBackOff:
-            baseInterval: 0.005s
+    retryPolicy: &id001
+      retryOn: connect-failure,refused-stream,reset-before-request
+      numRetries: 7
+      retryPriority:
+        name: envoy.retry_priorities.previous_priorities
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+          updateFrequency: 1
+      retryHostPredicate:
+      - name: envoy.retry_host_predicates.previous_hosts
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+      hostSelectionRetryMaxAttempts: '16'
+      retryBackOff:
+        baseInterval: 0.005s
     requestBodyBufferLimit: 1048576
   - name: pay.shop.test
     domains:
@@ -44,6 +44,7 @@ routes:
         prefix: /
       directResponse:
         status: 421
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
@@ -59,7 +60,7 @@ routes:
         prefix: /
       route:
         cluster: httproute/https/web/https/web:80
-        retryPolicy: *id001
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   - name: '*'
     domains:
@@ -69,6 +70,7 @@ routes:
         prefix: /
       directResponse:
         status: 421
+    retryPolicy: *id001
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics

@@ -21,28 +21,12 @@ routes:
         path: /
       route:
         cluster: httproute/matches/young/matches/api:80
-        retryPolicy: &id001
-          retryOn: connect-failure,refused-stream,reset-before-request
-          numRetries: 7
-          retryPriority:
-            name: envoy.retry_priorities.previous_priorities
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-              updateFrequency: 1
-          retryHostPredicate:
-          - name: envoy.retry_host_predicates.previous_hosts
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '16'
-          retryBackOff:
-            baseInterval: 0.005s
     - name: httproute/matches/young/special
       match:
         safeRegex:
           regex: /users/[0-9]+
       route:
         cluster: httproute/matches/young/matches/api:80
-        retryPolicy: *id001
     - name: httproute/matches/young/special
       match:
         pathSeparatedPrefix: /api
@@ -52,7 +36,6 @@ routes:
             exact: POST
       route:
         cluster: httproute/matches/young/matches/api:80
-        retryPolicy: *id001
     - name: httproute/matches/young/special
       match:
         pathSeparatedPrefix: /api
@@ -62,7 +45,6 @@ routes:
             exact: 'yes'
       route:
         cluster: httproute/matches/young/matches/api:80
-        retryPolicy: *id001
     - name: httproute/matches/young/special
       match:
         pathSeparatedPrefix: /api
@@ -72,25 +54,36 @@ routes:
             exact: '2'
       route:
         cluster: httproute/matches/young/matches/api:80
-        retryPolicy: *id001
     - name: httproute/matches/old
       match:
         pathSeparatedPrefix: /api
       route:
         cluster: httproute/matches/old/matches/api:80
-        retryPolicy: *id001
     - name: httproute/matches/young
       match:
         pathSeparatedPrefix: /api
       route:
         cluster: httproute/matches/young/matches/web:80
-        retryPolicy: *id001
     - name: httproute/matches/young
       match:
         prefix: /
       route:
         cluster: httproute/matches/young/matches/web:80
-        retryPolicy: *id001
+    retryPolicy:
+      retryOn: connect-failure,refused-stream,reset-before-request
+      numRetries: 7
+      retryPriority:
+        name: envoy.retry_priorities.previous_priorities
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
+          updateFrequency: 1
+      retryHostPredicate:
+      - name: envoy.retry_host_predicates.previous_hosts
+        typedConfig:
+          '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+      hostSelectionRetryMaxAttempts: '16'
+      retryBackOff:
+        baseInterval: 0.005s
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics

@@ -50,3 +50,14 @@ def test_a_drain_gets_more_prompt_proxies_but_only_for_a_time():
         counts.append(len(prompt_ones(*fleet(200, 5000, 1, schedule))))
     assert counts[:30] == [27] * 30
     assert counts[40:].count(9) > 140
+
+
+def test_a_fleet_with_many_clusters_reports_seldom_before_its_first_report():
+    def interval(clusters):
+        schedule = Schedule()
+        schedule.expect(clusters)
+        return max(fleet(200, None, 1, schedule)[1])
+
+    known = max(fleet(200, work_of(300, 160_000))[1])
+    assert interval(1000) == pytest.approx(known, rel=0.15)
+    assert interval(10) < known / 5

@@ -58,7 +58,7 @@ def test_backends_change_under_load_and_a_deleted_service_gets_nothing(tmp_path,
 def test_thousands_of_copies_of_wildcard_routes_share_a_virtual_host(tmp_path):
     with Pods() as pods:
         objects = [gateway(), *(each for name in "abc" for each in backend(name, pods.add(name)))]
-        objects += [http_route(f"any-{i}", rule("a", path=f"/any/{i}")) for i in range(101)]
+        objects += [http_route(f"any-{i}", rule("a", path=f"/any/{i}")) for i in range(601)]
         objects += [
             http_route(f"host-{i}", rule("b", path="/any/0"), hostnames=names)
             for i in range(7)
@@ -79,4 +79,4 @@ def test_thousands_of_copies_of_wildcard_routes_share_a_virtual_host(tmp_path):
                 assert wait_for_answer(envoy.url(PORT, path), headers={"Host": host}).pod == pod
             (dump,) = envoy.config_dump("resource=dynamic_route_configs")["configs"]
             (host,) = dump["route_config"]["virtual_hosts"]
-            assert len(host["routes"]) == 101 + 7 * 16 + 1
+            assert len(host["routes"]) == 601 + 7 * 16 + 1

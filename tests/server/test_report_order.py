@@ -27,6 +27,7 @@ async def test_a_prompt_report_passes_the_queue_and_the_rest_are_still_read(monk
     monkeypatch.setattr(load_reports, "read_report", lambda data, _: (data, []))
     monkeypatch.setattr(load_reports, "authorize", authorize)
     monkeypatch.setattr(load_reports.random, "randint", max)
+    monkeypatch.setattr(load_reports, "_ARRIVAL_GAP", 0)
     intervals, read = {}, []
     demand = SimpleNamespace(
         schedule=SimpleNamespace(prompt=1, interval=intervals.get),
