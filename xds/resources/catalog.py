@@ -1,5 +1,6 @@
 """What each resource name means to an audience."""
 
+from collections import defaultdict
 from enum import Enum
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.model.location import Level, Location
+from xds.model.policy import Mode
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.resource import NEVER_SENT, Resource, ResourceType
@@ -18,7 +20,7 @@ from xds.resources import clusters, gateways
 from xds.resources.assignments import assignment_at, nodes_of, scope_of
 from xds.resources.proxyless import dialled_service, service_cluster
 from xds.translate.policy import policies_on
-from xds.translate.pools import for_grpc
+from xds.translate.pools import for_grpc, pool_of
 from xds.translate.services import service_upstream
 
 _FINE_LEVELS = frozenset({Level.NODE, Level.SUB_ZONE})
@@ -89,14 +91,46 @@ def exact_resource(
 ) -> Resource | Varies | None:
     """For a name that varies within a zone, and an audience with its whole location."""
     if node := audience.location.node:
-        neighbours = _on_no_node(audience)
+        neighbours = on_no_node(audience)
         if node not in view.derive(_nodes_apart, neighbours, name):
             return view.derive(exact_resource, kind, neighbours, name)
     return _assignment(view, audience, name, exact=True)
 
 
+def split_by_node(
+    view: View, audience: Audience, names: frozenset[str]
+) -> tuple[frozenset[str], frozenset[str]]:
+    """Of names that vary within a zone: those that Nodes can share, and this Node's own.
+
+    A name in both is the Node's own.
+    """
+    if not audience.location.node:
+        return names, frozenset()
+    shareable, by_node = view.derive(_names_by_node, on_no_node(audience), names)
+    own = by_node.get(audience.location.node, frozenset())
+    return shareable, own if len(shareable) == len(names) else own | (names - shareable)
+
+
+def _names_by_node(
+    view: View, audience: Audience, names: frozenset[str]
+) -> tuple[frozenset[str], dict[str, frozenset[str]]]:
+    """A node-local Service is never shared: its empty assignment would show as being served."""
+    shareable = frozenset(n for n in names if not view.derive(_node_local, audience, n))
+    by_node = defaultdict(list)
+    for name in shareable:
+        for node in view.derive(_nodes_apart, audience, name):
+            by_node[node].append(name)
+    return shareable, {node: frozenset(own) for node, own in by_node.items()}
+
+
+def _node_local(view: View, audience: Audience, name: str) -> bool:
+    upstream = upstream_for(view, audience, name)
+    backends = view.derive(pool_of, upstream, audience.gateway).backends if upstream else ()
+    return any(backend.policy.mode is Mode.NODE_LOCAL for backend in backends)
+
+
 @lru_cache(maxsize=64)
-def _on_no_node(audience: Audience) -> Audience:
+def on_no_node(audience: Audience) -> Audience:
     return replace(audience, location=replace(audience.location, node=""))
 
 

@@ -1,85 +1,20 @@
 """One node's snapshot: a view of shared feeds, with no resource of its own."""
 
-from collections import ChainMap
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 
 from msgspec.structs import replace
 
 from xds.graph.cell import Held, interest_in
 from xds.model.proxy import Audience, Proxy, Subscriber
-from xds.model.resource import Resource, ResourceType
+from xds.model.resource import ResourceType
 from xds.protocol.responses import COMPLETE_TYPES
 from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
-from xds.snapshots.feed import Feed, FeedKey
+from xds.snapshots.feed import FeedKey
+from xds.snapshots.selection import NodeSelection as NodeSelection
+from xds.snapshots.selection import OnChange as OnChange
 from xds.translate.locations import locate
 from xds.translate.withholding import withheld
-
-OnChange = Callable[[ResourceType, frozenset[str], Mapping[str, Resource]], None]
-
-
-class NodeSelection:
-    """The zone's feed, and a smaller one for the names that depend on the proxy's node.
-
-    So one node-local Service does not stop a zone's proxies from sharing all the others.
-    """
-
-    __slots__ = ("_audience", "_cache", "_exact", "_on_change", "feed")
-
-    def __init__(
-        self, cache: SnapshotCache, key: FeedKey, audience: Audience, on_change: OnChange
-    ) -> None:
-        self._cache, self._audience, self._on_change = cache, audience, on_change
-        self._exact: Feed | None = None
-        self.feed = cache.join(key, self)
-        self.follow_varying()
-
-    @property
-    def names(self) -> frozenset[str]:
-        return self.feed.key.names
-
-    @property
-    def resources(self) -> Mapping[str, Resource]:
-        shared = self.feed.resources
-        return ChainMap(self._exact.resources, shared) if self._exact else shared
-
-    @property
-    def digest(self) -> int:
-        return self.feed.digest ^ (self._exact.digest if self._exact else 0)
-
-    @property
-    def revision(self) -> Hashable:
-        return (self.feed.revision, self._exact.revision) if self._exact else self.feed.revision
-
-    def notify(self, names: frozenset[str], gone: Mapping[str, Resource]) -> None:
-        self._on_change(self.feed.key.kind, names, gone)
-
-    def follow_varying(self) -> None:
-        key, old = self.feed.key, self._exact
-        if self.feed.varying:
-            audience = replace(key.audience, location=self._audience.location)
-            exact = FeedKey(key.kind, audience, self.feed.varying, exact=True)
-            self._exact = self._cache.join(exact, self)
-        else:
-            self._exact = None
-        if old and old is not self._exact:
-            self._cache.leave(old, self)
-
-    def move(self, audience: Audience) -> None:
-        before, old = dict(self.resources), self.feed
-        self._audience = audience
-        key = replace(old.key, audience=audience_for(old.key.kind, audience))
-        self.feed = self._cache.join(key, self)
-        self.follow_varying()
-        if old is not self.feed:
-            self._cache.leave(old, self)
-        after = self.resources
-        if names := frozenset(n for n in {*before, *after} if before.get(n) != after.get(n)):
-            self.notify(names, {name: before[name] for name in names if name not in after})
-
-    def close(self) -> None:
-        for feed in filter(None, (self._exact, self.feed)):
-            self._cache.leave(feed, self)
 
 
 class NodeSnapshot:
