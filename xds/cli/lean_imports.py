@@ -1,4 +1,4 @@
-"""Spares the server the parts of its libraries that it never uses: 2 s of its start, and 45 MiB.
+"""Spares the server the parts of its libraries that it never uses, and so time and memory.
 
 Only `serve` imports this way. The other commands, and programs that import `xds`, get the
 libraries whole.
