@@ -18,6 +18,7 @@ def test_a_zone_that_fails_is_drained_and_comes_back_when_it_heals(cluster):
         scene.expect(a1="a1", a2="a1", b1="b1", c1="c1")
 
         with scene.failing("a1"), scene.failing("a2"):
+            scene.sample(10)  # or a request sent just before could meet the failing pod
             cluster.pod("sick-a1").fail(503)
             seen = scene.until(
                 lambda seen: seen["a1"]["503"] < seen["a1"].total() / 7, "a drain", 100
