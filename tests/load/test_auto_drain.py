@@ -103,6 +103,21 @@ def test_a_drain_says_which_zone_on_what_evidence_and_since_when():
     assert (drain.symptom, drain.since) == ("errors", pytest.approx(time.time(), abs=60))
 
 
+@pytest.mark.parametrize("period", [2, 3])
+def test_a_slow_zone_is_drained_though_reports_keep_catching_the_others_in_a_burst(period):
+    def report(zone, second):
+        waiting, waited = (30 * (zone != "a" and at % period == 0) for at in (second, second - 1))
+        answered = 100 - waiting + waited
+        spent = answered * (500 if zone == "a" else 50)
+        where = Location("", zone, WEB)
+        return zone, zone, [Reading(WEB, where, 100, 0, 1, answered, waiting, 0, answered, spent)]
+
+    replica = Replica()
+    for second in range(1, 11):
+        replica.run(1, zones="", also=[report(zone, second) for zone in "abc"])
+    assert replica.drained().keys() == {"a"}
+
+
 def test_a_manual_drain_of_another_zone_ends_an_automatic_one_and_prevents_the_next():
     replica = Replica()
     replica.run(12)

@@ -65,6 +65,12 @@ def test_low_rates_give_no_verdict_and_chance_gives_only_doubt():
     assert verdict(at_home(fared(unanswered=12, in_flight=100))) is Verdict.DOUBTFUL
 
 
+@pytest.mark.parametrize("sick", [fared(ms=500), fared(errors=20)])
+@pytest.mark.parametrize("others", [fared(unanswered=25, in_flight=25), fared(unanswered=90)])
+def test_unanswered_requests_elsewhere_neither_clear_nor_convict_a_zone(sick, others):
+    assert verdict(at_home(sick, others)) is Verdict.DOUBTFUL
+
+
 def test_the_thresholds_are_the_policys():
     assert verdict(at_home(fared(errors=30)), failing=0.4) is Verdict.WELL
     assert verdict(at_home(fared(ms=200)), slower=5) is Verdict.WELL

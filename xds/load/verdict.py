@@ -141,6 +141,8 @@ def _compare(traffic: Traffic, zone: Location, limits: Thresholds, enough: float
         verdict = Verdict.SICK if same_clients else Verdict.SUSPECT
     elif looks_worse(here, control, limits):
         verdict = Verdict.DOUBTFUL
+    elif looks_worse(here, replace(control, unanswered=0), limits):
+        verdict = Verdict.DOUBTFUL  # if the control was caught in a burst, more reports will tell
     elif same_clients and others.requests and looks_worse(elsewhere + here, others, limits.halved):
         verdict = Verdict.CLIENTS
     else:
