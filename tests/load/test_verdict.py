@@ -71,10 +71,9 @@ def test_unanswered_requests_elsewhere_neither_clear_nor_convict_a_zone(sick, ot
     assert verdict(at_home(sick, others)) is Verdict.DOUBTFUL
 
 
-@pytest.mark.parametrize(("in_flight", "expected"), [(30, Verdict.DOUBTFUL), (90, Verdict.WELL)])
-def test_a_burst_at_the_receivers_does_not_lift_a_drain_but_a_backlog_does(in_flight, expected):
-    moved = {(A, A): fared(ms=500), (A, B): fared(unanswered=25, in_flight=in_flight)}
-    assert verdict({"a": moved}) is expected
+def test_a_backlog_where_its_traffic_was_moved_to_speaks_for_a_zone():
+    moved = {(A, A): fared(ms=500), (A, B): fared(unanswered=25, in_flight=25)}
+    assert verdict({"a": moved}) is Verdict.WELL
 
 
 def test_the_thresholds_are_the_policys():

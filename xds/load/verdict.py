@@ -139,22 +139,17 @@ def _compare(traffic: Traffic, zone: Location, limits: Thresholds, enough: float
         verdict = Verdict.UNKNOWN
     elif symptom := worse(here, control, limits):
         verdict = Verdict.SICK if same_clients else Verdict.SUSPECT
-    elif looks_worse(here, control, limits) or _hidden(here, control, limits, same_clients):
+    elif looks_worse(here, control, limits):
+        verdict = Verdict.DOUBTFUL
+    elif not same_clients and looks_worse(here, replace(control, unanswered=0), limits):
+        # The others may have been caught in a burst, and more reports will tell. Where this zone's
+        # traffic was moved to, unanswered requests do count: they may be the drain's doing.
         verdict = Verdict.DOUBTFUL
     elif same_clients and others.requests and looks_worse(elsewhere + here, others, limits.halved):
         verdict = Verdict.CLIENTS
     else:
         verdict = Verdict.WELL
     return Finding(verdict, here, control, others if others.requests else elsewhere, symptom)
-
-
-def _hidden(here: Sample, control: Sample, limits: Thresholds, same_clients: bool) -> bool:
-    """Only the control's unanswered requests clear it. After a burst, the next report has those.
-
-    Where its traffic has been moved to, a backlog is no burst: it may be the drain's doing.
-    """
-    burst = control.unanswered <= control.in_flight <= 1.5 * control.unanswered
-    return (burst or not same_clients) and looks_worse(here, replace(control, unanswered=0), limits)
 
 
 def looks_worse(here: Sample, control: Sample, limits: Thresholds) -> bool:
