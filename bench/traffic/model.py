@@ -181,10 +181,11 @@ class Simulation:
                     counters.errors += errors
                     counters.successes += count - errors
                     counters.milliseconds += 1000 * seconds
-            for proxy in self._proxies:
+            for number, proxy in enumerate(self._proxies):
                 if self._reporting and step % 2 == proxy.phase:
                     readings = proxy.readings(world.timed)
-                    proxy.replica.demand.report(proxy, proxy.audience, readings, now + STEP, 1)
+                    report = proxy.replica.demand.report
+                    report(proxy, proxy.audience, readings, now + STEP, 1, f"proxy-{number}")
             for number, replica in enumerate(self._replicas):
                 if step % 2 == number % 2:
                     for peer in self._replicas:
