@@ -2,10 +2,10 @@
 
 import pytest
 
-from xds.load.steps import PROBE, Terms, least_share
+from xds.load.steps import PROBE, Terms, least_share, relent
 from xds.load.verdict import Symptom, Thresholds, Verdict, judge
 from xds.model.location import Location
-from xds.model.sickness import Sample
+from xds.model.sickness import Cut, Sample
 
 A, B, C, D, E, F = (Location("r", zone) for zone in "abcdef")
 
@@ -133,3 +133,9 @@ def test_no_more_moves_than_the_other_zones_can_take():
     assert least([2, 2, 2], capacity=50, rate=300) == 1
     # With no stated capacity, two pods of twelve may get 60% more.
     assert least([10, 1, 1], part=10 / 12) == 0.88
+
+
+@pytest.mark.parametrize(("keeps", "floor"), [(PROBE, 0.75), (0.2, 0.75), (0.6, 0.8), (0.9, 1)])
+def test_after_a_strain_a_drain_moves_half_as_much_and_a_quarter_at_most(keeps, floor):
+    after = relent(Cut(keeps), now=100)
+    assert (after.keeps, after.floor) == (1, floor)

@@ -154,9 +154,9 @@ def lift(cut: Cut, found: Finding, limits: Thresholds, now: float) -> Cut:
 
 def relent(cut: Cut, now: float) -> Cut:
     """The receivers got worse. It all goes back, so that they recover, and a later drain may move
-    only half as much.
+    only half as much. Queues show late, so past the trial it may be the trial that was too much.
     """
-    floor = round((1 + cut.keeps) / 2, 2) if cut.keeps < 0.8 else 1
+    floor = round((1 + max(cut.keeps, TRIAL)) / 2, 2) if cut.keeps < 0.8 else 1
     pause = min(_PAUSE * 2**cut.strains, _LONGEST_PAUSE)
     cut = replace(cut, floor=floor, floor_until=now + 12 * pause, paused_until=now + pause)
     return end(replace(cut, strains=cut.strains + 1), now)
