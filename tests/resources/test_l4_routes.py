@@ -4,7 +4,7 @@ import socket
 import ssl
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.client import HTTPSConnection
@@ -29,7 +29,7 @@ from tests.support.sockets import (
     who_accepts,
 )
 from tests.support.stage import backend as listed_backend
-from tests.support.stage import ip, names, tls_policy, to_backend
+from tests.support.stage import client_policy, fqdn, ip, names, tls_policy, to_backend
 
 AUTHORITY = trustme.CA()
 PORTS = count(11000)
@@ -227,6 +227,41 @@ def test_a_tcp_route_originates_tls_by_policy(stage):
     stage.wait_for({"secure"})
 
 
+@pytest.mark.parametrize(
+    ("declared", "offered"),
+    [("", None), ("postgresql", "postgresql"), ("kubernetes.io/h2c", "h2")],
+)
+def test_a_tcp_route_offers_only_the_protocol_that_its_backend_declares(stage, declared, offered):
+    certificate, name = AUTHORITY.issue_cert("db.test"), f"alpn-{stage.port}"
+    alpn = ["http/1.1", "h2", "postgresql"]
+    (pod,) = stage.pods(TcpPod, "zone-a", name, certificate=certificate, alpn=alpn)
+    service, slice_ = backend(name, pod)
+    service["spec"]["ports"][0]["appProtocol"] = declared
+    trust = [{"group": "", "kind": "ConfigMap", "name": "ca"}]
+    wrap = tls_policy(name, hostname="db.test", caCertificateRefs=trust)
+    stage.serve("TCP", service, slice_, l4_route("TCPRoute", name, name), wrap, ca_config_map())
+    stage.wait_for({name})
+    assert pod.negotiated == {offered}
+
+
+def test_with_an_optional_proxy_header_a_server_may_speak_first(stage):
+    (pod,) = stage.pods(TcpPod, "zone-a", "greeter")
+    route = l4_route("TCPRoute", "greeter", "greeter")
+    stage.serve("TCP", *backend("greeter", pod), route, client_policy(proxyProtocol="Optional"))
+    eventually(lambda: stage.envoy.listens_on(stage.port))
+    assert who_accepts(*stage.where) == "greeter"
+    with socket.create_connection(stage.where, 30) as connection:
+        connection.sendall(b"PROXY TCP4 192.0.2.7 192.0.2.1 40000 3306\r\n")
+        assert connection.makefile().readline() == "greeter\n"
+
+
+def test_an_http_connection_that_sends_nothing_is_closed(stage):
+    stage.serve("HTTP", client_policy(timeouts={"requestHeaders": "200ms"}))
+    eventually(lambda: stage.envoy.listens_on(stage.port))
+    with socket.create_connection(stage.where, 30) as connection:
+        assert connection.recv(1) == b""
+
+
 def test_passthrough_termination_and_https_share_a_port_by_name(stage):
     certificate = AUTHORITY.issue_cert(
         *(f"{n}.test" for n in ("any", "exact", "ended", "web", "a.closed"))
@@ -308,6 +343,51 @@ def test_datagrams_stay_in_their_zone_and_follow_readiness_to_the_backup(stage):
         assert stage.answers(20) == {wanted: 20}
     large = bytes(4000)
     assert send_datagram(*stage.where, large, timeout=10) == ("spare", large)
+
+
+@pytest.mark.parametrize("by_name", [False, True], ids=["other settings", "host name"])
+def test_a_udp_session_leaves_a_removed_pod_whatever_its_backup(stage, by_name):
+    old, new, spare = stage.pods(UdpPod, "zone-a", "old", "new", "spare")
+    if by_name:
+        spare.kill()
+        spare.address, spare.port = "127.0.0.1", 0
+        spare.start()
+        rest = [listed_backend("spare", fqdn("localhost", spare.port))]
+        reference = to_backend("spare", weight=0, failover=True)
+    else:
+        rest, reference = udp_backend("spare", spare), backup("spare")
+    rest = [*rest, l4_route("UDPRoute", "game", "game", reference)]
+    with socket.socket(type=socket.SOCK_DGRAM) as session:
+        session.settimeout(0.2)
+
+        def answered_by(name):
+            session.sendto(b"?", stage.where)
+            with suppress(TimeoutError):
+                return session.recv(64).startswith(name.encode())
+
+        for pod in (old, new, spare):
+            service, slice_ = udp_backend("game", pod)
+            service["spec"]["sessionAffinity"] = "ClientIP"
+            if pod is spare:
+                slice_ |= {"endpoints": [], "ports": []}
+            stage.serve("UDP", service, slice_, *rest)
+            eventually(partial(answered_by, pod.name))
+
+
+@pytest.mark.parametrize(("port", "idle"), [(53, "5s"), (80, None)])
+def test_a_dns_query_holds_a_port_of_the_proxy_for_five_seconds(stage, port, idle):
+    (pod,) = stage.pods(UdpPod, "zone-a", f"udp-{port}")
+    service, slice_ = udp_backend(pod.name, pod)
+    service["spec"]["ports"][0]["port"] = port
+    route = l4_route("UDPRoute", pod.name, backend_ref(pod.name) | {"port": port})
+    stage.serve("UDP", service, slice_, route)
+    stage.wait_for_datagrams({pod.name})
+    (proxy,) = (
+        each["active_state"]["listener"]["listener_filters"][0]["typed_config"]
+        for each in stage.envoy.config_dump("resource=dynamic_listeners")["configs"]
+        if str(stage.port) in each["name"]
+    )
+    assert proxy.get("idle_timeout") == idle
 
 
 def test_weights_divide_udp_sessions_beside_tcp_on_the_same_port(stage):

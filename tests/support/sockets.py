@@ -37,6 +37,7 @@ class _Pod:
 
     def start(self):
         self._server = self._listen()
+        self.port = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def kill(self):
@@ -60,21 +61,24 @@ class _ThreadedServer(ThreadingMixIn, TCPServer):
 class TcpPod(_Pod):
     """Says its name first, as many databases do, and again for each byte. May speak TLS."""
 
-    def __init__(self, name, zone="zone-a", certificate=None):
+    def __init__(self, name, zone="zone-a", certificate=None, alpn=()):
         self._context = None
+        self.negotiated = set()  # what ALPN came to, on each connection
         if certificate:
             self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             certificate.configure_cert(self._context)
+            self._context.set_alpn_protocols(alpn)
         super().__init__(name, zone)
 
     def _listen(self):
-        context, line = self._context, f"{self.name}\n".encode()
+        context, line, negotiated = self._context, f"{self.name}\n".encode(), self.negotiated
 
         class Handler(BaseRequestHandler):
             def handle(self):
                 with suppress(OSError):
                     peer = self.request
                     with context.wrap_socket(peer, server_side=True) if context else peer as peer:
+                        negotiated.add(context and peer.selected_alpn_protocol())
                         peer.sendall(line)
                         while peer.recv(1):
                             peer.sendall(line)

@@ -161,4 +161,5 @@ class Transport(Struct, frozen=True, cache_hash=True):
     # The backups that need something else, by the name that their localities carry.
     exceptions: tuple[tuple[str, Tls | None], ...] = ()
     client_secret: str = ""  # the certificate to present, by its name in SDS
+    alpn: str = ""  # the protocol to offer in TLS, if any
     keepalive: bool = False  # TCP keepalive, which a Unix socket does not have

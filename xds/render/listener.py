@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.config.listener import v3 as lds
+from envoy_data_plane.envoy.extensions.filters.listener.http_inspector.v3 import HttpInspector
 from envoy_data_plane.envoy.extensions.filters.listener.proxy_protocol import v3 as proxy_protocol
 from envoy_data_plane.envoy.extensions.filters.listener.tls_inspector.v3 import TlsInspector
 from envoy_data_plane.envoy.extensions.transport_sockets.tls import v3 as tls
@@ -66,6 +67,14 @@ def listener(
             for each in _filter_chains(chain, own, extra)
         ],
     )
+    if chains[0].tls is None:
+        # The connection manager's limit on headers starts with their first byte. This filter waits
+        # for that byte, so a connection that sends nothing is closed too.
+        inspector = Any.pack(HttpInspector())
+        message.listener_filters.append(
+            lds.ListenerFilter(name="envoy.filters.listener.http_inspector", typed_config=inspector)
+        )
+        message.listener_filters_timeout = timedelta(seconds=settings[0].headers_timeout)
     body = bytes(message)
     return Resource(name, version_of(body), body, clusters)
 

@@ -9,7 +9,7 @@ from envoy_data_plane.envoy.extensions.filters.network.tcp_proxy import v3 as tc
 from envoy_data_plane.envoy.type import v3 as types
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.client import ClientSettings
+from xds.model.client import ClientSettings, ProxyProtocol
 from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
 from xds.render.access_log import access_logs
@@ -21,6 +21,8 @@ NO_CLUSTER = "no-valid-backend"
 
 _FILTER_CHAINS = 3  # a field of Listener
 _AGE_JITTER_PERCENT = 25
+# A load balancer sends its PROXY header at once. This leaves time to resend a lost packet.
+_OPTIONAL_HEADER_WAIT = timedelta(seconds=1)
 
 
 def tcp_listener(
@@ -33,6 +35,10 @@ def tcp_listener(
         per_connection_buffer_limit_bytes=client.buffer_bytes,
         listener_filters=listener_filters(client, by_sni),
     )
+    if client.proxy_protocol is ProxyProtocol.OPTIONAL and not by_sni:
+        # The client of a server that speaks first, such as MySQL, sends nothing until it has.
+        message.listener_filters_timeout = _OPTIONAL_HEADER_WAIT
+        message.continue_on_listener_filters_timeout = True
     return bytes(message)
 
 

@@ -36,7 +36,7 @@ def transport_socket(tls: Tls | None, transport: Transport) -> TransportSocket:
             tls_maximum_protocol_version=ssl.TlsParametersTlsProtocol.TLSv1_3
         ),
         validation_context=_validation(tls),
-        alpn_protocols=["h2" if transport.http2 else "http/1.1"],
+        alpn_protocols=[transport.alpn] if transport.alpn else [],
     )
     if transport.client_secret:
         secret = ssl.SdsSecretConfig(name=transport.client_secret, sds_config=ads_source())

@@ -24,7 +24,7 @@ def l4_listener(
         return https
     spec = view.derive(listeners_by_name, gateway)[name][0].spec
     if spec.protocol == "UDP":
-        forwarding, clusters = _forwarding(view, gateway, chains[0])
+        forwarding, clusters = _forwarding(view, gateway, chains[0], spec.port)
         body = udp_listener(name, spec.port, binding, forwarding)
         return Resource(name, version_of(body), body, clusters)
     by_sni = spec.protocol != "TCP"
@@ -39,7 +39,7 @@ def l4_listener(
 def _encode_chain(
     view: View, gateway: Ref, chain: L4Chain, port: int, by_sni: bool
 ) -> tuple[bytes, frozenset[str]]:
-    forwarding, clusters = _forwarding(view, gateway, chain)
+    forwarding, clusters = _forwarding(view, gateway, chain, port)
     client = _client_settings(view, gateway, chain, port)
     return filter_chain(chain, forwarding, port, by_sni, client), clusters
 
@@ -49,10 +49,10 @@ def _client_settings(view: View, gateway: Ref, chain: L4Chain, port: int) -> Cli
 
 
 def _forwarding(
-    view: View, gateway: Ref, chain: L4Chain
+    view: View, gateway: Ref, chain: L4Chain, port: int
 ) -> tuple[L4Forwarding | None, frozenset[str]]:
     """None refuses the chain's traffic."""
     if refuses_connections(view, gateway, chain):
         return None, frozenset()
-    found = view.derive(l4_forwarding, chain.route, gateway) if chain.route else None
+    found = view.derive(l4_forwarding, chain.route, gateway, port) if chain.route else None
     return found or (None, frozenset())

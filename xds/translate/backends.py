@@ -41,6 +41,7 @@ class Target(Struct, frozen=True):
     host_name: str = ""  # the first among its endpoints
     has_socket: bool = False
     tls_protocol: str = ""  # its appProtocol, if that says that it expects TLS
+    alpn: str = ""  # the name in TLS of its appProtocol, if its servers insist on one
 
 
 def resolve_backend(
@@ -106,8 +107,10 @@ def describe(view: View, name: BackendName) -> Target:
             protocols = (port.app_protocol,) if port else ()
     listed = view.derive(listing, name)
     endpoints = listed.endpoints if listed else ()
+    http2 = any(protocol.lower() in _HTTP2 for protocol in protocols)
     return Target(
-        http2=any(protocol.lower() in _HTTP2 for protocol in protocols),
+        http2=http2,
+        alpn="h2" if http2 else "postgresql" if "postgresql" in protocols else "",
         fallback=isinstance(backend, EnvoyGatewayBackend) and backend.spec.fallback,
         node_local=isinstance(service, Service) and service.spec.internal_traffic_policy == "Local",
         client_affinity=spec is not None and spec.session_affinity == "ClientIP",

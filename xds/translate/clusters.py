@@ -113,6 +113,8 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
     http2 = _speaks_http2(view, upstream, [name for tier in tiers for name in tier])
     for rank, tier in enumerate(tiers):
         beside = rank == 1 and shares_with_backups(view, upstream.primary, upstream.owner, gateway)
+        # Behind an aggregate, a UDP session would outlive its endpoint.
+        beside = beside or upstream.primary.protocol == "UDP"
         for by_dns, names in _by_discovery(view, tier):
             tuning = view.derive(tuning_of, names[0], upstream.owner, gateway, http2)
             if by_dns:  # a server behind a host name may refuse a check that asks for another
@@ -137,10 +139,14 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
     encrypted = any(tls.values())
     near = not encrypted and not any(target.listed for target in targets)
     probe = member.tuning.probe
+    checks_grpc = probe is not None and probe.type is CheckType.GRPC
+    http2 = checks_grpc or _speaks_http2(view, upstream, member.backends)
+    # A TCP or TLS route carries whatever its client speaks, which only the backend can tell us.
+    alpn = "h2" if http2 else targets[0].alpn if is_l4(upstream.owner) else "http/1.1"
     return Transport(
         member.tuning.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
-        http2=_speaks_http2(view, upstream, member.backends)
-        or (probe is not None and probe.type is CheckType.GRPC),
+        http2=http2,
+        alpn=alpn if encrypted else "",
         tls=usual,
         exceptions=tuple((name, own) for name, own in tls.items() if own != usual),
         client_secret=view.derive(client_certificate, gateway) if encrypted else "",

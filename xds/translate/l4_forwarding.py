@@ -4,17 +4,26 @@ from collections import Counter
 
 from xds.graph.view import View
 from xds.kube.duration import seconds
-from xds.model.cluster import MAX_RETRIES, Forwarding
+from xds.model.backend import BackendName
+from xds.model.cluster import MAX_RETRIES, Forwarding, Member
 from xds.model.listener import L4Forwarding
 from xds.model.ref import Ref
-from xds.translate.clusters import forwarding
+from xds.model.upstream import Upstream
+from xds.translate.backends import describe
+from xds.translate.clusters import forwarding, layout_of
 from xds.translate.gateway.sizes import served_rules
+from xds.translate.pools import endpoints_of
 from xds.translate.services import tiers_of
 from xds.translate.tuning import specs_on
 
+# DNS, NTP and multicast DNS. Their clients send each query from a new port, for which the proxy
+# holds one of its own until the session ends. Resolvers give up on an answer after 5 s.
+_QUERY_PORTS = frozenset({53, 123, 5353})
+_QUERY_SECONDS = 5.0
+
 
 def l4_forwarding(
-    view: View, route: Ref, gateway: Ref
+    view: View, route: Ref, gateway: Ref, port: int
 ) -> tuple[L4Forwarding, frozenset[str]] | None:
     """With every cluster that it can reach. None if all its traffic is refused.
 
@@ -22,16 +31,20 @@ def l4_forwarding(
     """
     weights: Counter[str] = Counter()
     used: list[Forwarding] = []
-    backends: list[Ref] = []
+    backends: list[BackendName] = []
     for rule in served_rules(view, route, gateway):
         for share in rule.shares:
+            cluster = ""
             if share.upstream:
                 used.append(view.derive(forwarding, share.upstream, gateway))
-                backends.append(tiers_of(view, share.upstream)[0][0].ref)
-            weights[used[-1].cluster if share.upstream else ""] += share.weight
+                backends.append(tiers_of(view, share.upstream)[0][0])
+                cluster = used[-1].cluster
+                if route.kind == "UDPRoute":
+                    cluster = view.derive(_udp_cluster, share.upstream, gateway)
+            weights[cluster] += share.weight
     if not used:
         return None
-    near = specs_on(view, route, *backends)
+    near = specs_on(view, route, *(name.ref for name in backends))
     specs = near + specs_on(view, gateway)
     # Envoy cannot skip the endpoints that a connection has tried. Each failure ejects one, so
     # there must be tries enough for all the endpoints of a zone that has died.
@@ -39,12 +52,33 @@ def l4_forwarding(
     age = next((x.max_connection_age for x in specs if x.max_connection_age), "")
     # Not the Gateway's: the few seconds that suit HTTP would cut every idle database connection.
     idle = next((x.idle_timeout for x in near if x.idle_timeout), "")
+    ports = {port, *(name.port for name in backends)}
+    queries = route.kind == "UDPRoute" and not _QUERY_PORTS.isdisjoint(ports)
     settings = L4Forwarding(
-        tuple(weights.items()) if len(weights) > 1 else ((used[0].cluster, 1),),
+        tuple(weights.items()) if len(weights) > 1 else ((next(iter(weights)), 1),),
         attempts=1 + retries,
         backoff=used[0].handling.retry.backoff,
         by_client_address=any(each.handling.hash_key for each in used),
-        idle_timeout=seconds(idle) or None,
+        idle_timeout=seconds(idle) or (_QUERY_SECONDS if queries else None),
         max_age=seconds(age) or None,
     )
     return settings, frozenset[str]().union(*(each.clusters for each in used))
+
+
+def _udp_cluster(view: View, upstream: Upstream, gateway: Ref) -> str:
+    """The cluster that a UDP listener names: that of the best backends with a ready endpoint.
+
+    Envoy ends the sessions of a removed endpoint only in the cluster that the listener names. So
+    an aggregate is named only where the proxy alone can tell when to move on.
+    """
+    layout = view.derive(layout_of, upstream, gateway)
+    for member in layout.members[:-1]:
+        if _has_ready(view, member):
+            local = any(view.derive(describe, name).node_local for name in member.backends)
+            return layout.entry if member.by_dns or member.tuning.probe or local else member.name
+    last = layout.members[-1]
+    return last.name if len(layout.members) == 1 or _has_ready(view, last) else layout.entry
+
+
+def _has_ready(view: View, member: Member) -> bool:
+    return any(e.ready for name in member.backends for e in view.derive(endpoints_of, name))
