@@ -268,3 +268,8 @@ listeners:
         stripTrailingHostDot: true
     name: filters/edge/10080
   perConnectionBufferLimitBytes: 32768
+  listenerFilters:
+  - name: envoy.filters.listener.http_inspector
+    typedConfig:
+      '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+  listenerFiltersTimeout: 30s

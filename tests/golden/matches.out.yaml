@@ -184,3 +184,8 @@ listeners:
         stripTrailingHostDot: true
     name: matches/edge/10080
   perConnectionBufferLimitBytes: 32768
+  listenerFilters:
+  - name: envoy.filters.listener.http_inspector
+    typedConfig:
+      '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+  listenerFiltersTimeout: 30s
