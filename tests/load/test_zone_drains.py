@@ -113,6 +113,20 @@ def test_nor_does_it_begin_with_a_restart_if_a_cluster_knows_its_age():
     assert World(old).local_at(0) == 1
 
 
+@pytest.mark.parametrize(("edited", "local"), [(-100 * HOUR, 1), (-HOUR, 0)])
+def test_a_restart_judges_an_edited_drain_by_the_time_of_the_edit(edited, local):
+    def write(at, part):
+        return {"manager": part, "time": timestamp(START + at), "fieldsV1": {f"f:{part}": {}}}
+
+    old = drain(HOUR)
+    old["metadata"] |= {
+        "creationTimestamp": timestamp(START - 200 * HOUR),
+        "generation": 2,
+        "managedFields": [write(edited, "spec"), write(-1, "status"), write(-1, "metadata")],
+    }
+    assert World(old).local_at(0) == local
+
+
 def test_an_edit_that_is_refused_leaves_the_drain_as_it_was():
     world = World(drain(HOUR))
     world.apply(drain(100 * HOUR))

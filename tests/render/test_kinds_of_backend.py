@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.backends import SocketPod
+from tests.support.drains import zone_drain
 from tests.support.objects import backend_ref, policy, route, service
 from tests.support.stage import (
     backend,
@@ -54,6 +55,28 @@ def test_a_service_fails_over_to_a_host_name_and_a_socket_and_back(stage, pods, 
         for pod in web:
             pod.start()
         traffic.wait_for(names(web[:10]))
+    assert not traffic.failures
+
+
+@pytest.mark.parametrize("stage", ["delta", "sotw"], indirect=True)
+def test_a_zone_drain_moves_traffic_between_host_names(stage, pods):
+    near, far = named_pod(pods, "near"), named_pod(pods, "far")
+    objects = (
+        route("web", to_backend("named")),
+        backend(
+            "named",
+            fqdn("localhost", near.port, zone="zone-a"),
+            fqdn("localhost", far.port, zone="zone-b"),
+        ),
+    )
+    stage.serve(*objects)
+    with Traffic(stage.url) as traffic:
+        traffic.wait_for({"near"})
+        stage.write(*objects, zone_drain("zone-a", namespaces=[stage.namespace]))
+        traffic.wait_for({"far"})
+        assert count_answers(stage.url, 20) == {"far": 20}
+        stage.write(*objects)
+        traffic.wait_for({"near"})
     assert not traffic.failures
 
 

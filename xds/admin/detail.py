@@ -13,7 +13,6 @@ from xds.admin.zones import ZoneNames
 from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.tier import Part, Tier
-from xds.translate.pools import pool_of
 
 _UNITS = {"TCPRoute": "Connections", "TLSRoute": "Connections", "UDPRoute": "Sessions"}
 
@@ -85,7 +84,6 @@ def detail(
     traffic: Traffic,
     more: Sequence[Concern] = (),
 ) -> Detail:
-    pool = view.derive(pool_of, report.upstream, report.gateway)
     loads, found = traffic.on(report), concerns(report, traffic, more)
     calm = calm_state(report, traffic)
     zones = [
@@ -96,7 +94,9 @@ def detail(
             tier_status.reason,
             list(_groups(tiers, names, _serving(loads, zone))),
         )
-        for zone, tiers, tier_status in by_zone(view, pool, proxies, names)
+        for zone, tiers, tier_status in by_zone(
+            view, report.upstream, report.gateway, proxies, names
+        )
     ]
     whole = total(loads.values())
     counts_open = whole.in_progress > whole.issued and not (report.has_requests and whole.issued)

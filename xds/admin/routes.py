@@ -88,7 +88,7 @@ class Routes:
 
     def _entry(self, report: Report, proxy: Location | None) -> _Backend:
         pool = self._view.derive(pool_of, report.upstream, report.gateway)
-        entry = _whole(pool) if proxy is None else _in_use(self._view, pool, proxy)
+        entry = _whole(pool) if proxy is None else _in_use(self._view, report, pool, proxy)
         entry.name = report.upstream.name
         entry.gateway = report.gateway.path if report.gateway else ""
         return entry
@@ -107,8 +107,8 @@ def _ready(backend: Backend) -> _Backend:
     return _Backend(str(backend.name), endpoints)
 
 
-def _in_use(view: View, pool: Pool, proxy: Location) -> _Backend:
-    tiers = tiers_shown(view, pool, proxy)
+def _in_use(view: View, report: Report, pool: Pool, proxy: Location) -> _Backend:
+    tiers = tiers_shown(view, report.upstream, report.gateway, proxy)
     parts = [part for tier in tiers[:1] for part in tier.parts if part.share]
     total = sum(part.share for part in parts)
     endpoints = [

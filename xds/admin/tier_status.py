@@ -21,7 +21,7 @@ from xds.model.ref import Ref
 from xds.model.tier import Part, Tier
 from xds.model.upstream import Upstream
 from xds.priority.scope import levels_read
-from xds.resources.assignments import tiers_of
+from xds.resources.assignments import served_tiers
 from xds.translate.demand import zone_of
 from xds.translate.locations import locate
 from xds.translate.pools import pool_of
@@ -88,7 +88,8 @@ def report_on(
     view: View, upstream: Upstream, gateway: Ref | None, proxies: list[Location], names: ZoneNames
 ) -> Report:
     pool = view.derive(pool_of, upstream, gateway)
-    zones = tuple((zone, found) for zone, _, found in by_zone(view, pool, proxies, names))
+    listed = by_zone(view, upstream, gateway, proxies, names)
+    zones = tuple((zone, found) for zone, _, found in listed)
     primaries, backups = roles(pool)
     supplies = tuple(
         _supply(backend, number >= len(primaries), dict(zones), names)
@@ -111,9 +112,13 @@ def roles(pool: Pool) -> tuple[tuple[Backend, ...], tuple[Backend, ...]]:
     return (pool.primary,), pool.backends[1:]
 
 
-def tiers_shown(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
+def tiers_shown(
+    view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
+) -> tuple[Tier, ...]:
     """What a proxy is sent, with no primary of a callout called a backup."""
-    tiers, primaries = tiers_of(view, pool, proxy), {backend.name for backend in roles(pool)[0]}
+    pool = view.derive(pool_of, upstream, gateway)
+    tiers = served_tiers(view, upstream, gateway, proxy)
+    primaries = {backend.name for backend in roles(pool)[0]}
     if pool.primary.name in primaries:
         return tiers
 
@@ -126,12 +131,13 @@ def tiers_shown(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
 
 
 def by_zone(
-    view: View, pool: Pool, proxies: list[Location], names: ZoneNames
+    view: View, upstream: Upstream, gateway: Ref | None, proxies: list[Location], names: ZoneNames
 ) -> list[tuple[str, tuple[Tier, ...], TierStatus]]:
     """Where the proxies of a zone differ, the worst off stands for it."""
+    pool = view.derive(pool_of, upstream, gateway)
     worst: dict[str, tuple[str, tuple[Tier, ...], TierStatus]] = {}
     for zone, place in _vantages(view, pool, proxies, names):
-        tiers = tiers_shown(view, pool, place)
+        tiers = tiers_shown(view, upstream, gateway, place)
         found = tier_status(pool, tiers, place)
         if zone not in worst or found.tier.rank < worst[zone][2].tier.rank:
             worst[zone] = zone, tiers, found

@@ -29,10 +29,8 @@ from xds.model.policy import Mode
 from xds.model.proxy import Audience
 from xds.model.tier import Tier
 from xds.priority.drain import cuts_of
-from xds.resources.assignments import assignment_at, demands_on, tiers_of
+from xds.resources.assignments import assignment_at, demands_on, served_tiers
 from xds.resources.catalog import forbidden
-from xds.resources.clusters import upstream_named
-from xds.translate.clusters import members_of
 from xds.translate.demand import zones_with_nodes
 from xds.translate.drains import drains_on
 from xds.translate.gateway.gateways import our_gateways
@@ -40,6 +38,7 @@ from xds.translate.locations import locate
 from xds.translate.policy import policies_on
 from xds.translate.pools import pool_of
 from xds.translate.problems import all_problems
+from xds.translate.served import served_backends, split_by_cluster
 from xds.translate.topology import endpoint_zones
 
 
@@ -122,8 +121,10 @@ def answer(view: View, inquiry: Inquiry, with_bytes: bool) -> Explanation:
 def _explained(view: View, subject: Subject, where: Location) -> Explained:
     upstream, gateway = subject.upstream, subject.gateway
     pool = view.derive(pool_of, upstream, gateway)
-    tiers = tiers_of(view, pool, where)
-    demands = demands_on(view, pool)
+    tiers = served_tiers(view, upstream, gateway, where)
+    sent = [view.derive(pool_of, m, gateway) for m in split_by_cluster(view, upstream, gateway)]
+    backends = served_backends(view, upstream, gateway)
+    demands = {name: demand for each in sent for name, demand in demands_on(view, each).items()}
     return Explained(
         name=upstream.name,
         owner=str(upstream.owner or ""),
@@ -133,7 +134,7 @@ def _explained(view: View, subject: Subject, where: Location) -> Explained:
         priorities=tuple(_priority(number, tier) for number, tier in enumerate(tiers)),
         demand=tuple(_demand(b, demands[b.name]) for b in pool.backends if b.name in demands),
         notes=tuple(_notes(pool, tiers, in_route=upstream.owner is not None)),
-        drains=tuple(shown for backend in pool.backends for shown in _drains(view, backend)),
+        drains=tuple(shown for backend in backends for shown in _drains(view, backend)),
     )
 
 
@@ -215,11 +216,6 @@ def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]
 
 
 def _assignments(view: View, subject: Subject, where: Location) -> Iterator[bytes]:
-    """An upstream that needs several clusters has an assignment for each that takes one."""
-    upstream, gateway = subject.upstream, subject.gateway
-    if upstream.owner is None or gateway is None:
-        yield view.derive(assignment_at, upstream, gateway, where).body
-        return
-    for member in view.derive(members_of, upstream, gateway):
-        if part := upstream_named(view, Audience(gateway), member.name):
-            yield view.derive(assignment_at, part, gateway, where).body
+    """The assignment of each cluster. That of host names is sent inside its cluster."""
+    for member in split_by_cluster(view, subject.upstream, subject.gateway):
+        yield view.derive(assignment_at, member, subject.gateway, where).body

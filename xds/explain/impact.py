@@ -23,7 +23,8 @@ from xds.translate.drain_status import all_backends, known_zones
 from xds.translate.drains import enforced_on
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.policy import backend_of
-from xds.translate.pools import endpoints_of, pool_of
+from xds.translate.pools import endpoints_of
+from xds.translate.served import served_backends
 
 # Where no capacity is stated: what the loss of one of two equal zones does to the other.
 MOST_GROWTH = 2.0
@@ -37,11 +38,12 @@ def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
     Raises Unknown.
     """
     _check_names(view, proposal)
+    drain, found = _drain(proposal), []
     routed: defaultdict[BackendName, set[Backend]] = defaultdict(set)
     for subject in route_clusters(view, view.derive(our_gateways)):
-        for backend in view.derive(pool_of, subject.upstream, subject.gateway).backends:
-            routed[backend.name].add(backend)
-    drain, found = _drain(proposal), []
+        for backend in served_backends(view, subject.upstream, subject.gateway):
+            if any(e.ready and drain.covers(e.location) for e in backend.endpoints):
+                routed[backend.name].add(backend)
     for name in view.derive(all_backends):
         if proposal.namespaces and name.ref.namespace not in proposal.namespaces:
             continue

@@ -1,13 +1,15 @@
 """ZoneDrain, and what its status says."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
+from msgspec.structs import replace
 
-from xds.kube.meta import Kind, Object
+from xds.kube.meta import Fields, Kind, Metadata, Object
 from xds.kube.policy import GROUP, OurFields, doc
 from xds.kube.spelling import quoted
+from xds.model.drain import timestamp
 
 LONGEST_DRAIN = 72 * 3600  # seconds
 
@@ -42,12 +44,42 @@ class ZoneDrainSpec(OurFields, frozen=True, kw_only=True):
             )
 
 
+class _Owned(Fields, frozen=True, kw_only=True):
+    spec: dict[str, Any] | None = field(default=None, name="f:spec")
+
+
+class _Write(Fields, frozen=True, kw_only=True):
+    """An entry of managedFields: when one client last changed the object, and which part."""
+
+    time: str | None = None
+    fields_v1: _Owned = _Owned()
+
+
+class _DatedMetadata(Metadata, frozen=True, kw_only=True):
+    managed_fields: tuple[_Write, ...] = ()
+
+
 class ZoneDrain(Object, frozen=True, kw_only=True):
     """Moves traffic off a zone until it expires. Its endpoints stand by behind the other zones'."""
 
     KIND = Kind(GROUP, ("v1alpha1",), "ZoneDrain", "zonedrains", namespaced=False, dispensable=True)
 
+    metadata: _DatedMetadata
     spec: ZoneDrainSpec
+
+    @property
+    def written_at(self) -> float | None:
+        """When its spec was last written, by a record that every replica and restart reads."""
+        metadata = self.metadata
+        if metadata.generation == 1 and metadata.creation_timestamp:
+            return epoch(metadata.creation_timestamp)
+        writes = (each for each in metadata.managed_fields if each.fields_v1.spec is not None)
+        return max(filter(None, (epoch(each.time or "") for each in writes)), default=None)
+
+    def saved_at(self, seconds: float) -> "ZoneDrain":
+        """The same drain, dated by the file that holds it."""
+        write = _Write(time=timestamp(seconds), fields_v1=_Owned(spec={}))
+        return replace(self, metadata=replace(self.metadata, managed_fields=(write,)))
 
 
 def epoch(time: str) -> float | None:

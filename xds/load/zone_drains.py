@@ -76,8 +76,7 @@ class ZoneDrains:
             return
         before = known.accepted if known else None
         created = epoch(written.metadata.creation_timestamp or "")
-        # For an object that was never edited, every replica and every restart judges alike.
-        written_at = created if created and written.metadata.generation == 1 else now
+        written_at = written.written_at or now
         continued = before.since if before and _end(before) > now else None
         drain = as_drain(written, since=continued or min(created or now, now))
         if _end(drain) > written_at + LONGEST_DRAIN + _CLOCK_SKEW:

@@ -62,6 +62,7 @@ class Pool(Struct, frozen=True):
     primary: Backend
     backups: tuple[tuple[Backend, ...], ...] = ()  # tier by tier
     backups_origin: str = ""  # the object that named the backups
+    by_dns: bool = False  # it is sent inside a cluster, and each change closes idle connections
 
     @property
     def backends(self) -> tuple[Backend, ...]:

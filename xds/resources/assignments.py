@@ -1,5 +1,7 @@
 """The tiers of an upstream at a location, and the assignment that carries them."""
 
+from msgspec.structs import replace
+
 from xds.graph.view import View
 from xds.model.backend import BackendName, Pool
 from xds.model.demand import Demand
@@ -21,6 +23,7 @@ from xds.resources.without_demand import despite_demand
 from xds.translate.demand import demand_on
 from xds.translate.drains import enforced_on
 from xds.translate.pools import pool_of
+from xds.translate.served import split_by_cluster
 
 
 def assignment_at(view: View, upstream: Upstream, gateway: Ref | None, proxy: Location) -> Resource:
@@ -46,15 +49,32 @@ def encode_assignment(
     return marked(encoded, pool, {each.name: enforced_on(view, each) for each in pool.backends})
 
 
+def served_tiers(
+    view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
+) -> tuple[Tier, ...]:
+    """The priorities that a proxy is sent for an upstream, across all of its clusters."""
+    tiers: tuple[Tier, ...] = ()
+    for member in split_by_cluster(view, upstream, gateway):
+        own = tiers_at(view, member, gateway, proxy)
+        tiers += tuple(map(_behind_another_cluster, own)) if tiers else own
+    return tiers
+
+
+def _behind_another_cluster(tier: Tier) -> Tier:
+    """A later cluster does not hold the primary, so its reasons would call the primary empty."""
+    parts = (replace(p, reason=f"backup; {p.own_reason}") if p.backup else p for p in tier.parts)
+    return Tier(tuple(parts))
+
+
 def tiers_at(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> tuple[Tier, ...]:
-    """What is sent to a proxy at this location, which `locate` has completed, and why."""
-    tiers = tiers_of(view, view.derive(pool_of, upstream, gateway), proxy)
+    """The priorities of one cluster, for a proxy at a location that `locate` has completed."""
+    tiers = _prioritized(view, view.derive(pool_of, upstream, gateway), proxy)
     return with_leaving_pods(view, upstream, gateway, proxy, tiers)
 
 
-def tiers_of(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
+def _prioritized(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
     ramps = {
         backend.name: ramp
         for backend in pool.backends
@@ -72,7 +92,7 @@ def draining_in(view: View, pool: Pool) -> dict[BackendName, Draining]:
     found = {}
     for backend in pool.backends:
         if drains := enforced_on(view, backend):
-            partial = any(drain.percent < 100 for drain in drains)
+            partial = not pool.by_dns and any(drain.percent < 100 for drain in drains)
             found[backend.name] = Draining(drains, demand_on(view, backend) if partial else None)
     return found
 

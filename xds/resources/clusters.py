@@ -10,16 +10,11 @@ from xds.model.ref import Ref
 from xds.model.resource import Resource
 from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
-from xds.priority.tiers import prioritize
-from xds.render.assignment import assignment
 from xds.render.cluster import dns_cluster, eds_cluster, joined_cluster
-from xds.resources.assignments import scope_of
-from xds.resources.handover import overprovisioning_factor
-from xds.resources.labels import labels_for
+from xds.resources.assignments import encode_assignment, scope_of
 from xds.translate.callouts import callout_upstreams, find_callout_upstream
 from xds.translate.clusters import MEMBER_MARK, layout_of, transport_of
 from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
-from xds.translate.pools import pool_of
 
 
 def cluster_names(view: View, audience: Audience) -> frozenset[str]:
@@ -85,12 +80,8 @@ def _cluster(view: View, gateway: Ref, name: str) -> Resource | Upstream | None:
 
 
 def _dns_cluster(view: View, upstream: Upstream, gateway: Ref, proxy: Location) -> Resource:
-    """Demand and ramps are left out: each change of a cluster closes its connections."""
     assert upstream.member
-    pool = view.derive(pool_of, upstream, gateway)
-    tiers = prioritize(pool, proxy, {}, {})
-    factor = overprovisioning_factor(upstream, pool, tiers)
-    endpoints = assignment(upstream.name, tiers, factor, labels_for(view, upstream, gateway))
+    endpoints = view.derive(encode_assignment, upstream, gateway, proxy)
     transport = transport_of(view, upstream, upstream.member, gateway)
     return dns_cluster(upstream.member, transport, endpoints.body)
 

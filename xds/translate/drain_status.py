@@ -11,14 +11,16 @@ from xds.kube.spelling import quoted, suggestion
 from xds.model.backend import BackendName
 from xds.model.drain import Drain, DrainState, Phase, timestamp
 from xds.model.problem import Problem, Severity
+from xds.model.ref import Ref
 from xds.model.status import Condition, ZoneDrainStatus
+from xds.model.upstream import Upstream
 from xds.priority.drain import cuts_of
-from xds.translate.drains import manual_drains
+from xds.translate.callouts import callout_upstreams, find_callout_upstream
+from xds.translate.drains import enforced_on
 from xds.translate.gateway.conditions import ACCEPTED, condition
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
-from xds.translate.policy import backend_of
-from xds.translate.pools import endpoints_of
+from xds.translate.served import served_backends
 from xds.translate.services import service_port_names, service_upstream, tiers_of
 from xds.translate.topology import endpoint_zones
 
@@ -37,9 +39,13 @@ def drain_status(view: View, written: ZoneDrain) -> ZoneDrainStatus | None:
         return ZoneDrainStatus((accepted, condition(written, _ACTIVE, False, state.phase, message)))
 
     drain = state.drain
-    fates = [(str(name), view.derive(_moves, name, drain)) for name in view.derive(all_backends)]
-    moved = [name for name, moves in fates if moves]
-    stranded = [name for name, moves in fates if moves is False]
+    fates = {
+        fate
+        for upstream, gateway in view.derive(_all_upstreams)
+        for fate in view.derive(_fates, upstream, gateway, drain)
+    }
+    stranded = [str(name) for name, moves in sorted(fates) if not moves]
+    moved = [str(name) for name, _ in sorted(fates) if (name, False) not in fates]
     message = str(drain) if moved or stranded else "No backend has a ready endpoint in this zone"
     return ZoneDrainStatus(
         (accepted, condition(written, _ACTIVE, True, _ACTIVE, message)),
@@ -78,25 +84,35 @@ def known_zones(view: View) -> tuple[str, ...]:
 
 def all_backends(view: View) -> tuple[BackendName, ...]:
     """Every Service port and Backend, used or not, and whatever else a route leads to."""
-    upstreams = [view.derive(service_upstream, name) for name in service_port_names(view)]
-    for gateway in view.derive(our_gateways):
-        names = view.derive(gateway_upstreams, gateway)
-        upstreams += [view.derive(find_upstream, gateway, name) for name in names]
-    found = {name for each in upstreams if each for tier in tiers_of(view, each) for name in tier}
+    upstreams = (upstream for upstream, _ in view.derive(_all_upstreams))
+    found = {name for each in upstreams for tier in tiers_of(view, each) for name in tier}
     listed = (*view.all(BackendObject), *view.all(EnvoyGatewayBackend))
     return tuple(sorted(found.union(BackendName(each.ref, 0) for each in listed)))
 
 
-def _moves(view: View, name: BackendName, drain: Drain) -> bool | None:
-    """None if the drain does not concern the backend."""
-    if drain.namespaces and name.ref.namespace not in drain.namespaces:
-        return None
-    endpoints = view.derive(endpoints_of, name)
-    if not any(e.ready and drain.covers(e.location) for e in endpoints):
-        return None
-    backend = backend_of(view, name, endpoints)
-    in_force = view.derive(manual_drains, name.ref.namespace, 0)
-    return any(map(drain.covers, cuts_of(backend, in_force)))
+def _all_upstreams(view: View) -> tuple[tuple[Upstream, Ref | None], ...]:
+    """Every Service port, and the routes and callouts of each Gateway."""
+    found: list[tuple[Upstream | None, Ref | None]] = [
+        (view.derive(service_upstream, name), None) for name in service_port_names(view)
+    ]
+    for gateway in view.derive(our_gateways):
+        for name in sorted(view.derive(gateway_upstreams, gateway)):
+            found.append((view.derive(find_upstream, gateway, name), gateway))
+        for name in sorted(view.derive(callout_upstreams, gateway)):
+            found.append((find_callout_upstream(view, gateway, name), gateway))
+    return tuple((upstream, gateway) for upstream, gateway in found if upstream)
+
+
+def _fates(
+    view: View, upstream: Upstream, gateway: Ref | None, drain: Drain
+) -> tuple[tuple[BackendName, bool], ...]:
+    """Each backend that is served with a ready endpoint in the zone, and whether traffic leaves."""
+    return tuple(
+        (backend.name, any(map(drain.covers, cuts_of(backend, enforced_on(view, backend)))))
+        for backend in served_backends(view, upstream, gateway)
+        if not drain.namespaces or backend.name.ref.namespace in drain.namespaces
+        if any(e.ready and drain.covers(e.location) for e in backend.endpoints)
+    )
 
 
 def _accepted(written: ZoneDrain, state: DrainState) -> Condition:

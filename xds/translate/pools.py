@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from xds.graph.view import View
 from xds.model.backend import Backend, BackendName, Endpoint, Pool
 from xds.model.cluster import Member
+from xds.model.policy import AutoDrainMode, Mode, Policy
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backends import describe
@@ -20,12 +21,20 @@ def pool_of(view: View, upstream: Upstream, gateway: Ref | None) -> Pool:
     tiers, origin = backup_tiers(view, upstream)
     names = [upstream.primary, *(backup.name for tier in tiers for backup in tier)]
     endpoints = _endpoints(view, upstream, names)
+    by_dns = bool(upstream.member and upstream.member.by_dns)
 
     def backend(name: BackendName, weight: int = 1) -> Backend:
-        return backend_of(view, name, endpoints.get(name, ()), upstream.owner, gateway, weight)
+        found = backend_of(view, name, endpoints.get(name, ()), upstream.owner, gateway, weight)
+        return replace(found, policy=_steady(found.policy)) if by_dns else found
 
     backups = tuple(tuple(backend(b.name, b.weight) for b in tier) for tier in tiers)
-    return Pool(backend(upstream.primary), backups, origin if backups else "")
+    return Pool(backend(upstream.primary), backups, origin if backups else "", by_dns)
+
+
+def _steady(policy: Policy) -> Policy:
+    """The policy without what follows load or the clock, which would keep changing a cluster."""
+    mode = Mode.PREFER_ZONE if policy.mode is Mode.BALANCED else policy.mode
+    return replace(policy, mode=mode, ramp_up=0, auto_drain=AutoDrainMode.DISABLED)
 
 
 def for_grpc(view: View, upstream: Upstream) -> Upstream:
