@@ -37,8 +37,7 @@ class Response(Struct, frozen=True, dict=True):
 
     @cached_property
     def _encoded(self) -> bytes:
-        nonce = self.nonce.encode()
-        return self.body + b"\x2a%c%b" % (len(nonce), nonce)  # field 5 in both variants
+        return self.body + text(5, self.nonce)  # the same field in both variants
 
 
 class Responses:

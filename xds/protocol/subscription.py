@@ -35,6 +35,8 @@ class Subscription:
     nonce: str = ""
     # Of the last response: a hash of content, so a change that alters nothing sends nothing.
     version: str = ""
+    # Some response has had an ACK or a NACK.
+    ever_answered: bool = False
     # The last response was accepted, and no rejection stands.
     acknowledged: bool = False
     # A NACK rejects the response whose nonce it carries, whatever is acknowledged later. It
@@ -78,6 +80,7 @@ class Subscription:
         names = self.unanswered.pop(nonce, None)
         if names is None:
             return False
+        self.ever_answered = True
         newest = nonce == self.nonce
         if not accepted:
             again = (complete or not names.isdisjoint(later) for later in self.unanswered.values())

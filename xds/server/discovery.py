@@ -15,6 +15,7 @@ from xds.protocol.node import read_proxy
 from xds.protocol.requests import DeltaReader, NameLists, Request, WorldReader
 from xds.server.connection import Connection, Shared
 from xds.server.gate import Context, Rpc, proxies
+from xds.server.reconnects import ReconnectLoops
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ def authorize(identity: Identity, node: bytes, limits: Limits) -> Proxy:
 class Discovery:
     def __init__(self, shared: Shared, ready: asyncio.Event) -> None:
         self.connections: dict[Connection, None] = {}
+        self.reconnect_loops = ReconnectLoops()
         self._shared = shared
         self._ready = ready
         self._name_lists = NameLists()
@@ -47,12 +49,17 @@ class Discovery:
             Rpc(f"{_ADS}/StreamAggregatedResources", proxies, partial(self._serve, False, None)),
             Rpc(f"{_ADS}/DeltaAggregatedResources", proxies, partial(self._serve, True, None)),
             Rpc(f"{_EDS}/StreamEndpoints", proxies, partial(self._serve, False, eds)),
-            Rpc(f"{_EDS}/FetchEndpoints", proxies, partial(self._serve, False, eds)),
+            Rpc(f"{_EDS}/FetchEndpoints", proxies, partial(self._serve, False, eds, unary=True)),
             Rpc(f"{_EDS}/DeltaEndpoints", proxies, partial(self._serve, True, eds)),
         ]
 
     async def _serve(
-        self, delta: bool, only: ResourceType | None, identity: Identity, context: Context
+        self,
+        delta: bool,
+        only: ResourceType | None,
+        identity: Identity,
+        context: Context,
+        unary: bool = False,
     ) -> None:
         limits = self._shared.limits
         reader = DeltaReader(limits) if delta else WorldReader(limits, self._name_lists)
@@ -69,7 +76,7 @@ class Discovery:
         self.connections[connection] = None
         log.debug("proxy %r connected from %s", proxy.id, connection.address)
         writer = asyncio.create_task(connection.write(context))
-        writer.add_done_callback(partial(_end_on_failure, asyncio.current_task()))
+        writer.add_done_callback(partial(_interrupt_on_failure, asyncio.current_task()))
         try:
             while True:
                 if request.type_url not in connection.stream.subscriptions:
@@ -85,10 +92,24 @@ class Discovery:
                 request = _typed(reader.read(data), only)
             connection.finish()
             await asyncio.wait([writer])
+        except asyncio.CancelledError:
+            if not _failure(writer):
+                raise
         finally:
             writer.cancel()
             del self.connections[connection]
+            if not unary:
+                subscriptions = connection.stream.subscriptions.values()
+                answered = all(each.ever_answered for each in subscriptions)
+                self.reconnect_loops.stream_ended(proxy, connection.address, answered)
             connection.close()
+        # gRPC leaves the stream of a cancelled handler open, so the end has to be sent.
+        if error := _failure(writer):
+            hung_up = isinstance(error, grpc.aio.BaseError | asyncio.InvalidStateError)
+            level = logging.DEBUG if hung_up else logging.ERROR
+            log.log(level, "a write to proxy %r failed", proxy.id, exc_info=error)
+            context.set_code(grpc.StatusCode.INTERNAL)
+            context.set_details("a response could not be written; zonewise's log has the cause")
 
 
 def _typed(request: Request, only: ResourceType | None) -> Request:
@@ -100,9 +121,11 @@ def _typed(request: Request, only: ResourceType | None) -> Request:
     raise Malformed(f"type_url {request.type_url[:200]!r} is not served on this stream")
 
 
-def _end_on_failure(handler: asyncio.Task[object] | None, writer: asyncio.Task[None]) -> None:
+def _failure(writer: asyncio.Task[None]) -> BaseException | None:
+    return writer.exception() if writer.done() and not writer.cancelled() else None
+
+
+def _interrupt_on_failure(reader: asyncio.Task[object] | None, writer: asyncio.Task[None]) -> None:
     """A stream that can no longer be written must end, so that its proxy reconnects."""
-    if handler and not writer.cancelled() and (error := writer.exception()):
-        hung_up = isinstance(error, grpc.aio.BaseError | asyncio.InvalidStateError)
-        log.log(logging.DEBUG if hung_up else logging.ERROR, "a write failed", exc_info=error)
-        handler.cancel()
+    if reader and _failure(writer):
+        reader.cancel()
