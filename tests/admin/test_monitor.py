@@ -162,15 +162,19 @@ async def test_a_node_local_service_is_judged_on_the_nodes_of_its_proxies(bench)
     assert bench.tiers() == {"zone-a": Serving.PREFERRED, "zone-b": Serving.EMPTY}
 
 
-async def test_made_up_zones_get_a_bounded_number_of_names(bench):
+async def test_made_up_zones_get_a_bounded_number_of_names_and_give_them_back(bench):
     await bench.apply(*NODES, *pods("web", 1, 1, 1))
-    seen = set()
-    for zone in ["z" * 64, *(f"made-up-{number}" for number in range(50)), "zone-c"]:
-        held = bench.subscribe(WEB, zone=zone)
+    held = []
+    for zone in ["z" * 64, *(f"made-up-{number}" for number in range(40)), "zone-c"]:
+        held.append(bench.subscribe(WEB, zone=zone))
         await bench.apply()
-        seen |= bench.tiers().keys()
-        bench.graph.release(bench, held)
-    assert seen == {"", "zone-c", *(f"made-up-{number}" for number in range(32))}
+    assert bench.tiers().keys() == {"", "zone-c", *(f"made-up-{number}" for number in range(32))}
+
+    for each in held[:33]:
+        bench.graph.release(bench, each)
+    await bench.apply()
+    await bench.apply()
+    assert bench.tiers().keys() == {"zone-c", *(f"made-up-{number}" for number in range(32, 40))}
 
 
 async def test_what_is_deleted_leaves_no_report_and_nothing_cached(bench):

@@ -2,10 +2,13 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from pytest import approx
 
 from tests.support import objects
 from tests.support.objects import changes, endpoint, endpoint_slice, node, policy, route, service
+from xds.admin.backend_metrics import traffic_metrics
+from xds.admin.zones import ZoneNames
 from xds.explain.explanation_model import Question
 from xds.explain.explanations import explain
 from xds.graph.graph import Graph
@@ -211,6 +214,35 @@ def test_invented_zones_make_a_bounded_number_of_flows_and_crowd_out_no_real_one
     assert {(f.source.zone, f.destination.zone) for f in flows} >= {("", ""), ("c", "a")}
     replica.run(1000)
     assert not flows
+
+
+def test_the_allowance_of_unknown_zones_is_given_back():
+    replica = Replica(BALANCED)
+    replica.run(1, [(proxy(f"gone-{n}"), [sent(1)]) for n in range(MAX_STRANGE_ZONES)])
+    replica.run(1, [(proxy("late"), [sent(1)])])
+    assert "late" not in {flow.source.zone for flow in replica.demand.rates()}
+    replica.run(610, [(proxy("late"), [sent(1)])])
+    assert {flow.source.zone for flow in replica.demand.rates()} == {"late"}
+
+
+def test_no_counter_falls_after_a_change_of_mode_or_when_a_zone_stops_sending():
+    def scrape():
+        families = traffic_metrics(replica.demand, ZoneNames())
+        samples = (s for family in families for metric in family for s in metric.samples)
+        return {(s.name, *s.labels.values()): s.value for s in samples if s.labels}
+
+    replica, timed = Replica(), replace(sent(10), timed=10, milliseconds=50)
+    replica.run(100, [(proxy("a"), [timed]), (proxy("b"), [timed])])
+    replica.graph.apply(changes(BALANCED))
+    replica.graph.settle()
+    before = scrape()
+    for _ in range(110):
+        replica.run(10, [(proxy("a"), [timed])])
+        after = scrape()
+        assert [key for key in after if after[key] < before.get(key, 0)] == []
+        before = after
+    assert after["zonewise_requests_total", WEB, "a", "a"] == 12_000
+    assert ("zonewise_requests_total", WEB, "b", "a") not in after
 
 
 def test_a_large_fleet_reports_less_often():

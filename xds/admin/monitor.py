@@ -82,6 +82,10 @@ class BackendMonitor:
             }
             if moved:
                 self._log(moved)
+            if self.names.release_unused(z for r in self.reports.values() for z, _ in r.zones):
+                unnamed = (key for key, report in self.reports.items() if "" in dict(report.zones))
+                watchlist.stale.update(dict.fromkeys(unnamed))
+                self._wake.set()
 
     def distinct(self) -> list[Report]:
         """Without the unused Service ports that a backend in use already tells of."""

@@ -1,6 +1,7 @@
 """What zones are called in labels, logs and the page."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from xds.model.location import Location
 
@@ -33,3 +34,10 @@ class ZoneNames:
             return ""
         self._strangers.add(name)
         return name
+
+    def release_unused(self, in_use: Iterable[str]) -> bool:
+        """Gives back the allowance of zones that no proxy claims now. True if it was used up."""
+        if len(self._strangers) < _STRANGERS:
+            return False
+        self._strangers.intersection_update(in_use)
+        return len(self._strangers) < _STRANGERS

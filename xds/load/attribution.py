@@ -52,13 +52,14 @@ class Attribution:
 
     def __init__(self, view: View) -> None:
         self._cells = cast("Cells", view)
-        self._strange_zones: set[Location] = set()
+        self._strange_zones: dict[Location, bool] = {}  # whether used since the last refresh
         self._vouched: set[Location] = set()
         self._clusters: dict[_Key, _Cluster] = {}
         self._by_backend: dict[BackendName, dict[_Key, _Target]] = {}
 
     def refresh(self) -> None:
-        """Lets go of the clusters that no report has named since the last call."""
+        """Lets go of the clusters and zones that no report has named since the last call."""
+        self._strange_zones = {zone: False for zone, used in self._strange_zones.items() if used}
         self._vouched.clear()
         for key, cluster in list(self._clusters.items()):
             if not cluster.used:
@@ -70,6 +71,7 @@ class Attribution:
         """The zone of a proxy, from a bounded set."""
         zone = zone_of(self._cells.derive(locate, stated))
         if zone in self._strange_zones:
+            self._strange_zones[zone] = True
             return zone
         if zone in self._vouched or self._cells.derive(vouched_for, zone):
             self._vouched.add(zone)
@@ -77,7 +79,7 @@ class Attribution:
         too_long = max(len(zone.zone), len(zone.region)) > _MAX_LABEL
         if too_long or len(self._strange_zones) >= MAX_STRANGE_ZONES:
             return Location()
-        self._strange_zones.add(zone)
+        self._strange_zones[zone] = True
         return zone
 
     def flows(

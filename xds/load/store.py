@@ -26,7 +26,7 @@ class Count:
     requests: int = 0
     errors: int = 0
     updated_at: float = 0.0
-    timed: int = 0  # the requests that the two below are the sums of
+    timed: int = 0  # the requests that `milliseconds` is the sum of
     milliseconds: float = 0.0
     bytes: float = 0.0
 
@@ -152,9 +152,26 @@ class LoadStore:
             self.forget(reporter)
         if now >= self._prune_at:
             self._prune_at = now + 60
-            for flow in [f for f, c in self.counts.items() if c.updated_at + _KEEP_COUNTS < now]:
-                del self.counts[flow]
+            self._prune_counts(now)
         return silent
+
+    def _prune_counts(self, now: float) -> None:
+        """A metric's series is a sum of counts and must not fall, so it ends only as a whole.
+
+        Requests have a series for each source zone. Durations have one for all of them, so an
+        idle source leaves its durations to one that goes on.
+        """
+        live = {
+            flow for flow, count in self.counts.items() if count.updated_at + _KEEP_COUNTS >= now
+        }
+        series = {(flow.backend, flow.source.zone, flow.destination.zone) for flow in live}
+        heirs = {(flow.backend, flow.destination.zone): self.counts[flow] for flow in live}
+        for flow in self.counts.keys() - live:
+            if (flow.backend, flow.source.zone, flow.destination.zone) not in series:
+                count = self.counts.pop(flow)
+                if heir := heirs.get((flow.backend, flow.destination.zone)):
+                    heir.timed += count.timed
+                    heir.milliseconds += count.milliseconds
 
     def _open(self, key: tuple[Flow, Ref | None, str, int]) -> _Sum:
         total = self._sums[key] = _Sum(Line(*key), Load(), self.counts[key[0]])
