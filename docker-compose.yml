@@ -28,7 +28,8 @@ services:
   zonewise:
     <<: *zonewise
     # No TLS, so the xDS port is not published.
-    command: [serve, -f, /objects, --listen, 0.0.0.0:18000, --admin, 0.0.0.0:18001, --insecure]
+    command: [serve, -f, /objects, --listen, 0.0.0.0:18000, --insecure,
+              --admin, 0.0.0.0:18001, --admin-open] # a published port does not arrive over loopback
     volumes: [./deploy/compose/objects:/objects:ro]
     ports: [127.0.0.1:18001:18001]
 

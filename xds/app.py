@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec import Struct
 
+from xds.admin.access import Access
 from xds.admin.monitor import BackendMonitor
 from xds.admin.problems import Problems
 from xds.admin.running import Running
@@ -48,6 +49,7 @@ _WARM_SECONDS = 15  # proxies retry at least every 5 s, and from then on hold wh
 class Config(Struct, frozen=True, kw_only=True):
     listen: Address
     admin: Address
+    admin_access: Access = Access()
     settings: Settings = Settings()
     limits: Limits = Limits()
     tls: TlsFiles | None = None
@@ -110,8 +112,10 @@ class App:
                 counters=counters,
                 demand=feedback.demand,
                 monitor=monitor,
-                problems=Problems(self._graph, sources),
-            )
+                problems=Problems(self._graph, sources, discovery.reconnect_loops.problems),
+                reconnect_loops=discovery.reconnect_loops,
+            ),
+            config.admin_access,
         )
 
     async def run(self, stop: asyncio.Event) -> None:

@@ -159,6 +159,13 @@ groups:
     annotations:
       summary: "Proxies that do not answer updates, and so route by old endpoints: {{ $value }}."
 
+  - alert: ZonewiseProxyReconnecting
+    expr: max by (job) (zonewise_proxies_reconnecting) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "Proxies that keep reconnecting without an ACK, and so get no updates: {{ $value }}."
+
   - alert: ZonewiseComputationFailing
     expr: |
       zonewise_computations_failing > 0

@@ -239,6 +239,19 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations: {summary: "Proxies that do not answer updates, and so route by old endpoints: 2."}
 
+- name: a proxy that loops over two replicas counts once
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_proxies_reconnecting{instance="1"}', values: 1 1 0 1x5}
+  - {series: 'zonewise_proxies_reconnecting{instance="2"}', values: 0 0 0 1x5}
+  alert_rule_test:
+  - {alertname: ZonewiseProxyReconnecting, eval_time: 4m}
+  - alertname: ZonewiseProxyReconnecting
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "Proxies that keep reconnecting without an ACK, and so get no updates: 1."}
+
 - name: a failed computation alerts while it lasts, and when it passed between two scrapes
   interval: 1m
   input_series:

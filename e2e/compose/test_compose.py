@@ -37,6 +37,7 @@ def test_traffic_moves_as_the_manual_says_when_containers_stop(running):
         wait_for_answer(f"http://127.0.0.1:{port}/", seconds=180)
         eventually(lambda port=port, local=local: answered_by(port) == local, f"only {local}")
     assert send("http://127.0.0.1:18001/readyz").ok
+    assert send("http://localhost:18001/routes").ok
 
     compose("stop", "web-a1", "web-a2")
     assert answered_by(8081) <= {"web-b1", "web-b2", "web-c1", "web-c2"}

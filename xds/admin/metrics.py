@@ -13,6 +13,7 @@ from xds.model.problem import Problem, Severity
 from xds.model.resource import ResourceType
 from xds.server.connection import Connection
 from xds.server.counters import DELAY_BUCKETS, Counters
+from xds.server.reconnects import ReconnectLoops
 from xds.sources.source import Source
 
 # Function names are not an interface, so the rest are counted together.
@@ -44,6 +45,11 @@ def stream_metrics(counters: Counters, connections: Collection[Connection]) -> F
     yield counter("hook_calls", "Calls of the endpoint hook.", counters.hook_calls, "outcome")
     reloads = {"ok": 0, "failed": 0, **counters.certificate_reloads}
     yield counter("certificate_reloads", "Changes of the --tls files.", reloads, "outcome")
+
+
+def reconnect_metrics(loops: ReconnectLoops) -> Families:
+    looping = len(loops.proxy_ids())
+    yield gauge("proxies_reconnecting", "Proxies that keep reconnecting without an ACK.", looping)
 
 
 def cache_metrics(graph: Graph) -> Families:

@@ -1,8 +1,8 @@
-"""What is wrong right now: in the input, or in our own computations."""
+"""What is wrong right now: in the input, in our own computations, or between us and proxies."""
 
 import logging
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from xds.graph.cell import Held
 from xds.graph.graph import Graph
@@ -18,8 +18,13 @@ RECENT_SECONDS = 600  # as long as the alert ZonewiseComputationFailing lasts
 class Problems:
     """Logs each once as it appears. The graph and the sources log their own."""
 
-    def __init__(self, cells: Graph, sources: Sequence[Source]) -> None:
-        self._cells, self._sources = cells, sources
+    def __init__(
+        self,
+        cells: Graph,
+        sources: Sequence[Source],
+        of_proxies: Callable[[], Sequence[Problem]] = tuple,
+    ) -> None:
+        self._cells, self._sources, self._of_proxies = cells, sources, of_proxies
         self._held: Held[tuple[Problem, ...]] | None = None
         self._in_objects: tuple[Problem, ...] = ()
         self._failed: dict[str, tuple[int, float]] = {}  # a count, and when it was first seen
@@ -38,7 +43,8 @@ class Problems:
     def current(self) -> list[Problem]:
         in_sources = (problem for source in self._sources for problem in source.problems())
         recent = self._recent_failures()
-        return [*(self._cells.failures() or recent), *in_sources, *self._in_objects]
+        internal = self._cells.failures() or recent
+        return [*internal, *self._of_proxies(), *in_sources, *self._in_objects]
 
     def _recent_failures(self) -> list[Problem]:
         """Those that have passed, and those of demand, which is computed outside the graph."""

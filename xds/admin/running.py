@@ -10,6 +10,7 @@ from xds.graph.graph import Graph
 from xds.load.demand import LiveDemand
 from xds.server.connection import Connection
 from xds.server.counters import Counters
+from xds.server.reconnects import ReconnectLoops
 from xds.sources.source import Source
 
 
@@ -23,3 +24,4 @@ class Running:
     demand: LiveDemand
     monitor: BackendMonitor
     problems: Problems
+    reconnect_loops: ReconnectLoops

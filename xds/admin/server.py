@@ -9,11 +9,12 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import ProcessCollector
 
+from xds.admin.access import Access
 from xds.admin.backend_metrics import backend_metrics, traffic_metrics
 from xds.admin.drain import assessment
 from xds.admin.explain import explanation
 from xds.admin.exposition import CONTENT_TYPE, exposed
-from xds.admin.metrics import cache_metrics, source_metrics, stream_metrics
+from xds.admin.metrics import cache_metrics, reconnect_metrics, source_metrics, stream_metrics
 from xds.admin.pacing import paced
 from xds.admin.page import Page
 from xds.admin.proxies import proxy_state
@@ -42,7 +43,7 @@ _HEADERS = {
 
 
 class Admin:
-    def __init__(self, running: Running) -> None:
+    def __init__(self, running: Running, access: Access = Access()) -> None:  # noqa: B008
         self._running = running
         self._routes = Routes(running.graph, running.monitor)
         self._process = ProcessCollector(registry=None)
@@ -55,7 +56,7 @@ class Admin:
             "/page/overview": page.overview,
             "/page/backend": page.backend,
         }
-        app = web.Application()
+        app = web.Application(middlewares=[access.check])
         app.on_response_prepare.append(_add_headers)
         app.add_routes(
             [
@@ -113,6 +114,7 @@ class Admin:
         running = self._running
         families = chain(
             stream_metrics(running.counters, running.connections),
+            reconnect_metrics(running.reconnect_loops),
             cache_metrics(running.graph),
             source_metrics(running.sources, running.problems.current()),
             ([metric] for metric in self._process.collect()),

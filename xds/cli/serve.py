@@ -52,6 +52,15 @@ def command(
     rebalance: Annotated[
         bool, option("--rebalance", "Even out Envoys among the replicas of --peers.")
     ] = False,
+    admin_open: Annotated[
+        bool, option("--admin-open", "Serve the status page and the JSON views off loopback too.")
+    ] = False,
+    admin_hosts: Annotated[
+        list[str] | None,
+        option(
+            "--admin-host", "A name under which --admin is reached. Repeatable.", metavar="NAME"
+        ),
+    ] = None,
 ) -> None:
     """Serve xDS, following files or a cluster."""
     import uvloop
@@ -59,6 +68,7 @@ def command(
     from xds.cli.lean_imports import lean_imports
 
     with lean_imports():
+        from xds.admin.access import Access, host_name
         from xds.app import Config, serve
 
     inputs.check()
@@ -67,9 +77,15 @@ def command(
     issuing = issuer.issuing(inputs, security)
     tls = bool(issuing or security.files())
     provisioning = provision.provisioning(inputs, tls)
+    admin_address = address("--admin", admin)
+    try:
+        host_names = frozenset(map(host_name, [str(admin_address), *(admin_hosts or ())]))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--admin-host") from None
     config = Config(
         listen=address("--listen", listen),
-        admin=address("--admin", admin),
+        admin=admin_address,
+        admin_access=Access(admin_open, host_names),
         settings=replace(inputs.settings(), provision=bool(provisioning)),
         issuing=issuing,
         provisioning=provisioning,

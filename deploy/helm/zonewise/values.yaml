@@ -33,7 +33,7 @@ provisioning:
   parameters: {}
 
 networkPolicy:
-  # Closes the admin port, which has no authentication. Probes and port-forward still reach it.
+  # Closes the admin port, whose metrics any pod can read. Probes and port-forward still reach it.
   enabled: false
   # Who may still connect, as in a NetworkPolicy's `from`. Name your Prometheus here.
   adminFrom: []
