@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+import time
 
 import pytest
 
@@ -16,7 +17,7 @@ from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.kube.core import SERVICE_NAME_LABEL
 from xds.model.backend import BackendName
-from xds.model.drain import AutoDrains, Drain
+from xds.model.drain import AutoDrains, Drain, timestamp
 from xds.model.location import Location
 from xds.model.ref import Ref
 from xds.sources.kubernetes.client import Client
@@ -81,6 +82,20 @@ def test_status_tells_of_expiry_and_of_a_drain_that_is_too_long(cluster):
         api.create(
             collection, manifest("ZoneDrain", "vague", spec={"zone": "a", "expiresAt": "1h"})
         )
+
+
+def test_an_edit_that_was_too_long_stays_refused_for_a_process_that_starts_later(cluster):
+    api, collection = cluster.api, path("ZoneDrain")
+    api.create(collection, zone_drain("zone-c", 3600, "edited", namespaces=["none"]))
+    allowed = 72 * 3600 + 60  # with the minute by which clocks may differ
+    until = time.time() + allowed + 8
+    patch = json.dumps({"spec": {"expiresAt": timestamp(until)}})
+    api.kubectl("patch", "zonedrain", "edited", "--type=merge", "-p", patch)
+    eventually(lambda: status_of(api, "edited").get("Accepted") == "TooLong", "the refusal")
+    time.sleep(max(0, until - allowed - time.time()) + 1)
+    checked = run("check", "--kubernetes", "--kubeconfig", api.kubeconfig)
+    api.delete(collection)
+    assert "is more than 72 hours ahead" in checked.stdout + checked.stderr
 
 
 def test_an_automatic_drain_has_events_on_its_service(plane, kubeconfig, namespace):
