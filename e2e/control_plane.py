@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -122,6 +123,26 @@ class ControlPlane:
 
     def thaw_apiserver(self):
         self._processes["kube-apiserver"].send_signal(signal.SIGCONT)
+
+    def back_up_etcd(self):
+        self._with_etcd_stopped(shutil.copytree, "etcd", "etcd-backup")
+
+    def restore_etcd(self):
+        """Without a bump of the revision, which therefore goes back."""
+
+        def restore(backup, data):
+            shutil.rmtree(data)
+            backup.rename(data)
+
+        self._with_etcd_stopped(restore, "etcd-backup", "etcd")
+
+    def _with_etcd_stopped(self, action, *folders):
+        self.stop_apiserver()
+        self._processes["etcd"].terminate()
+        self._processes.pop("etcd").wait()
+        action(*(self.directory / each for each in folders))
+        self._start_etcd()
+        self.start_apiserver()
 
     def start_controllers(self):
         """Restarts them if they run, which spares the wait for their backoff after an outage."""

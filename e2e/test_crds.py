@@ -101,8 +101,9 @@ async def test_crds_are_followed_from_absent_to_patched_to_overwritten(bare, cap
         await follower.until(lambda: follower.problems("has been overwritten"), "the notice")
         await follower.until(lambda: follower.problems("default/web"), "the route's own notice")
         assert flagged()
-        _, problems = await asyncio.to_thread(read_cluster, kubeconfig, Scope())
-        assert any("its backups count as primaries" in problem.cause for problem in problems)
+        changes, problems = await asyncio.to_thread(read_cluster, kubeconfig, Scope())
+        assert [has_flags(each.value) for each in changes if each.kind is HTTPRoute] == [True]
+        assert any("what `kubectl apply` recorded" in problem.cause for problem in problems)
 
         patch_file = ROOT / "deploy/failover-patch/httproutes.yaml"
         name = "httproutes.gateway.networking.k8s.io"

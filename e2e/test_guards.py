@@ -27,7 +27,6 @@ from tests.support.guards import denying
 from tests.support.pods import Pods
 from tests.support.traffic import send, wait_for_answer
 from xds.kube.foreign import SecurityPolicy
-from xds.kube.kinds import KINDS
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -88,7 +87,7 @@ def check(kubeconfig, *flags):
     return run("check", "--kubernetes", f"--kubeconfig={kubeconfig}", *flags)
 
 
-def test_a_foreign_policy_closes_its_route_and_an_older_role_only_warns(site):
+def test_a_foreign_policy_closes_its_route_and_a_role_that_may_not_list_it_gets_no_routes(site):
     site.api.apply(as_yaml(denying("HTTPRoute", "admin")))
     expect(site, "admin", 403)
     expect(site, "web", 200)
@@ -96,11 +95,13 @@ def test_a_foreign_policy_closes_its_route_and_an_older_role_only_warns(site):
     found = check(site.plane.kubeconfig_for(*ACCOUNT))
     assert (found.returncode, "SecurityPolicy shop/theirs" in found.stdout) == (1, True)
 
-    newer = [kind.KIND.plural for kind in KINDS if kind.KIND.dispensable]
     eventually(lambda: site.api.get(path("ServiceAccount", "", "default"))["items"], "its account")
-    older = grant(site.plane, "default", shipped_rules(without=newer))
+    older = grant(site.plane, "default", shipped_rules(without=["securitypolicies"]))
     with ClusterServer(site.plane.directory / "older", site.plane, kubeconfig=older) as server:
-        assert "what such a policy protects may be served without it" in server.log
+        assert "it may guard any route, so no listeners or routes are sent" in server.log
+        eventually(lambda: server.metric("zonewise_route_failing", cause="withheld"), "the hold")
+        found = check(older)
+        assert (found.returncode, "error: no permission to list" in found.stdout) == (1, True)
 
     ignored = {"zonewise.dev/ignore-policies": "SecurityPolicy/theirs"}
     site.api.patch(path("HTTPRoute", "admin"), {"metadata": {"annotations": ignored}})

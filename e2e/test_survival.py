@@ -125,6 +125,24 @@ async def test_an_expired_resource_version_leads_to_a_list_that_notices_deletion
     assert changed == {"goes", "comes"}
 
 
+async def test_a_restore_of_etcd_is_noticed(plane, kubeconfig, namespace, caplog):
+    create(plane.api, service("old", namespace))
+    plane.back_up_etcd()
+    create(plane.api, *(manifest("ConfigMap", f"c{number}", namespace) for number in range(200)))
+    create(plane.api, service("undone", namespace))
+    async with Follower(kubeconfig) as follower:
+        await follower.in_step()
+        await asyncio.sleep(2)  # a watch that is cut sooner than this has failed, and lists again
+        # This blocks the source, so it resumes its watches as if on another API server.
+        plane.restore_etcd()
+        create(plane.api, service("new", namespace))
+        wanted = {"old", "new"}
+        await follower.until(lambda: follower.names(Service, namespace) == wanted, "the list", 45)
+        await follower.in_step()
+    plane.start_controllers()
+    assert "the cluster has gone back to revision" in caplog.text
+
+
 async def test_a_frozen_api_server_is_noticed(plane, kubeconfig, namespace):
     create(plane.api, service("old", namespace))
     async with Follower(kubeconfig) as follower:

@@ -58,7 +58,6 @@ NAMES = {
     "xds.admin.watchlist": {"Roster": "Watchlist", "PATIENCE": "FOLLOW_SECONDS"},
     "xds.controller.controller": {"KubernetesSource": "Controller"},
     "xds.controller.crd_patch": {"PatchCheck": "xds.sources.kubernetes.patch_check:PatchCheck"},
-    "xds.kube.callout": {"stand_in": "xds.kube.damage:stand_in"},
     "xds.kube.policy": {"Retry": "RetrySpec"},
     "xds.kube.route": {"Retry": "HttpRouteRetry"},
     "xds.load.store": {"Ledger": "LoadStore"},

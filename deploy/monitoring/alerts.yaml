@@ -50,6 +50,13 @@ groups:
         {{ $labels.route }} on {{ $labels.gateway }} denies requests,
         since the policy that guards it cannot be enforced.
 
+  - alert: ZonewiseFileInvalid
+    expr: zonewise_file_invalid
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} serves no new routes until {{ $labels.file }} is mended."
+
   - alert: ZonewiseRoutesWithheld
     expr: count by (job, instance) (zonewise_route_failing{cause="withheld"})
     for: 1m

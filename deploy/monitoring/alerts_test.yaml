@@ -187,6 +187,17 @@ tests:
       exp_annotations:
         summary: admin on edge denies requests, since the policy that guards it cannot be enforced.
 
+- name: the alert for a file with an error names the file
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_file_invalid{instance="1", file="shop.yaml"}', values: 1x5}
+  alert_rule_test:
+  - alertname: ZonewiseFileInvalid
+    eval_time: 2m
+    exp_alerts:
+    - exp_labels: {severity: critical, instance: "1", file: shop.yaml}
+      exp_annotations: {summary: 1 serves no new routes until shop.yaml is mended.}
+
 - name: a replica that withholds its routes alerts once for them all
   interval: 1m
   input_series:

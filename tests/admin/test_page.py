@@ -100,8 +100,7 @@ def test_a_route_closed_by_a_policy_is_named_and_never_green(server, page):
 
     server.write("apiVersion: zonewise.dev/v1alpha1\nkind: CalloutPolicy\nspec: 1", file="cut.yaml")
     try:
-        expect(page.locator("#rows li", has_text="withheld").locator(".closed")).to_have_count(4)
-        assert server.metric("zonewise_route_failing", cause="withheld") == 4
+        expect(page.locator("body")).to_contain_text("cut.yaml: until this file is mended")
     finally:
         (server.directory / "cut.yaml").unlink()
 

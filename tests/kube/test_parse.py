@@ -7,7 +7,6 @@ from tests.support.objects import endpoint, endpoint_slice, policy, route, servi
 from xds.kube.core import EndpointSlice, Service
 from xds.kube.parse import parse, parse_json
 from xds.model.ref import Ref
-from xds.sources.files import Catalog
 
 SLICE = """\
 apiVersion: discovery.k8s.io/v1
@@ -137,6 +136,11 @@ def test_a_wrong_kind_or_version_is_told_the_right_one(api_version, kind, ending
         ("v1", "ServiceAccount"),
         ("networking.istio.io/v1", "Gateway"),
         ("serving.knative.dev/v1", "Service"),
+        ("policy.linkerd.io/v1alpha1", "AuthorizationPolicy"),
+        ("crd.nsx.vmware.com/v1alpha1", "SecurityPolicy"),
+        ("gateway.envoyproxy.io/v1alpha1", "EnvoyProxy"),
+        ("gateway.kgateway.dev/v1alpha1", "Backend"),
+        ("gateway.networking.x-k8s.io/v1alpha1", "XBackendTrafficPolicy"),
     ],
 )
 def test_the_kinds_of_other_projects_are_passed_over(api_version, kind):
@@ -163,29 +167,6 @@ def test_json_bytes_give_the_same_object_and_the_same_problems():
     bad = service("web", ports=[{"port": 0}, {}])
     assert len(parse(bad).problems) == 2
     assert parse_json(Service, json.dumps(bad).encode()) == parse(bad)
-
-
-def test_a_misspelt_authorization_policy_denies_unless_an_older_version_is_there(tmp_path):
-    good = """
-    apiVersion: zonewise.dev/v1alpha1
-    kind: CalloutPolicy
-    metadata: {name: 12, labels: {tier: }}
-    spec:
-      targetRefs: [{kind: Gateway, name: 5}]
-      authorization: {backendRefs: [{name: auth, port: 80}]}
-    """
-    file, catalog = tmp_path / "a.yaml", Catalog([tmp_path])
-
-    def served(text):
-        file.write_text(text)
-        catalog.put(str(file), catalog.read(str(file)))
-        return [change.value.spec for change in catalog.changes()]
-
-    [closed] = served(good.replace("authorization", "authorisation"))
-    assert (closed.target_refs[0].name, closed.authorization.backend_refs) == ("5", ())
-    [working] = served(good)
-    assert working.authorization.backend_refs[0].name == "auth"
-    assert served(good.replace("authorization", "authorisation")) == []
 
 
 def test_a_pattern_allows_no_final_newline():

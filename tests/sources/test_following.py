@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 
 from tests.support.objects import service, to_yaml
+from xds.kube.core import Service
 from xds.sources.files import Catalog, FileSource, content, source, watch
 
 
@@ -20,7 +21,7 @@ class Followed:
         self.history = []
 
     def emit(self, changes):
-        for change in changes:
+        for change in (each for each in changes if each.kind is Service):
             name = change.key[1]
             port = change.value and change.value.spec.ports[0].port
             self.history.append((name, port))
@@ -199,24 +200,27 @@ async def test_changes_still_arrive_when_the_system_has_no_watch_to_give(file, m
         await followed.becomes(web=2)
 
 
-async def test_a_broken_file_keeps_its_last_good_content_while_others_change(file):
+@pytest.mark.parametrize(
+    ("broken", "error"),
+    [
+        (text(web=2) + "---\nkind: [\n", ":10: is not valid YAML"),
+        (text(web=0), ":8: Service shop/web: spec.ports[0].port: must be at least"),
+    ],
+)
+async def test_changes_wait_while_any_file_has_an_error(file, broken, error):
     async with following(file.parent) as followed:
-        file.write_text(text(web=2) + "---\nkind: [\n")
-        await followed.reports(f"{file}:10: is not valid YAML")
-        file.with_name("b.yaml").write_text(text(api=1))
-        await followed.becomes(web=1, api=1)
+        file.write_text(broken)
+        await followed.reports(f"{file}{error}")
+        file.with_name("b.yaml").write_text(text(api=1) + "---\nno: kind\n")
+        await followed.reports("b.yaml:10: skipped")
+        await followed.reports(f"{file}: until this file is mended")
+        assert followed.ports == {"web": 1}
         assert followed.source.staleness() > 0
+        file.with_name("b.yaml").write_text(text(api=1))
         file.write_text(text(web=3))
         await followed.becomes(web=3, api=1)
-        assert (followed.source.problems(), followed.source.staleness()) == ([], 0)
-
-
-async def test_an_invalid_object_keeps_its_last_good_version_while_its_neighbours_change(file):
-    file.write_text(text(web=1, api=1, old=1))
-    async with following(file) as followed:
-        file.write_text(text(web=0, api=2))
-        await followed.reports(f"{file}:8: Service shop/web: spec.ports[0].port: must be at least")
-        await followed.becomes(web=1, api=2)
+        await followed.until(lambda: not followed.source.problems())
+        assert followed.source.staleness() == 0
 
 
 async def test_when_the_later_of_two_objects_goes_the_earlier_returns(file):

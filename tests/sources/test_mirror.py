@@ -1,9 +1,10 @@
 import json
 
+import pytest
 from msgspec import Raw
 
 from xds.kube.callout import CalloutPolicy
-from xds.kube.failover_patch import has_flags
+from xds.kube.failover_patch import LAST_APPLIED, has_flags
 from xds.kube.route import HTTPRoute
 from xds.sources.kubernetes.mirror import Mirror
 
@@ -43,6 +44,46 @@ def test_a_flag_that_vanishes_without_an_edit_is_kept_and_reported():
     assert has_flags(emitted[-1][0])
     assert emitted[-1][0].metadata.labels == {"a": "b"}
     assert "patch-crds" in problem.cause
+
+
+def rules(*groups):
+    """A name that ends in ! is a backup."""
+    return {
+        "rules": [
+            {
+                "backendRefs": [
+                    {"name": x.strip("!"), "port": 80, "failover": "!" in x} for x in refs
+                ]
+            }
+            for refs in map(str.split, groups)
+        ]
+    }
+
+
+@pytest.mark.parametrize(
+    ("applied", "expected"),
+    [
+        (["web dr!"], ["web dr!"]),
+        (["web dr!", "web dr"], ["web dr!", "web dr"]),
+        (["web dr!"], ["canary web dr!"]),  # a backend was added since
+        (["web dr!"], ["api dr", "web dr!"]),  # and here a rule
+    ],
+)
+def test_a_flag_that_the_api_server_dropped_is_taken_from_kubectls_record(applied, expected):
+    record = {LAST_APPLIED: json.dumps({"spec": rules(*applied)})}
+    stored = rules(*(each.replace("!", "") for each in expected))
+    ((served,),), (problem,) = batches(HTTPRoute, [raw(stored, annotations=record)])
+    ((flagged,),), _ = batches(HTTPRoute, [raw(rules(*expected))])
+    assert served.spec == flagged.spec
+    assert (problem.severity, "patch-crds" in problem.cause) == ("warning", True)
+
+
+@pytest.mark.parametrize(
+    "record", ['{"failover"', '["failover"]', json.dumps({"spec": rules("a!")})]
+)
+def test_a_record_that_does_not_describe_the_route_changes_nothing(record):
+    ((served,),), problems = batches(HTTPRoute, [route(annotations={LAST_APPLIED: record})])
+    assert (has_flags(served), problems) == (False, [])
 
 
 def test_a_flag_that_is_edited_out_goes():

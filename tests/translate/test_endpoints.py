@@ -94,6 +94,13 @@ def test_a_dual_stack_service_counts_each_pod_once(families, with_v4, expected):
     assert addresses(service("web", ipFamilies=families), *slices) == [expected]
 
 
+@pytest.mark.parametrize(("selector", "expected"), [(None, ["192.0.2.1:8080"]), ({"a": "b"}, [])])
+def test_a_dual_stack_service_without_a_selector_uses_the_family_that_it_has(selector, expected):
+    web = service("web", ipFamilies=["IPv6", "IPv4"], selector=selector)
+    empty = slice_of(name="web-6", addressType="IPv6")
+    assert addresses(web, slice_of("192.0.2.1"), empty) == expected
+
+
 def test_missing_conditions_mean_ready_serving_and_not_terminating():
     (found,) = endpoints(service("web"), slice_of("192.0.2.1"))
     assert (found.ready, found.serving, found.terminating) == (True, True, False)

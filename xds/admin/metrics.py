@@ -9,6 +9,7 @@ from prometheus_client.metrics_core import HistogramMetricFamily
 from xds.admin.exposition import Families, counter, gauge
 from xds.admin.proxies import is_stuck, sync_states, without_zone
 from xds.graph.graph import Graph
+from xds.model.defects import HELD
 from xds.model.problem import Problem, Severity
 from xds.model.resource import ResourceType
 from xds.server.connection import Connection
@@ -70,6 +71,8 @@ def source_metrics(sources: Sequence[Source], problems: Sequence[Problem]) -> Fa
         {source.name: source.staleness() for source in sources},
         "source",
     )
+    held = {problem.origin: 1 for problem in problems if problem.reason == HELD}
+    yield gauge("file_invalid", "A file whose error keeps changes from being served.", held, "file")
     severities = dict.fromkeys(Severity, 0) | Counter(problem.severity for problem in problems)
     yield gauge(
         "problems", "Faults in the input, and failing computations.", severities, "severity"

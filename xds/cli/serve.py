@@ -127,4 +127,5 @@ def _sources(inputs: Inputs) -> list[Source]:
     for path in inputs.files or ():
         if str(path) != "-" and not path.exists():
             fail(f"{path}: no such file or directory")
-    return [FileSource(inputs.files, inputs.file_scope())] if inputs.files else []
+    alone = not inputs.kubernetes
+    return [FileSource(inputs.files, inputs.file_scope(), alone)] if inputs.files else []

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from xds.kube import damage
 from xds.kube.backend import target_ref
+from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
-from xds.kube.foreign import FOREIGN_KINDS, ForeignPolicy, settings_of
+from xds.kube.foreign import ForeignPolicy, settings_of
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
-from xds.kube.policy import GROUP
+from xds.kube.other_kinds import OTHER_KINDS
 from xds.kube.scalars import mismatch
 from xds.kube.schema import conform
 from xds.kube.spelling import nearest, quoted, suggestion
@@ -28,57 +29,43 @@ class Parsed(Struct, frozen=True):
 
     value: Object | None = None
     problems: tuple[Problem, ...] = ()
-    # To serve when there is neither a value nor an older one, and serving nothing is unsafe.
-    stand_in: Object | None = None
-    # It may protect something, and so little of it can be read that nothing can stand in.
-    unread_guard: bool = False
 
 
 def parse(raw: object) -> Parsed:
-    """An object that names its own kind."""
+    """Decodes a manifest, which names its own kind and which no API server has checked."""
     if not isinstance(raw, dict):
-        problem = Problem(str(mismatch("a Kubernetes object", raw)))
-        return Parsed(None, (problem,), unread_guard=bool(damage.guards_named(str(raw))))
+        return Parsed(None, (Problem(str(mismatch("a Kubernetes object", raw))),))
     if not raw.keys() & {"apiVersion", "kind", "metadata", "spec"}:
         cause = "skipped: it has no apiVersion and kind, so it is not a Kubernetes object"
         return Parsed(None, (Problem(cause, severity=Severity.WARNING),))
-    missing = [key for key in ("apiVersion", "kind") if not isinstance(raw.get(key), str)]
-    found = None if missing else _kind_called(str(raw["apiVersion"]), str(raw["kind"]))
-    if isinstance(found, type):
-        parsed = parse_as(found, raw)
-        if parsed.value and damage.lacks_targets(parsed.value):
-            problem = Problem("is required", parsed.value.ref, "spec.targetRefs")
-            return Parsed(None, (problem,), unread_guard=True)
+    if missing := [key for key in ("apiVersion", "kind") if not isinstance(raw.get(key), str)]:
+        return Parsed(None, tuple(Problem("is required", field=key) for key in missing))
+    kind = _kind_called(str(raw["apiVersion"]), str(raw["kind"]))
+    if not isinstance(kind, type):
+        return Parsed(None, (kind,) if kind else ())
+    parsed = parse_as(kind, raw)
+    if (value := parsed.value) is None:
         return parsed
-    problems = [found] if found else [Problem("is required", field=key) for key in missing]
-    if guard := damage.guard_meant(raw):
-        return _misnamed(guard, raw, problems)
-    if str(raw.get("kind")).endswith("List") and damage.guards_named(str(raw)):
-        return Parsed(None, (Problem("must be a list", field="items"),), unread_guard=True)
-    return Parsed(None, tuple(problems))
+    errors = {each.field: each.about(value.ref) for each in damage.lost_guards(value, raw)}
+    strict = damage.is_guard(value)  # a field that it ignores may be its namespace or a target
+    if not (errors or (strict and parsed.problems)):
+        return parsed
+    others = (each for each in parsed.problems if each.field not in errors)
+    problems = (replace(each, severity=Severity.ERROR) if strict else each for each in others)
+    return Parsed(None, (*problems, *errors.values()))
 
 
 def parse_as(kind: type[Object], raw: object) -> Parsed:
     conformed, problems = conform(raw, kind)
-    fields = raw if isinstance(raw, dict) else {}
-    problems = damage.scrutinized(kind, fields, problems)
     value = None
     if not any(problem.severity is Severity.ERROR for problem in problems):
         try:
-            value = _summarized(_placed(msgspec.convert(conformed, kind)), fields)
+            value = _summarized(_placed(msgspec.convert(conformed, kind)), raw)
         except (msgspec.ValidationError, UnicodeError) as error:
             cause, _, field = str(error).partition(" - at `$")
             problems.append(Problem(cause, field=field.strip(".`")))
-    stand_in, unread = None, False
-    if value and (misplaced := damage.misplaced_requirement(kind, fields)):
-        stand_in = damage.with_requirement(value)
-        value = None
-        problems = [each for each in problems if each.field != misplaced.field] + [misplaced]
-    elif value is None and damage.protects(kind, fields):
-        stand_in = damage.denying(kind, fields)
-        unread = stand_in is None
     subject = subject_of(kind, raw) if problems else None
-    return Parsed(value, tuple(replace(p, subject=subject) for p in problems), stand_in, unread)
+    return Parsed(value, tuple(replace(p, subject=subject) for p in problems))
 
 
 def parse_json(kind: type[Object], data: bytes | msgspec.Raw) -> Parsed:
@@ -101,24 +88,8 @@ def decoded(kind: type[Object], data: bytes | msgspec.Raw) -> Object | None:
         return None
 
 
-def _misnamed(guard: type[Object], raw: damage.Raw, problems: list[Problem]) -> Parsed:
-    """A guard with a wrong kind or apiVersion."""
-    if not any(problem.severity is Severity.ERROR for problem in problems):
-        cause = f"a guard must be exactly {guard.KIND.name} of {guard.KIND.api_version}"
-        problems = [
-            Problem(cause, field="apiVersion" if raw["kind"] == guard.KIND.name else "kind")
-        ]
-    named = tuple(replace(problem, subject=subject_of(guard, raw)) for problem in problems)
-    if not damage.protects(guard, raw):
-        return Parsed(None, named)
-    stand_in = damage.denying(guard, raw)
-    if issubclass(guard, ForeignPolicy):
-        stand_in = parse_as(guard, raw).value
-    return Parsed(None, named, stand_in, stand_in is None or damage.lacks_targets(stand_in))
-
-
-def _summarized(value: Object, raw: damage.Raw) -> Object:
-    if not isinstance(value, ForeignPolicy):
+def _summarized(value: Object, raw: object) -> Object:
+    if not (isinstance(value, ForeignPolicy) and isinstance(raw, dict)):
         return value
     said = damage.whole_spec(raw)
     settings, restrictions = tuple(settings_of(said)), tuple(value.restrictions(said))
@@ -153,6 +124,10 @@ def subject_of(kind: type[Object], raw: object) -> Ref | None:
 
 def _kind_called(api_version: str, name: str) -> type[Object] | Problem | None:
     group, _, version = api_version.rpartition("/")
+    if name in OTHER_KINDS.get(group, ()):
+        cause = f"skipped: zonewise does not serve the kind {quoted(name)}"
+        skipped = Problem(cause, field="kind", severity=Severity.WARNING)
+        return skipped if group == GATEWAY_GROUP else None
     for kind in KINDS:
         if kind.KIND.name != name:
             continue
@@ -160,18 +135,18 @@ def _kind_called(api_version: str, name: str) -> type[Object] | Problem | None:
         foreign = issubclass(kind, ForeignPolicy)
         if group == kind.KIND.group and (foreign or version in kind.KIND.versions):
             return kind
-        # Other projects have a Gateway or a Service of their own, in a group unlike this one.
-        if not foreign and (not group or nearest(group, [kind.KIND.group], 0.75)):
+        # Other projects have a Gateway or a SecurityPolicy of their own, in a group unlike this.
+        unique = kind in (CalloutPolicy, BackendTLSPolicy)
+        if unique or not group or nearest(group, [kind.KIND.group], 0.75):
             cause = f"{name} is not read as {quoted(api_version)}; use {kind.KIND.api_version}"
             return Problem(cause, field="apiVersion")
 
     if (api_version, name) == ("v1", "Endpoints"):
         cause = "skipped: zonewise reads EndpointSlices, and not the older Endpoints"
         return Problem(cause, field="kind", severity=Severity.WARNING)
-    siblings = [k.KIND.name for k in KINDS if k.KIND.group == group and k not in FOREIGN_KINDS]
-    if group == GROUP or nearest(name, siblings, 0.88):
+    if name == "List":
+        return Problem("must be a list", field="items")
+    siblings = [kind.KIND.name for kind in KINDS if kind.KIND.group == group]
+    if group in OTHER_KINDS or nearest(name, siblings, 0.88):
         return Problem(f"unknown kind {quoted(name)}; {suggestion(name, siblings)}", field="kind")
-    if group == GATEWAY_GROUP:
-        cause = f"skipped: zonewise does not serve the kind {quoted(name)}"
-        return Problem(cause, field="kind", severity=Severity.WARNING)
     return None

@@ -13,19 +13,12 @@ import msgspec
 from msgspec import Struct, inspect
 
 from xds.kube.backend_tls import BackendTLSPolicy
-from xds.kube.callout import EMPTY, CalloutPolicy
-from xds.kube.damage import (
-    GUARDED_KINDS,
-    Raw,
-    denying,
-    mentions_authorization,
-    protects,
-    whole_spec,
-)
+from xds.kube.callout import EMPTY, Authorization, CalloutPolicy, CalloutPolicySpec, CalloutTarget
+from xds.kube.damage import GUARDED_KINDS, Raw, whole_spec
 from xds.kube.failover_patch import LAST_APPLIED
 from xds.kube.foreign import ForeignPolicy, ForeignPolicySpec, TargetSelector
 from xds.kube.meta import Metadata, Object
-from xds.kube.parse import Parsed, decoded, parse_as, parse_json, subject_of
+from xds.kube.parse import decoded, parse_as, parse_json, subject_of
 from xds.kube.schema import child_path, type_of
 from xds.model.problem import Problem, Severity
 
@@ -35,6 +28,7 @@ _PART = re.compile(r"spec\.(rules|listeners)\[(\d+)\](?:\.matches\[(\d+)\])?")
 _IDENTIFYING = ("name", "matches", "port", "protocol", "hostname")
 # What an object needs in order to have a status.
 _OWNING = ("parentRefs", "parentRef", "gatewayClassName", "targetRefs")
+_CALLOUT_FIELDS = {"targetRefs", "authorization", "processing", "accessLog", "tracing"}
 
 
 class Schema(Struct):
@@ -60,20 +54,28 @@ class Schema(Struct):
 class Stored(Struct, frozen=True):
     """A value with problems has them in single parts, which must not be served."""
 
-    parsed: Parsed
+    value: Object | None
+    problems: tuple[Problem, ...] = ()
     # Some unknown field is not at its default by the given schema, which may be out of date.
     doubtful: bool = False
+    # To serve when there is neither a value nor an older one, and serving nothing is unsafe.
+    stand_in: Object | None = None
+    # It may protect something, and so little of it can be read that nothing can stand in.
+    unread_guard: bool = False
 
 
 def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) -> Stored:
     if value := decoded(kind, data):
-        return Stored(Parsed(value))
+        return Stored(value)
     try:
         raw = msgspec.json.decode(data, type=dict[str, Any])
-        guarding = kind is CalloutPolicy and protects(kind, raw)
+        guarding = kind is BackendTLSPolicy or (
+            kind is CalloutPolicy and _may_guard(whole_spec(raw))
+        )
         unknown = list(_pruned(raw, type_of(kind), schema, ""))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return Stored(parse_json(kind, data))
+        parsed = parse_json(kind, data)
+        return Stored(parsed.value, parsed.problems)
     parsed = parse_as(kind, raw)
     errors = [each for each in parsed.problems if each.severity is Severity.ERROR]
     subject = subject_of(kind, raw)
@@ -86,17 +88,16 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
         lost = (
             Problem(f"{cause}; the API server drops an empty or misspelt field", subject, "spec"),
         )
-        return Stored(Parsed(None, lost, denying(kind, raw)))
+        return Stored(None, lost, stand_in=_denying(raw))
     elif unknown:
         value = None
     if value:
-        return Stored(Parsed(value, problems), bool(unknown))
+        return Stored(value, problems, bool(unknown))
     if kind is CalloutPolicy:  # with targets alone it would close them, guard or not
-        stand_in = denying(kind, raw) if guarding else parsed.value
+        stand_in = _denying(raw) if guarding else parsed.value
     else:
         stand_in = _stand_in(kind, raw)
-    unread = guarding and not stand_in
-    return Stored(Parsed(None, problems, stand_in, unread), bool(unknown))
+    return Stored(None, problems, bool(unknown), stand_in, guarding and not stand_in)
 
 
 def _pruned(raw: object, wanted: inspect.Type, schema: Schema, path: str) -> Iterator[str]:
@@ -138,11 +139,42 @@ def _lost_authorization(policy: CalloutPolicy) -> bool:
         return False
     try:
         applied = msgspec.json.decode(policy.metadata.annotations[LAST_APPLIED], type=dict)
-        spec = applied.get("spec")
-        removed_later = isinstance(spec, dict) and spec.get("authorization")
-        return not removed_later and mentions_authorization(whole_spec(applied))
+        said, spec = whole_spec(applied), applied.get("spec")
+        if isinstance(spec, dict) and spec.get("authorization"):
+            return False  # it was stored, and removed later
+        return bool(said.keys() - _CALLOUT_FIELDS) or _has_key(said, "authorization")
     except (KeyError, msgspec.DecodeError, RecursionError):
         return False
+
+
+def _has_key(value: object, key: str) -> bool:
+    if isinstance(value, dict):
+        return key in value or _has_key(list(value.values()), key)
+    return isinstance(value, list) and any(_has_key(each, key) for each in value)
+
+
+def _may_guard(spec: Raw) -> bool:
+    """Whether a CalloutPolicy that cannot be decoded may be meant to keep clients out."""
+    processing = spec.get("processing")
+    optional = isinstance(processing, dict) and processing.get("failOpen") is True
+    harmless = {"accessLog", "tracing", *(["processing"] if optional else [])}
+    sections = spec.keys() - {"targetRefs"}
+    return not (sections and sections <= harmless)
+
+
+def _denying(raw: Raw) -> CalloutPolicy | None:
+    """A CalloutPolicy that lets nothing through to the same targets, if those can be read."""
+    try:
+        refs = tuple(
+            CalloutTarget(kind=t["kind"], name=t["name"]) for t in raw["spec"]["targetRefs"]
+        )
+        metadata = msgspec.convert(raw["metadata"], Metadata)
+    except (KeyError, TypeError, msgspec.ValidationError):
+        return None
+    if not refs or not all(isinstance(x, str) for ref in refs for x in (ref.kind, ref.name)):
+        return None
+    spec = CalloutPolicySpec(target_refs=refs, authorization=Authorization(backend_refs=()))
+    return CalloutPolicy(metadata=metadata, spec=spec)
 
 
 def _stand_in(kind: type[Object], raw: Raw) -> Object | None:
@@ -156,7 +188,7 @@ def _stand_in(kind: type[Object], raw: Raw) -> Object | None:
     try:
         return msgspec.convert({"metadata": raw.get("metadata"), "spec": kept}, kind)
     except msgspec.ValidationError:
-        return denying(kind, raw) if kind is BackendTLSPolicy else None
+        return None
 
 
 def _closing_its_namespace(kind: type[ForeignPolicy], raw: Raw) -> ForeignPolicy | None:

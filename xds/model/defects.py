@@ -8,6 +8,8 @@ WITHHOLDING = (
     "this may guard something, and its targets cannot be read; "
     "no listeners or routes are sent until it is mended"
 )
+# The reason of a problem whose origin is a file that keeps all files' changes from being served.
+HELD = "Held"
 
 
 class Defects(Struct, frozen=True):
@@ -19,6 +21,6 @@ class Defects(Struct, frozen=True):
 
 
 class UnreadGuard(Struct, frozen=True):
-    """A policy that may protect something, so damaged that nobody can tell what."""
+    """Input that may guard any route, and cannot be read. Its source reports the problem."""
 
     problem: Problem

@@ -85,7 +85,7 @@ def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
         return ()  # slices outlive a deleted Service until they are collected
 
     slices = slices_of(view, name.ref)
-    family = _family(service, slices)
+    family = address_family(service, slices)
     imported = name.ref.kind == "ServiceImport"
     found: dict[tuple[str, int], Endpoint] = {}
     for slice_ in slices:
@@ -112,11 +112,16 @@ def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
     return tuple(found[key] for key in sorted(found))
 
 
-def _family(service: Service | ServiceImport | None, slices: Sequence[EndpointSlice]) -> str:
-    """One family only, or each pod of a dual-stack Service would count twice."""
-    if service and service.spec.ip_families:
-        return service.spec.ip_families[0]
-    return "IPv4" if any(s.address_type == "IPv4" for s in slices) else "IPv6"
+def address_family(service: Service | ServiceImport | None, slices: Sequence[EndpointSlice]) -> str:
+    """The one IP family whose slices are served, or each dual-stack pod would count twice.
+
+    Without a selector nothing writes a slice for each family, so the first with endpoints is used.
+    """
+    families = (service.spec.ip_families if service else ()) or ("IPv4", "IPv6")
+    if isinstance(service, Service) and service.spec.selector and service.spec.ip_families:
+        return families[0]
+    filled = {each.address_type for each in slices if each.endpoints}
+    return next((family for family in families if family in filled), families[0])
 
 
 def _usefulness(endpoint: Endpoint) -> tuple[bool, bool]:

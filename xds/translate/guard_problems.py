@@ -29,7 +29,6 @@ from xds.translate.foreign import (
 from xds.translate.gateway.attachment import attached_routes, get_route, parents
 from xds.translate.gateway.gateways import gateway_state, our_gateways
 from xds.translate.guards import MAX_REASONS, Closure, closed_listeners, route_closures
-from xds.translate.withholding import reasons_to_withhold
 
 _MAX_SETTINGS = 20
 
@@ -62,7 +61,7 @@ def closed_routes(view: View, gateway: Ref) -> dict[Ref, tuple[Closure, ...]]:
 
 
 def guard_problems(view: View) -> tuple[Problem, ...]:
-    found = list(reasons_to_withhold(view))
+    found: list[Problem] = []
     for gateway in view.derive(our_gateways):
         closures = (
             *view.derive(closed_listeners, gateway).values(),

@@ -12,7 +12,7 @@ from xds.kube.multicluster import IMPORT_NAME_LABEL
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.translate.drain_status import idle_drains
-from xds.translate.endpoints import slices_of
+from xds.translate.endpoints import address_family, slices_of
 from xds.translate.gateway.problems import service_parents
 
 _DISTRIBUTIONS = ("PreferSameZone", "PreferSameNode", "PreferClose")
@@ -62,11 +62,11 @@ def _in_service(view: View, service: Service) -> Iterator[Problem]:
     if distribution and distribution not in _DISTRIBUTIONS:
         cause = f"{quoted(distribution)} is not read; {suggestion(distribution, _DISTRIBUTIONS)}"
         yield _warning(service, "spec.trafficDistribution", cause)
-    filled = {each.address_type for each in slices_of(view, service.ref) if each.endpoints}
-    for family in service.spec.ip_families[:1]:
-        if filled - {"FQDN"} and family not in filled:
-            cause = f"only {family} endpoints are used, and its slices have none"
-            yield _warning(service, "spec.ipFamilies", cause)
+    slices = slices_of(view, service.ref)
+    filled = {each.address_type for each in slices if each.endpoints} - {"FQDN"}
+    if filled and (family := address_family(service, slices)) not in filled:
+        cause = f"only {family} endpoints are used, and its slices have none"
+        yield _warning(service, "spec.ipFamilies", cause)
 
 
 def _warning(subject: Object, field: str, cause: str) -> Problem:

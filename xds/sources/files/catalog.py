@@ -1,24 +1,26 @@
-"""The objects of all files together: the last good content of each, and who wins a clash."""
+"""The objects of all files together: who wins a clash, and which files have errors."""
 
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from os import PathLike, fspath, sep
+from contextlib import suppress
+from itertools import islice
+from os import PathLike, fspath, sep, stat
 
 from msgspec.structs import replace
 
 from xds.graph.view import Change
-from xds.kube.callout import EMPTY
-from xds.kube.damage import GUARD_KINDS
+from xds.kube.damage import GUARD_KINDS, is_guard
+from xds.kube.drain import ZoneDrain
 from xds.kube.meta import Object
-from xds.model.defects import WITHHOLDING, UnreadGuard
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.sources.files.content import Content, DamagedGuard, Manifest, read_content
+from xds.sources.files.content import Content, Manifest, read_content
 from xds.sources.files.layout import STDIN, is_under, survey
 from xds.sources.files.limits import MAX_FILE_BYTES, MAX_PROBLEMS
 from xds.sources.files.lines import Lines
 from xds.sources.files.selection import Selection
+from xds.sources.files.targets import missing_targets
 from xds.sources.kubernetes.scope import Scope
 
 Paths = Iterable[str | PathLike[str]]
@@ -26,7 +28,9 @@ Held = dict[Ref, list[Manifest]]
 
 
 class Catalog:
-    def __init__(self, paths: Paths, scope: Scope | None = None) -> None:
+    def __init__(self, paths: Paths, scope: Scope | None = None, alone: bool = True) -> None:
+        """Files that are not `alone` are read beside a cluster, which may have their targets."""
+        self._alone = alone
         self.paths = [fspath(path) for path in paths]
         self._scope = scope or Scope()
         narrowed = self._scope.selectors or self._scope.namespaces
@@ -37,15 +41,14 @@ class Catalog:
         self._served: dict[Ref, Object] = {}
         self._touched: set[Ref] = set()
         self._contested: set[Ref] = set()
-        self._stale: set[str] = set()
-        self._clashes: list[Problem] = []
-        self._unread: dict[str, UnreadGuard] = {}  # by file
-        self._unread_served: dict[str, UnreadGuard] = {}
+        self._guards: set[Ref] = set()
+        self._clashes: list[tuple[str, Problem]] = []  # each after its file
+        self._untargeted: list[tuple[str, Problem]] = []
 
     @classmethod
-    def of(cls, paths: Paths, scope: Scope | None = None) -> "Catalog":
+    def of(cls, paths: Paths, scope: Scope | None = None, alone: bool = True) -> "Catalog":
         """Reads the paths once."""
-        catalog = cls(paths, scope)
+        catalog = cls(paths, scope, alone)
         layout = survey(catalog.paths)
         for name in (*layout.files.values(), *layout.streams):
             catalog.put(name, catalog.read(name))
@@ -59,8 +62,12 @@ class Catalog:
 
     @property
     def is_stale(self) -> bool:
-        """Whether some file's last good content stands in for what it now says."""
-        return bool(self._stale)
+        """Whether the last content of some empty file is served."""
+        return any(each.blank and self._held[name] for name, each in self._contents.items())
+
+    def faulty_files(self) -> list[str]:
+        """The files that have an error, as of the last call of `changes`."""
+        return sorted({file for file, each in self._problems() if each.severity is Severity.ERROR})
 
     def read(self, name: str) -> Content:
         try:
@@ -79,8 +86,8 @@ class Catalog:
         if content:
             missing.difference_update(manifest.ref for manifest in content.manifests)
             missing.difference_update(problem.subject for problem in content.problems)
-        if name in self._unread and not (content and content.damaged_guards):
-            missing.add(Ref("", "", name))  # a guard that has no name yet
+        if self._errors(self._contents.get(name)) and not self._errors(content):
+            missing.add(Ref("", "", name))  # whatever could not be read
         return missing
 
     def put(self, name: str, content: Content) -> None:
@@ -88,44 +95,20 @@ class Catalog:
         new: Held = {}
         for manifest in content.manifests:
             new.setdefault(manifest.ref, []).append(manifest)
-        if (old or name in self._unread) and content.blank:
-            cause = "is empty, so its last content is kept; delete the file to withdraw that"
-            content.problems = [Problem(cause, origin=name, severity=Severity.WARNING)]
-        self._stale.discard(name)
-        if not (content.blank or content.unopened):
-            self._unread.pop(name, None)
-        if unread := _first_unread(content.damaged_guards, old, new):
-            self._unread[name] = UnreadGuard(Problem(WITHHOLDING, unread.ref, "", unread.origin))
-        if old and (content.broken or content.blank):
-            # A new guard does not wait for the rest of its file: its target may be in another.
-            new = old | {
-                ref: held
-                for ref, held in new.items()
-                if _is_guard(held) and (ref not in old or old[ref][-1].stand_in)
-            }
-            self._stale.add(name)
-        invalid = {p.subject for p in content.problems if p.severity is Severity.ERROR}
-        # A problem that names no object may be hiding any of them.
-        hiding = any(problem.subject is None for problem in content.problems)
-        hiding = hiding or bool(content.damaged_guards)
-        for ref in old:
-            if ref in new and old[ref][-1].stand_in:
-                continue  # it was never good, and its targets may have changed
-            if ref in new and new[ref][-1].stand_in and ref not in invalid:
-                content.problems.append(Problem(EMPTY, ref, "spec", name))
-                invalid.add(ref)
-            if ref in invalid or (hiding and ref not in new):
-                new[ref] = old[ref]
-                self._stale.add(name)
+        if content.blank:
+            content.problems = self._errors(self._contents.get(name))
+            if old or content.problems:
+                cause = "is empty, so its last content is kept; delete the file to withdraw that"
+                content.problems.append(Problem(cause, origin=name, severity=Severity.WARNING))
+        if content.blank or self._errors(content):
+            new = old | new  # an error may be hiding any of them
         self._contents[name] = content
         self._hold(name, new)
 
     def remove(self, name: str) -> None:
         self._hold(name, {})
         del self._held[name]
-        self._stale.discard(name)
         self._contents.pop(name, None)
-        self._unread.pop(name, None)
 
     def changes(self) -> list[Change]:
         """Since the last call."""
@@ -135,27 +118,29 @@ class Catalog:
             manifests = self._manifests(ref)
             old = self._served.pop(ref, None)
             new = manifests[-1].value if manifests else None
+            if isinstance(new, ZoneDrain) and manifests[-1].file in self._contents:  # not stdin
+                with suppress(OSError):
+                    new = new.saved_at(stat(manifests[-1].file).st_ctime)
             if new:
                 self._served[ref] = new
             if new is not old and new != old and (either := new or old):
                 changes.append(Change(type(either), either.key, new))
+            self._guards.discard(ref)
+            if self._alone and is_guard(new):
+                self._guards.add(ref)
             self._contested.discard(ref)
             if any(manifest.value != new for manifest in manifests[:-1]):
                 self._contested.add(ref)
                 recheck = True
         self._touched.clear()
-        for name in sorted({*self._unread, *self._unread_served}):
-            if (unread := self._unread.get(name)) != self._unread_served.get(name):
-                changes.append(Change(UnreadGuard, (name,), unread))
-        self._unread_served = dict(self._unread)
+        self._untargeted = self._find_untargeted()
         if recheck:
             self._clashes = self._find_clashes()
         return self._selection.of(changes) if self._selection else changes
 
     def problems(self) -> list[Problem]:
         """As of the last call of `changes`."""
-        found = [problem for content in self._contents.values() for problem in content.problems]
-        return [each for each in (*found, *self._clashes) if self._concerns_us(each.subject)]
+        return [problem for _, problem in self._problems()]
 
     def located(self, problems: Iterable[Problem]) -> list[Problem]:
         """Gives each problem of an object the file and line of its field."""
@@ -169,8 +154,19 @@ class Catalog:
             listed[index] = replace(listed[index], origin=origin)
         return listed
 
+    def _problems(self) -> list[tuple[str, Problem]]:
+        found = [(name, x) for name, content in self._contents.items() for x in content.problems]
+        found += (*self._clashes, *self._untargeted)
+        return [(name, each) for name, each in found if self._concerns_us(each.subject)]
+
+    def _errors(self, content: Content | None) -> list[Problem]:
+        problems = content.problems if content else ()
+        return [
+            x for x in problems if x.severity is Severity.ERROR and self._concerns_us(x.subject)
+        ]
+
     def _concerns_us(self, subject: Ref | None) -> bool:
-        """A guard always does, since its damage may withhold every route."""
+        """A guard always does, since its namespace may be what is wrong."""
         if subject is None or any(kind.KIND.name == subject.kind for kind in GUARD_KINDS):
             return True
         namespaces = self._scope.namespaces
@@ -199,17 +195,29 @@ class Catalog:
         given = max(index for index, path in enumerate(self.paths) if is_under(name, path))
         return given, name.split(sep)
 
-    def _find_clashes(self) -> list[Problem]:
+    def _find_clashes(self) -> list[tuple[str, Problem]]:
         pairs = []
         for ref in sorted(self._contested):
             *losers, winner = self._manifests(ref)
             pairs += [(loser, winner) for loser in losers if loser.value != winner.value]
         del pairs[MAX_PROBLEMS:]
         origins = iter(_origins([(manifest, "") for pair in pairs for manifest in pair]))
-        return [
-            Problem(f"is replaced by another at {later}", loser.ref, "", origin, Severity.WARNING)
-            for (loser, _), origin, later in zip(pairs, origins, origins, strict=True)
-        ]
+        found = []
+        for (loser, winner), origin, later in zip(pairs, origins, origins, strict=True):
+            cause, severity = f"is replaced by another at {later}", Severity.WARNING
+            if is_guard(loser.value) or is_guard(winner.value):
+                cause, severity = (
+                    f"is a guard with the same name as another at {later}",
+                    Severity.ERROR,
+                )
+            found.append((loser.file, Problem(cause, loser.ref, "", origin, severity)))
+        return found
+
+    def _find_untargeted(self) -> list[tuple[str, Problem]]:
+        guards = (self._served[ref] for ref in sorted(self._guards))
+        missing = (x for guard in guards for x in missing_targets(guard, self._served))
+        located = self.located(islice(missing, MAX_PROBLEMS))
+        return [(self._manifests(x.subject)[-1].file, x) for x in located if x.subject]
 
 
 def _origins(places: list[tuple[Manifest, str]]) -> list[str]:
@@ -219,23 +227,3 @@ def _origins(places: list[tuple[Manifest, str]]) -> list[str]:
         paths[manifest.document].append(f"{manifest.path}.{field}")
     lines = {text: Lines(text, wanted) for text, wanted in paths.items()}
     return [manifest.origin(lines[manifest.document], field) for manifest, field in places]
-
-
-def _is_guard(held: list[Manifest]) -> bool:
-    return type(held[-1].value) in GUARD_KINDS
-
-
-def _first_unread(damaged: list[DamagedGuard], old: Held, new: Held) -> DamagedGuard | None:
-    """A damaged guard for which the file held no earlier version.
-
-    Where the damage hides names too, the guards that the file has lost must be enough in number.
-    """
-    lost = [ref for ref, held in old.items() if _is_guard(held) and ref not in new]
-    for guard in sorted(damaged, key=lambda guard: guard.ref is None):
-        named = guard.ref and (guard.ref.kind, guard.ref.name)
-        # Not by namespace, which may be what is damaged.
-        earlier = [ref for ref in lost if named in (None, (ref.kind, ref.name))][: guard.count]
-        if len(earlier) < guard.count:
-            return guard
-        lost = [ref for ref in lost if ref not in earlier]
-    return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from xds.kube.damage import GUARD_KINDS, guards_named, is_empty_policy
+from xds.kube.damage import GUARD_KINDS
 from xds.kube.meta import Object
 from xds.kube.parse import parse
 from xds.kube.spelling import quoted
@@ -23,7 +23,7 @@ from xds.sources.files.limits import (
     Unreadable,
 )
 from xds.sources.files.lines import Lines
-from xds.sources.files.text import decode, documents, legible
+from xds.sources.files.text import decode, documents
 from xds.sources.files.trees import Tree, is_dense, json_tree, yaml_tree
 
 _GAP = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
@@ -40,17 +40,6 @@ class Document:
     objects: tuple[tuple[str, Object], ...]  # each after its path, such as items[2]
     problems: tuple[tuple[int, Problem], ...]  # each after its line, from 0
     aliased: int
-    stand_ins: frozenset[str] = frozenset()  # the paths of the objects that stand in for others
-    unread_guards: tuple[tuple[int, Ref | None], ...] = ()  # each after its line
-
-
-@dataclass(frozen=True, slots=True)
-class DamagedGuard:
-    """Text that may hold a guard, whose targets cannot be read."""
-
-    origin: str
-    ref: Ref | None = None
-    count: int = 1  # of the guards that it may hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +51,6 @@ class Manifest:
     lines_before: int
     document: str
     path: str
-    stand_in: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -77,24 +65,15 @@ class Content:
     manifests: list[Manifest] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     documents: dict[str, Document] = field(default_factory=dict)  # by their text
-    broken: bool = False  # some of its text could not be read
     blank: bool = False
     allowance: int = MAX_ALIASED_VALUES  # what aliases may still add
-    damaged_guards: list[DamagedGuard] = field(default_factory=list)
-    unopened: bool = False
 
     @classmethod
     def unreadable(cls, file: str, cause: str) -> "Content":
-        return cls(problems=[Problem(cause, origin=file)], broken=True, unopened=True)
+        return cls(problems=[Problem(cause, origin=file)])
 
     def refuse(self, origin: str, cause: str) -> None:
-        self.broken = True
         self.problems.append(Problem(cause, origin=origin))
-
-    def pass_over(self, origin: str, text: str) -> None:
-        """Notes the guards in text that was not read."""
-        if count := guards_named(text):
-            self.damaged_guards.append(DamagedGuard(origin, count=count))
 
     def add(self, file: str, lines_before: int, document: Document) -> None:
         self.allowance -= document.aliased
@@ -102,12 +81,7 @@ class Content:
             raise PastLimit(TOO_ALIASED)
         self.documents[document.text] = document
         for path, value in document.objects:
-            stand_in = path in document.stand_ins
-            self.manifests.append(
-                Manifest(value, file, lines_before, document.text, path, stand_in)
-            )
-        for line, ref in document.unread_guards:
-            self.damaged_guards.append(DamagedGuard(f"{file}:{lines_before + line + 1}", ref))
+            self.manifests.append(Manifest(value, file, lines_before, document.text, path))
         for line, problem in document.problems:
             self.problems.append(replace(problem, origin=f"{file}:{lines_before + line + 1}"))
 
@@ -119,7 +93,6 @@ def read_content(file: str, data: bytes, known: Mapping[str, Document]) -> Conte
         text = decode(data)
     except Unreadable as error:
         content.refuse(f"{file}:{error.line + 1}", error.cause)
-        content.pass_over(f"{file}:{error.line + 1}", legible(data))
         return content
     content.blank = not text or text.isspace()
     for before, piece in documents(text):
@@ -136,9 +109,7 @@ def read_content(file: str, data: bytes, known: Mapping[str, Document]) -> Conte
             del content.problems[MAX_PROBLEMS:]
             content.refuse(origin, TOO_WRONG if too_wrong else error.cause)
             if too_wrong or isinstance(error, PastLimit):
-                content.pass_over(origin, text[max(text.find(piece), 0) :])
                 break
-            content.pass_over(origin, piece)
     return content
 
 
@@ -173,21 +144,16 @@ def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Doc
 
 
 def _document(text: str, tree: Tree) -> Document:
-    objects, stand_ins = [], set()
+    objects = []
     found: list[tuple[str, Problem]] = []
-    unread: list[tuple[str, Ref | None]] = []
     for path, raw in _items(tree.value, ""):
         parsed = parse(raw)
         found += [(path, problem) for problem in parsed.problems]
-        if value := parsed.value or parsed.stand_in:
-            objects.append((path, value))
-        if parsed.stand_in or is_empty_policy(value):
-            stand_ins.add(path)
-        if parsed.unread_guard:
-            unread.append((path, parsed.problems[0].subject))
+        if parsed.value:
+            objects.append((path, parsed.value))
         if len(found) > MAX_PROBLEMS:
             break
-    lines = Lines(text, [*(f"{path}.{each.field}" for path, each in found), *dict(unread)])
+    lines = Lines(text, [f"{path}.{each.field}" for path, each in found])
     problems = [(lines.of(f"{path}.{problem.field}"), problem) for path, problem in found]
     for line, key in tree.repeated if objects else ():
         cause = f"the key {quoted(key)} comes twice"
@@ -196,10 +162,7 @@ def _document(text: str, tree: Tree) -> Document:
         cause += ", and the last one is used"
         problems.append((line, Problem(cause, objects[0][1].ref, severity=Severity.WARNING)))
     problems.sort(key=lambda entry: entry[0])
-    guards = tuple((lines.of(path), ref) for path, ref in unread)
-    return Document(
-        text, tuple(objects), tuple(problems), tree.aliased, frozenset(stand_ins), guards
-    )
+    return Document(text, tuple(objects), tuple(problems), tree.aliased)
 
 
 def _items(value: object, path: str) -> Iterator[tuple[str, object]]:

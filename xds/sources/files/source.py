@@ -13,6 +13,7 @@ from xds.graph.view import Change
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.sources.files.catalog import Catalog, Paths
+from xds.sources.files.hold import Hold
 from xds.sources.files.layout import Layout, survey
 from xds.sources.files.watch import watching
 from xds.sources.kubernetes.scope import Scope
@@ -37,8 +38,9 @@ class _Doubt(NamedTuple):
 class FileSource:
     name = "files"
 
-    def __init__(self, paths: Paths, scope: Scope | None = None) -> None:
-        self._catalog = Catalog(paths, scope)
+    def __init__(self, paths: Paths, scope: Scope | None = None, alone: bool = True) -> None:
+        self._catalog = Catalog(paths, scope, alone)
+        self._hold = Hold()
         self._layout = Layout()
         self._present: set[str] = set()
         self._read_at: dict[str, Stamp] = {}
@@ -116,13 +118,20 @@ class FileSource:
         for name in sorted(names):
             self._read_file(name)
         changes = self._catalog.changes()
+        faulty = [*self._layout.failures, *self._catalog.faulty_files()]
+        changes = self._hold.released(changes, faulty)
         failures = [Problem(cause, origin=name) for name, cause in self._layout.failures.items()]
         known = set(self._problems)
-        self._problems = self._watch_failure + failures + self._catalog.problems()
+        self._problems = [
+            *self._hold.problems,
+            *self._watch_failure,
+            *failures,
+            *self._catalog.problems(),
+        ]
         for problem in self._problems:
             if problem not in known:
                 log.warning("%s", problem)
-        if not (failures or self._catalog.is_stale):
+        if not (faulty or self._catalog.is_stale):
             self._stale_since = None
         elif self._stale_since is None:
             self._stale_since = time.monotonic()

@@ -17,15 +17,10 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = legible(data[: error.start]).count("\n")
+        line = data[: error.start].decode(json.detect_encoding(data), "replace").count("\n")
         raise Unreadable(f"is not valid {error.encoding.upper()}; save it as UTF-8", line) from None
     # Files joined with cat have a byte order mark in the middle too.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-
-
-def legible(data: bytes) -> str:
-    """What can be made out of a file that is refused. Nothing is served from it."""
-    return data.decode(json.detect_encoding(data), "replace")
 
 
 def documents(text: str) -> Iterator[tuple[int, str]]:

@@ -6,9 +6,13 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
+from xds.graph.view import Change
+from xds.kube.core import EndpointSlice
+from xds.kube.damage import GUARD_KINDS
 from xds.kube.foreign import ForeignPolicy
 from xds.kube.gateway import Gateway
 from xds.kube.meta import Object
+from xds.model.defects import UnreadGuard
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.sources.kubernetes.client import Client, Resource
@@ -23,7 +27,7 @@ from xds.sources.source import Emit
 
 log = logging.getLogger(__name__)
 
-_QUIET = 10  # seconds of silence after which we ask whether the API server is still there
+_PROBE_EVERY = 10  # seconds between asking whether the API server is there, and in what state
 _ANSWER_WITHIN = 5
 _STAGGER = 0.005  # seconds
 _FOR_GATEWAYS_ONLY = ("Secret", "ConfigMap", "Namespace")
@@ -43,6 +47,8 @@ class ClusterFollower:
         self._progress = asyncio.Event()
         self._logged: set[object] = set()
         self._mirrors: dict[Watch, Mirror] = {}
+        self._emit: Emit = lambda changes: None
+        self._withholding: UnreadGuard | None = None
 
     async def run(
         self,
@@ -51,6 +57,7 @@ class ClusterFollower:
         then: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`then` runs after the first sync, while the client is open."""
+        self._emit = emit
         async with self.client as client, asyncio.TaskGroup() as tasks:
             for query in queries(self._scope):
                 observer = self.observers.get(query.kind)
@@ -67,9 +74,9 @@ class ClusterFollower:
                 # These are seldom installed, and then each leaves its connection to the next.
                 if issubclass(watch.query.kind, ForeignPolicy):
                     await asyncio.sleep(_STAGGER)
-            tasks.create_task(self._notice_silence())
+            tasks.create_task(self._probe())
             # Serving a part of the cluster would take routes away from proxies that have them.
-            while not all(map(self._settled, self._mirrors)):
+            while not all(watch.listed or self._dispensable(watch) for watch in self._mirrors):
                 await self._progress.wait()
                 self._progress.clear()
             synced()
@@ -79,7 +86,8 @@ class ClusterFollower:
     def problems(self) -> Sequence[Problem]:
         found = [problem for mirror in self._mirrors.values() for problem in mirror.problems()]
         for watch in self._troubled().values():
-            minor = self._dispensable(watch) or watch is self.definitions.watch
+            minor = self._dispensable(watch) and not _hides_guards(watch)
+            minor = minor or watch is self.definitions.watch
             severity = Severity.WARNING if minor else Severity.ERROR
             found.append(Problem(_consequence(watch), severity=severity))
         return found
@@ -99,6 +107,11 @@ class ClusterFollower:
 
     def _progressed(self) -> None:
         self._progress.set()
+        hiding = next(filter(_hides_guards, self._mirrors), None)
+        withholding = UnreadGuard(Problem(_consequence(hiding))) if hiding else None
+        if withholding != self._withholding:
+            self._withholding = withholding
+            self._emit([Change(UnreadGuard, (self.name,), withholding)])
         troubled = self._troubled()
         for cause in troubled.keys() - self._logged:
             # An expired resourceVersion is routine.
@@ -107,17 +120,6 @@ class ClusterFollower:
         if self._logged and not troubled:
             log.info("in step with the API server again")
         self._logged = set(troubled)
-
-    def _settled(self, watch: Watch) -> bool:
-        """An API server that is starting refuses everything for a moment.
-
-        So a guard's refusal is not believed if another kind's has since been lifted.
-        """
-        if watch.listed or not self._dispensable(watch):
-            return watch.listed
-        lifted = (other.permitted_at for other in self._mirrors if other.permitted_at)
-        is_guard = issubclass(watch.query.kind, ForeignPolicy)
-        return not is_guard or watch.failed_at > min(lifted, default=0)
 
     def _dispensable(self, watch: Watch) -> bool:
         """The role leaves the kind out, and may well mean to."""
@@ -140,24 +142,41 @@ class ClusterFollower:
         kind = watch.query.kind.KIND
         return Resource(kind, watch.api_version, ref.namespace, ref.name, subresource)
 
-    async def _notice_silence(self) -> None:
-        """A frozen API server keeps its connections open, and looks like a quiet cluster."""
+    async def _probe(self) -> None:
+        """Notices the two faults that look like a quiet cluster to a watch.
+
+        A frozen API server keeps its connections open. And one whose etcd was restored from a
+        backup accepts a watch from a revision that it has not reached, and then sends nothing.
+        """
+        slices = [watch for watch in self._mirrors if watch.query.kind is EndpointSlice]
+        watches, revision = (self.definitions.watch, *self._mirrors), ""
         while True:
-            await asyncio.sleep(max(self.client.last_heard + _QUIET - time.monotonic(), 1))
-            heard = self.client.last_heard
-            if time.monotonic() - heard < _QUIET or all(w.failure for w in self._mirrors):
+            await asyncio.sleep(_PROBE_EVERY)
+            if all(watch.failure for watch in self._mirrors):
                 continue
+            heard, known = self.client.last_heard, [revision, *(each.position for each in slices)]
             try:
-                await self.client.request("get", "/version", read_timeout=_ANSWER_WITHIN)
-            except ApiError:
-                if self.client.last_heard == heard:
+                revision = await slices[0].query.revision(self.client, _ANSWER_WITHIN)
+            except ApiError as error:
+                if not error.status and self.client.last_heard == heard:
                     log.warning("the API server has been silent for %d s", time.monotonic() - heard)
-                    for watch in (self.definitions.watch, *self._mirrors):
+                    for watch in watches:
                         watch.interrupt()
+                continue
+            if revision.isdecimal() and any(
+                x.isdecimal() and int(x) > int(revision) for x in known
+            ):
+                log.warning("the cluster has gone back to revision %s; reading it anew", revision)
+                for watch in watches:
+                    watch.relist()
+
+
+def _hides_guards(watch: Watch) -> bool:
+    """Whether a guard's kind is installed, and the role may not read it."""
+    return watch.forbidden is not None and watch.query.kind in GUARD_KINDS
 
 
 def _consequence(watch: Watch) -> str:
-    kind, error = watch.query.kind, watch.trouble
-    if issubclass(kind, ForeignPolicy) and kind.MAY_RESTRICT and error and error.status == 403:
-        return f"{error}; what such a policy protects may be served without it"
-    return str(error)
+    if _hides_guards(watch):
+        return f"{watch.forbidden}; it may guard any route, so no listeners or routes are sent"
+    return str(watch.trouble)

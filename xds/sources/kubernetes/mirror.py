@@ -7,12 +7,12 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from xds.graph.view import Change
-from xds.kube.failover_patch import LAST_APPLIED, applied_with_flags, has_flags
+from xds.kube.failover_patch import LAST_APPLIED, has_flags, with_applied_flags
 from xds.kube.meta import Object
 from xds.kube.route import AnyRoute
 from xds.kube.stored import Schema, Stored, parse_stored
 from xds.model.defects import WITHHOLDING, Defects, UnreadGuard
-from xds.model.problem import Problem
+from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.sources.kubernetes.query import Head, decode
 from xds.sources.source import Emit
@@ -59,8 +59,7 @@ class Mirror:
 
     def put(self, raw: Raw) -> Key:
         stored = parse_stored(self._kind, raw, self._schema)
-        parsed = stored.parsed
-        value, problems = parsed.value, parsed.problems
+        value, problems = stored.value, stored.problems
         key = value.key if value else decode(raw, Head).key
         old = self._objects.get(key)
         if problems or self._defective:
@@ -72,11 +71,13 @@ class Mirror:
                 value, problems = _with_flags_kept(value, old)
         elif old and key not in self._never_read:
             # Status is written only for the generation that the cluster has.
-            metadata = parsed.stand_in.metadata if parsed.stand_in else old.metadata
+            metadata = stored.stand_in.metadata if stored.stand_in else old.metadata
             generation = decode(raw, Head).metadata.generation
             value = replace(old, metadata=replace(metadata, generation=generation))
         else:
-            value = parsed.stand_in
+            value = stored.stand_in
+            if stored.unread_guard:
+                problems += (Problem(WITHHOLDING, Ref(self._kind.KIND.name, *key)),)
         value = value and _trimmed(value)
         if value != old:
             self._changed[key] = self._objects[key] = value
@@ -131,17 +132,16 @@ class Mirror:
         self._unnoticed += ((key, problem) for problem in problems if problem not in known)
 
     def _note_defects(self, key: Key, stored: Stored, raw: Raw) -> None:
-        parsed = stored.parsed
         self._doubtful.pop(key, None)
         if stored.doubtful:
             self._doubtful[key] = bytes(raw)
-        if parsed.value:
+        if stored.value:
             self._never_read.discard(key)
         elif not self._objects.get(key):
             self._never_read.add(key)
-        defects = Defects(parsed.problems, partial=bool(parsed.value)) if parsed.problems else None
+        defects = Defects(stored.problems, partial=bool(stored.value)) if stored.problems else None
         unread = None
-        if parsed.unread_guard and key in self._never_read:
+        if stored.unread_guard and key in self._never_read:
             unread = UnreadGuard(Problem(WITHHOLDING, Ref(self._kind.KIND.name, *key)))
         self._set_defects(key, defects, unread)
 
@@ -170,6 +170,12 @@ def _with_flags_kept(route: AnyRoute, old: Object | None) -> tuple[AnyRoute, tup
     """A CRD without the patch hides `failover` though nobody edited the route."""
     if has_flags(route):
         return route, ()
+    if restored := with_applied_flags(route):
+        cause = (
+            "the cluster has dropped `failover`, so it is taken from what `kubectl apply` recorded."
+            " Run `zonewise patch-crds` and apply it again"
+        )
+        return restored, (Problem(cause, route.ref, "spec.rules", severity=Severity.WARNING),)
     new = route.metadata
     if (
         isinstance(old, AnyRoute)
@@ -177,11 +183,9 @@ def _with_flags_kept(route: AnyRoute, old: Object | None) -> tuple[AnyRoute, tup
         and old.metadata.generation == new.generation
         and old.metadata.creation_timestamp == new.creation_timestamp
     ):
-        route = replace(route, spec=old.spec)
-        effect = "its backups stay backups only until the route is edited or zonewise restarts"
-    elif applied_with_flags(route):
-        effect = "its backups count as primaries"
-    else:
-        return route, ()
-    cause = f"`failover` has vanished, and {effect}. Run `zonewise patch-crds` and apply it again"
-    return route, (Problem(cause, route.ref, "spec.rules"),)
+        cause = (
+            "`failover` has vanished, and its backups stay backups only until the route is edited"
+            " or zonewise restarts. Run `zonewise patch-crds` and apply it again"
+        )
+        return replace(route, spec=old.spec), (Problem(cause, route.ref, "spec.rules"),)
+    return route, ()

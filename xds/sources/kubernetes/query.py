@@ -104,6 +104,12 @@ class Query(Struct, frozen=True):
                     raise
         return last, await self._list(client, last, take)
 
+    async def revision(self, client: Client, timeout: float) -> str:
+        """The resourceVersion that the cluster's store is at now."""
+        resource, query = self.resource(self.kind.KIND.versions[0]), {"limit": "1"}
+        body = await client.request("list", resource, query=query, read_timeout=timeout)
+        return decode(body, _Page).metadata.resource_version
+
     async def _list(self, client: Client, version: str, take: Callable[[Raw], object]) -> str:
         resource, headers = self.resource(version), self.headers("PartialObjectMetadataList")
         query = self.selectors | {"limit": str(PAGE_SIZE)}

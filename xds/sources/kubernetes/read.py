@@ -7,6 +7,7 @@ from tenacity import stop_after_attempt
 
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice, Service
+from xds.kube.damage import GUARD_KINDS
 from xds.model.problem import Problem, Severity
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ApiError, ClusterError
@@ -20,7 +21,7 @@ _ATTEMPTS = 3
 
 
 def read_cluster(kubeconfig: Path | None, scope: Scope) -> tuple[list[Change], list[Problem]]:
-    """Raises ClusterError without Services or slices. Any other forbidden kind is a warning."""
+    """Raises ClusterError without Services or slices. Any other forbidden kind is a problem."""
     return asyncio.run(_read(kubeconfig, scope))
 
 
@@ -55,6 +56,8 @@ async def _list(client: Client, query: Query, changes: list[Change]) -> list[Pro
         if query.kind in (Service, EndpointSlice):
             hint = "" if query.namespace else ". With rights in some namespaces, pass --namespace"
             raise ClusterError(f"{error}{hint}") from error
+        if query.kind in GUARD_KINDS:
+            return [Problem(f"no permission to list {query.resource('')}, which may guard routes")]
         cause = f"no permission to list {query.resource('')}; going on as if there were none"
         return [Problem(cause, severity=Severity.WARNING)]
     mirror.flush()

@@ -62,8 +62,7 @@ class Watch:
         self.api_version = ""
         self.listed = False
         self.failure: ApiError | None = None
-        self.failed_at = 0.0
-        self.permitted_at: float | None = None  # when a list first succeeded after a 403
+        self.forbidden: ApiError | None = None  # a 403, until the collection is read again
         self.behind_since: float | None = time.monotonic()
         self._client = client
         self._receiver = receiver
@@ -72,6 +71,7 @@ class Watch:
         self._before_flush = before_flush
         self._events = msgspec.json.Decoder(_Event)
         self._position: str | None = None  # the resourceVersion to go on from; None for a new list
+        self._rewound = False
         self._missing_since: float | None = None
         self._response: aiohttp.ClientResponse | None = None
 
@@ -79,6 +79,11 @@ class Watch:
     def trouble(self) -> ApiError | None:
         """The failure, unless it only says that an optional kind is not installed."""
         return self.failure if self.behind_since else None
+
+    @property
+    def position(self) -> str:
+        """The resourceVersion up to which the collection is known. Empty before a list."""
+        return self._position or ""
 
     async def run(self) -> None:
         while True:
@@ -90,8 +95,15 @@ class Watch:
             self.behind_since = self._client.last_heard
             self._response.close()
 
+    def relist(self) -> None:
+        """Starts again from a list, since the cluster's history is no longer the one we know."""
+        self._rewound = True
+        self.interrupt()
+
     async def _round(self) -> None:
         self.redefined.clear()
+        if self._rewound:
+            self._position, self._rewound = None, False
         if self._position is None:
             await self._list()
         lifetime = random.randint(*_LIFETIME)
@@ -124,14 +136,12 @@ class Watch:
         if self._before_flush:
             await self._before_flush(self.api_version)
         self._position = position
-        if not self.listed and self.failure and self.failure.status == 403:
-            self.permitted_at = time.monotonic()
         self._listed(keys)
 
     def _listed(self, keys: set[tuple[str, str]]) -> None:
         self._receiver.retain(keys)
         self._receiver.flush()
-        self.listed = True
+        self.listed, self.forbidden = True, None
         self._progressed()
 
     async def _watch(self, lifetime: int) -> None:
@@ -144,6 +154,8 @@ class Watch:
         }
         headers = self.query.headers("PartialObjectMetadata")
         async with self._client.open("watch", resource, query, headers, None, _SILENCE) as response:
+            if self._rewound:
+                return
             self._response = response
             _keep_alive(response)
             self.failure = self.behind_since = self._missing_since = None
@@ -183,7 +195,7 @@ class Watch:
 
     def _failed(self, state: RetryCallState) -> None:
         self.failure = error = failure_of(state)
-        self.failed_at = now = time.monotonic()
+        now = time.monotonic()
         if error.status == 404 and self.query.optional:
             self._missing_since = self._missing_since or now
             if not self._receiver or now - self._missing_since > _GONE_AFTER:
@@ -192,6 +204,8 @@ class Watch:
             return
         self._missing_since = None
         self.behind_since = self.behind_since or now
+        if error.status == 403:
+            self.forbidden = error
         self._progressed()
 
     async def _pause(self, seconds: float) -> None:
