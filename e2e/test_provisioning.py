@@ -1,5 +1,7 @@
 """The objects of a fleet and its tokens, against a real API server. No pod runs here."""
 
+from contextlib import suppress
+
 import grpc
 import pytest
 
@@ -44,6 +46,24 @@ def test_a_gateway_gets_a_fleet_that_follows_its_listeners_and_goes_with_it(flee
 
     fleets.api.delete(fleets.gateway_path())
     eventually(lambda: not fleets.kinds(), "the objects to go")
+
+
+def test_udp_ports_get_a_load_balancer_of_their_own_unless_one_takes_both(fleets):
+    def second():
+        with suppress(ApiError):
+            return fleets.api.get(fleets.path("Service") + "-udp")
+
+    listeners = [
+        {"name": "http", "protocol": "HTTP", "port": 80},
+        {"name": "dns", "protocol": "UDP", "port": 53},
+    ]
+    fleets.add_gateway(listeners=listeners, parameters={})
+    made = eventually(second, "the UDP Service")
+    assert ([port["port"] for port in made["spec"]["ports"]], fleets.ports()) == ([53], [80])
+    fleets.api.delete(fleets.path("Service") + "-udp")
+    eventually(lambda: (again := second()) and again != made, "the UDP Service to be made again")
+    fleets.edit_parameters(mixedProtocols=True)
+    eventually(lambda: fleets.ports() == [53, 80] and not second(), "one Service")
 
 
 def test_edits_are_undone_and_deleted_objects_made_again(fleets):
@@ -108,7 +128,7 @@ def test_parameters_change_the_fleet_without_taking_its_capacity(fleets):
     fleets.edit_parameters(autoscaling=None, workload="DaemonSet")
     both = USUAL - {"PodDisruptionBudget"} | {"DaemonSet"}
     eventually(lambda: fleets.kinds() == both, "both workloads")
-    counts = ("numberReady", "desiredNumberScheduled", "observedGeneration")
+    counts = ("numberReady", "numberAvailable", "desiredNumberScheduled", "observedGeneration")
     fleets.api.patch(fleets.path("DaemonSet") + "/status", {"status": dict.fromkeys(counts, 1)})
     eventually(lambda: fleets.kinds() == both - {"Deployment"}, "the old workload to go")
 

@@ -82,6 +82,11 @@ spec:
                 minimum: 0
                 maximum: 3600
                 description: How long a stopping proxy keeps serving.
+              minReadySeconds:
+                type: integer
+                minimum: 0
+                maximum: 3600
+                description: How long a new proxy is ready before an old one stops.
               extraArgs:
                 type: array
                 items:
@@ -123,6 +128,9 @@ spec:
                 type: object
                 additionalProperties:
                   type: string
+              mixedProtocols:
+                type: boolean
+                description: The load balancer takes TCP and UDP ports in one Service.
               loadBalancerClass:
                 type: string
               loadBalancerSourceRanges:

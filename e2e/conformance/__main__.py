@@ -21,7 +21,7 @@ VALUES = {
     "enableKinds": ["all"],
     "provisioning": {
         "enabled": True,
-        "parameters": {"replicas": 1, "concurrency": 1, "drainSeconds": 0},
+        "parameters": {"replicas": 1, "concurrency": 1, "drainSeconds": 0, "minReadySeconds": 0},
     },
 }
 RESULT = re.compile(r"^ {4}--- (PASS|FAIL): TestConformance/(\w+) (.*)$", re.MULTILINE)

@@ -15,6 +15,7 @@ from tests.support.traffic import Traffic, send, wait_for_answer
 pytestmark = pytest.mark.timeout(600)
 
 FLEET = {"gateway": "edge", "namespace": "shop", "concurrency": 1, "drainSeconds": 2}
+FLEET["minReadySeconds"] = 0
 CLIENT = {"secret": "own", "namespace": "shop", "identities": ["shop.namespace.zonewise.internal"]}
 VALUES = {"fleets": [FLEET], "tls": {"clients": [CLIENT]}}
 SERVERS = (NAMESPACE, "app.kubernetes.io/name=zonewise")

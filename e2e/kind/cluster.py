@@ -25,7 +25,7 @@ VALUES = {
     "enableKinds": ["all"],
     "provisioning": {
         "enabled": True,
-        "parameters": {"allowedOverrides": ["workload", "serviceType"]},
+        "parameters": {"allowedOverrides": ["workload", "serviceType"], "minReadySeconds": 0},
     },
 }
 

@@ -127,6 +127,9 @@ class Pod(threading.Thread):
     def _value(self, variable):
         if "valueFrom" not in variable:
             return variable.get("value", "")
+        if "resourceFieldRef" in variable["valueFrom"]:  # only ever the proxy's memory limit
+            limit = self._spec["containers"][0]["resources"]["limits"]["memory"]
+            return str(int(limit[:-2]) << {"Mi": 20, "Gi": 30}[limit[-2:]])
         section, name = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
         status = dict.fromkeys(("podIP", "podIPs"), self._host.address)
         return (self._manifest | {"status": status})[section][name]

@@ -1,8 +1,9 @@
 import json
+import signal
 import socket
 import struct
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Thread
 
 import pytest
@@ -86,7 +87,10 @@ def dns_server(addresses):
             thread.join()
 
 
-def test_a_proxy_moves_between_the_replicas_of_one_dns_name(tmp_path, pods):
+@pytest.mark.parametrize(
+    "fate", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)], ids=str
+)
+def test_a_proxy_moves_between_the_replicas_of_one_dns_name(tmp_path, pods, fate):
     hosts = {pod.name: own_address() for pod in pods.pods}
     replicas = {pod.name: Server(tmp_path / pod.name, *shop(pod)) for pod in pods.pods}
     for name, replica in replicas.items():
@@ -106,8 +110,36 @@ def test_a_proxy_moves_between_the_replicas_of_one_dns_name(tmp_path, pods):
         }
         with Envoy(bootstrap=bootstrap, bind=address) as envoy:
             first = wait_for_answer(envoy.url(10080)).pod
-            replicas[first].kill()
-            assert wait_for_answer(envoy.url(10080), lambda answer: answer.pod != first).ok
+            replicas[first].process.send_signal(fate)
+            try:
+                assert wait_for_answer(envoy.url(10080), lambda a: a.pod != first, seconds=30).ok
+            finally:
+                replicas[first].kill()
+
+
+def test_uploads_that_pile_up_are_shed_within_the_memory_limit(tmp_path, pods):
+    address, limit = own_address(), 96 << 20
+    upload = b"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"
+    with Server(tmp_path, *shop(pods.pods[0])) as server:
+        flags = (f"--bind={address}", "--port-offset=10000", f"--memory-limit={limit}")
+        with Envoy(bootstrap=printed(server.address, *flags), bind=address) as envoy:
+            assert wait_for_answer(envoy.url(10080)).ok
+            pods.pods[0].stall(times=300)
+            with ExitStack() as held:
+                clients = [
+                    held.enter_context(socket.create_connection((address, 10080), 30))
+                    for _ in range(300)
+                ]
+                for client in clients:
+                    client.sendall(upload)  # all are accepted before the heap grows
+                peak = 0
+                for client in clients:
+                    with suppress(ConnectionError):
+                        client.sendall(bytes(999_999))
+                    peak = max(peak, int(json.loads(envoy.admin("/memory"))["allocated"]))
+            assert limit / 3 < peak < 1.5 * limit  # unguarded, it is over three times the limit
+            pods.pods[0].recover()
+            assert wait_for_answer(envoy.url(10080)).ok
 
 
 def issue(directory, ca, *names):
@@ -184,6 +216,7 @@ def test_an_output_file_is_json_or_yaml_by_its_name(tmp_path):
         ("--server=:18000", "a proxy cannot connect"),
         ("--gateway=edge", "expected NS/NAME"),
         ("--bind=eth0", "is not an IP address"),
+        ("--memory-limit=512", "is in bytes"),
         ("--tls-cert=c", "needs all of"),
         ("--grpc --port-offset=1", "no use for --port-offset"),
     ],

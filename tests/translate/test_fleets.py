@@ -6,11 +6,14 @@ import pytest
 
 from tests.support.gateways import EDGE, PROXY, graph, http, problems, status
 from tests.support.objects import GATEWAY_API, gateway, manifest
+from xds.controller.provisioning import manifests
+from xds.controller.provisioning.kinds import Deployment
 from xds.graph.view import Change
+from xds.model.address import Address as HostPort
 from xds.model.fleet import Acceptance, AcceptanceKnown, FleetState
 from xds.model.status import Address
 from xds.resources.gateways import listener_names
-from xds.translate.gateway.fleets import dismissed, fleet, fleet_name
+from xds.translate.gateway.fleets import dismissed, fleet, fleet_name, udp_service_name
 
 REFERENCE = {"group": "zonewise.dev", "kind": "GatewayParameters"}
 RUNNING = FleetState(True, (Address("IPAddress", "192.0.2.1"),))
@@ -79,6 +82,47 @@ def test_what_takes_rights_needs_the_classes_leave_and_a_refusal_stops_no_listen
     assert fleet(cluster(own=own, of_class={"allowedOverrides": [field]}), EDGE)
 
 
+@pytest.mark.parametrize(
+    ("given", "requests", "limit"),
+    [
+        (None, {"cpu": "100m", "memory": "128Mi"}, "1024Mi"),
+        ({"requests": {"memory": "1.5Gi"}}, {"cpu": "100m", "memory": "1.5Gi"}, "3072Mi"),
+        ({"requests": {"memory": 2**30}}, {"cpu": "100m", "memory": 2**30}, "2048Mi"),
+        ({"requests": {"cpu": 2, "memory": "4G"}}, {"cpu": 2, "memory": "4G"}, "7628Mi"),
+        ({"limits": {"cpu": "50m", "memory": "96Mi"}}, {}, "96Mi"),
+    ],
+)
+def test_resources_always_have_cpu_for_the_autoscaler_and_a_memory_limit(given, requests, limit):
+    resources = fleet(cluster(own={"resources": given}), EDGE).parameters.resources
+    assert (resources["requests"], resources["limits"]["memory"]) == (requests, limit)
+
+
+@pytest.mark.parametrize("openshift", [False, True])
+def test_pods_wait_for_the_load_balancer_take_no_sidecar_and_suit_openshift(openshift):
+    setting = manifests.Setting(
+        gateway_uid="1", server=HostPort("a", 1), ca="", openshift=openshift
+    )
+    spec = manifests.manifest(Deployment, fleet(cluster(), EDGE), setting)[1]["spec"]
+    assert spec["minReadySeconds"] == 30
+    assert spec["template"]["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
+    security = spec["template"]["spec"]["securityContext"]
+    assert (security["runAsNonRoot"], "runAsUser" in security) == (True, not openshift)
+
+
+def test_the_address_of_a_second_service_for_udp_is_not_the_gateways():
+    def service(protocol, address):
+        made = manifest("v1", "Service", protocol.lower())
+        made["metadata"]["labels"] = {"gateway.networking.k8s.io/gateway-name": "edge"}
+        return made | {
+            "spec": {"clusterIP": address, "ports": [{"port": 53, "protocol": protocol}]}
+        }
+
+    udp, tcp = service("UDP", "192.0.2.1"), service("TCP", "192.0.2.2")
+    for services, wanted in (([udp], "192.0.2.1"), ([udp, tcp], "192.0.2.2")):
+        found = status(cluster(*services), "Gateway", "edge")["addresses"]
+        assert [each["value"] for each in found] == [wanted]
+
+
 def test_a_gateway_cannot_give_itself_leave():
     assert fleet(cluster(own={"allowedOverrides": ["image"], "image": "other"}), EDGE) is None
 
@@ -100,7 +144,8 @@ def test_a_label_cannot_put_the_proxies_behind_another_service():
 def test_every_gateway_name_gives_a_distinct_name_that_a_service_can_have():
     names = ["edge", "a.b", "a-b", "1st", "x" * 54, "x" * 55, "x" * 253, "x" * 37 + ".y" * 20]
     made = {fleet_name(name) for name in names}
-    assert len(made) == len(names)
+    made |= {udp_service_name(name) for name in made}
+    assert len(made) == 2 * len(names)
     assert all(re.fullmatch(r"[a-z][-a-z0-9]{0,61}[a-z0-9]", name) for name in made)
 
 

@@ -14,6 +14,7 @@ from xds.model.address import Address
 from xds.model.location import Location
 from xds.model.proxy import Binding
 from xds.render.bootstrap import (
+    DEFAULT_HEAP_BYTES,
     Client,
     ClientTls,
     envoy_bootstrap,
@@ -22,6 +23,7 @@ from xds.render.bootstrap import (
     sds_files,
 )
 
+_LEAST_MEMORY = 32 << 20
 _HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _GATEWAY = re.compile(r"[^/\s]+/[^/\s]+")
 
@@ -40,7 +42,19 @@ def command(
     admin: Annotated[str, Option(metavar="HOST:PORT", help="Open Envoy's admin port.")] = "",
     sotw: Annotated[bool, Option("--sotw", help="Use state of the world, not delta.")] = False,
     max_heap_mib: Annotated[
-        int, Option(min=0, max=2**24, help="Have Envoy shed load as its heap nears this size.")
+        int,
+        Option(
+            min=0, max=2**24, help="Have Envoy shed load as its heap nears this size. 0: never."
+        ),
+    ] = DEFAULT_HEAP_BYTES >> 20,
+    memory_limit: Annotated[
+        int,
+        Option(
+            min=0,
+            max=2**50,
+            metavar="BYTES",
+            help="The limit of Envoy's container, to derive the heap's size from.",
+        ),
     ] = 0,
     grpc: Annotated[
         bool, Option("--grpc", help="Print the bootstrap of a proxyless gRPC client.")
@@ -87,6 +101,8 @@ def command(
         bind = bind or ("::" if ":" in pod_ip else "")
     if status_port and not (admin and _admin(admin).port):
         raise BadParameter("needs --admin, with a fixed port", param_hint="--status-port")
+    if 0 < memory_limit < _LEAST_MEMORY:
+        raise BadParameter("is in bytes, and Envoy needs 32 MiB", param_hint="--memory-limit")
     address = _server(server)
     tls = _tls(tls_cert, tls_key, tls_ca, tls_server_name, tls_sds_dir, address)
     client = Client(
@@ -99,6 +115,7 @@ def command(
         delta=not sotw,
         tls=tls,
         max_heap_bytes=max_heap_mib * 2**20,
+        memory_limit=memory_limit,
         status=Address(bind or "0.0.0.0", status_port) if status_port else None,
     )
     if output_file == Path("-"):
@@ -174,7 +191,8 @@ def _refuse_envoy_options(client: Client) -> None:
         "--bind": client.binding.address,
         "--port-offset": client.binding.port_offset,
         "--admin": client.admin,
-        "--max-heap-mib": client.max_heap_bytes,
+        "--max-heap-mib": client.max_heap_bytes not in (0, DEFAULT_HEAP_BYTES),
+        "--memory-limit": client.memory_limit,
         "--tls-sds-dir": tls and tls.sds_directory,
         "--tls-server-name": tls and tls.server_name != client.server.host,
     }

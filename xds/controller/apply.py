@@ -13,7 +13,7 @@ ABSENT = "1"
 _LASTING = ("typed patch object", "failed calling webhook")
 
 
-async def read(client: Client, resource: Resource) -> bytes | None:
+async def read(client: Client, resource: Resource | str) -> bytes | None:
     try:
         return await client.request("get", resource)
     except ApiError as error:

@@ -55,6 +55,10 @@ class GatewayParametersSpec(OurFields, frozen=True, kw_only=True):
     drain_seconds: Annotated[
         Annotated[int, Meta(ge=0, le=3600)] | None, doc("How long a stopping proxy keeps serving.")
     ] = None
+    min_ready_seconds: Annotated[
+        Annotated[int, Meta(ge=0, le=3600)] | None,
+        doc("How long a new proxy is ready before an old one stops."),
+    ] = None
     extra_args: Annotated[tuple[str, ...] | None, doc("Further arguments of Envoy.")] = None
 
     node_selector: dict[str, str] | None = None
@@ -66,6 +70,9 @@ class GatewayParametersSpec(OurFields, frozen=True, kw_only=True):
     service_type: Literal["LoadBalancer", "NodePort", "ClusterIP"] | None = None
     traffic_distribution: Literal["PreferClose", "PreferSameZone", "PreferSameNode"] | None = None
     service_annotations: dict[str, str] | None = None
+    mixed_protocols: Annotated[
+        bool | None, doc("The load balancer takes TCP and UDP ports in one Service.")
+    ] = None
     load_balancer_class: str | None = None
     load_balancer_source_ranges: tuple[str, ...] | None = None
     ip_families: Annotated[tuple[Literal["IPv4", "IPv6"], ...], Meta(max_length=2)] | None = None

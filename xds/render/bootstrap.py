@@ -15,8 +15,12 @@ from xds.model.proxy import Binding
 
 XDS_CLUSTER = "zonewise"
 MAX_CONNECTIONS = 50_000
+DEFAULT_HEAP_BYTES = 2 << 30
+# The rest of a container's limit is for Envoy's code and stacks, and for the kernel's buffers.
+HEAP_SHARE_OF_LIMIT = 0.75
 
 _TYPE = "type.googleapis.com/envoy.extensions."
+_HEAP = "envoy.resource_monitors.fixed_heap"
 _CERTIFICATE = "zonewise-certificate"
 _CA = "zonewise-ca"
 _TOKEN = "zonewise-token"
@@ -46,7 +50,8 @@ class Client(Struct, frozen=True, kw_only=True):
     admin: Address | None = None
     delta: bool = True
     tls: ClientTls | None = None
-    max_heap_bytes: int = 0
+    max_heap_bytes: int = DEFAULT_HEAP_BYTES  # 0 for no limit
+    memory_limit: int = 0  # of its container, in bytes; takes the place of max_heap_bytes
     status: Address | None = None  # see `status_resources`
 
 
@@ -66,7 +71,7 @@ def envoy_bootstrap(client: Client) -> Json:
         },
         cluster_manager={"load_stats_config": _api("GRPC")},
         static_resources=static,
-        overload_manager=_overload_manager(client.max_heap_bytes),
+        overload_manager=_overload_manager(client),
     )
 
 
@@ -201,8 +206,9 @@ def _token_filters(tls: ClientTls) -> list[Json]:
 
 def _xds_cluster(client: Client) -> Json:
     http_options = "upstreams.http.v3.HttpProtocolOptions"
-    # Pings find a server that vanished without closing its connections.
-    http2 = {"connection_keepalive": {"interval": "30s", "timeout": "10s"}}
+    # Pings find a replica that froze, or vanished without closing its connections. Two rounds fit
+    # in 20 s, since a Service may hand the next connection to the same replica.
+    http2 = {"connection_keepalive": {"interval": "4s", "timeout": "5s"}}
     by_name, tls = not is_ip(client.server.host), client.tls
     return _present(
         name=XDS_CLUSTER,
@@ -265,34 +271,54 @@ def _transport_socket(tls: ClientTls) -> Json:
     }
 
 
-def _overload_manager(max_heap_bytes: int) -> Json:
-    """Envoy's advice for an edge proxy. Only the operator knows how much memory it may have."""
-    connections = {
-        "name": "envoy.resource_monitors.global_downstream_max_connections",
+def _overload_manager(client: Client) -> Json:
+    connections = _extension(
+        "envoy.resource_monitors.global_downstream_max_connections",
+        "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+        max_active_downstream_connections=MAX_CONNECTIONS,
+    )
+    if client.memory_limit:
+        return heap_guard(client.memory_limit, HEAP_SHARE_OF_LIMIT, connections)
+    if client.max_heap_bytes:
+        return heap_guard(client.max_heap_bytes, 1, connections)
+    return {"resource_monitors": [connections]}
+
+
+def heap_guard(memory_bytes: int | str, share: float, *other_monitors: Json) -> Json:
+    """An overload manager that sheds load as the heap nears this share of the memory."""
+    monitor = _extension(
+        _HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=memory_bytes
+    )
+
+    def at(fullness: float) -> list[Json]:
+        return [{"name": _HEAP, "threshold": {"value": round(fullness * share, 3)}}]
+
+    scaled = {"scaling_threshold": round(0.85 * share, 3), "saturation_threshold": 0.95 * share}
+    idle_sooner = {
+        "name": "envoy.overload_actions.reduce_timeouts",
+        "triggers": [{"name": _HEAP, "scaled": scaled}],
         "typed_config": {
-            "@type": _TYPE
-            + "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-            "max_active_downstream_connections": MAX_CONNECTIONS,
+            "@type": "type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig",
+            "timer_scale_factors": [
+                {"timer": "HTTP_DOWNSTREAM_CONNECTION_IDLE", "min_timeout": "2s"}
+            ],
         },
     }
-    if not max_heap_bytes:
-        return {"resource_monitors": [connections]}
-    heap = {
-        "name": "envoy.resource_monitors.fixed_heap",
-        "typed_config": {
-            "@type": _TYPE + "resource_monitors.fixed_heap.v3.FixedHeapConfig",
-            "max_heap_size_bytes": max_heap_bytes,
-        },
-    }
-    actions = [
-        {
-            "name": f"envoy.overload_actions.{action}",
-            "triggers": [{"name": heap["name"], "threshold": {"value": share}}],
-        }
-        for action, share in (("shrink_heap", 0.95), ("stop_accepting_requests", 0.98))
-    ]
     return {
-        "refresh_interval": "0.25s",
-        "resource_monitors": [connections, heap],
-        "actions": actions,
+        "refresh_interval": "0.1s",
+        "resource_monitors": [*other_monitors, monitor],
+        "actions": [
+            idle_sooner,
+            {"name": "envoy.overload_actions.shrink_heap", "triggers": at(0.95)},
+            {"name": "envoy.overload_actions.stop_accepting_requests", "triggers": at(0.98)},
+        ],
+        # Uploads that were accepted earlier still grow, and TCP listeners have no requests.
+        "loadshed_points": [
+            {"name": f"envoy.load_shed_points.{point}", "triggers": at(1)}
+            for point in (
+                "tcp_listener_accept",
+                "http1_server_abort_dispatch",
+                "http2_server_go_away_on_dispatch",
+            )
+        ],
     }

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from xds.controller.apply import ABSENT, apply, read
-from xds.controller.provisioning.kinds import FLEET_KINDS, WORKLOADS, Deployment
+from xds.controller.provisioning.kinds import FLEET_KINDS, WORKLOADS, Deployment, object_name
 from xds.controller.provisioning.manifests import Setting, manifest, wanted_kinds
 from xds.controller.provisioning.observed import Observed
 from xds.kube.core import Service
@@ -45,7 +45,8 @@ class FleetWriter:
             if raw := await read(self._client, self._resource(kind)):
                 found[kind] = Observed.of(raw)
                 if not found[kind].made_for(self._gateway.name):
-                    raise Occupied(f"{kind.KIND.name} {self._name} exists, and is not ours")
+                    name = object_name(kind, self._name)
+                    raise Occupied(f"{kind.KIND.name} {name} exists, and is not ours")
 
         refusals = []
         for kind in (each for each in FLEET_KINDS if each in wanted):
@@ -57,7 +58,7 @@ class FleetWriter:
                     raise
                 refusals.append(error)
         # After a change of workload, the old pods serve until the new ones can.
-        replaced = any(found[kind].all_ready for kind in wanted.intersection(WORKLOADS))
+        replaced = any(found[kind].all_available for kind in wanted.intersection(WORKLOADS))
         for kind in found.keys() - wanted:
             if replaced or kind not in WORKLOADS:
                 await self._delete(kind, found[kind])
@@ -81,7 +82,8 @@ class FleetWriter:
         return {kind: each for kind, each in watched.items() if each.made_for(self._gateway.name)}
 
     def _resource(self, kind: type[Object]) -> Resource:
-        return Resource(kind.KIND, kind.KIND.versions[0], self._gateway.namespace, self._name)
+        name = object_name(kind, self._name)
+        return Resource(kind.KIND, kind.KIND.versions[0], self._gateway.namespace, name)
 
     async def _apply(
         self, kind: type[Object], fleet: Fleet, setting: Setting, found: Objects

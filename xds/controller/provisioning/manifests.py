@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -13,6 +13,8 @@ from xds.controller.provisioning.kinds import (
     HorizontalPodAutoscaler,
     PodDisruptionBudget,
     ServiceAccount,
+    UdpService,
+    object_name,
 )
 from xds.kube.core import ZONE_LABEL, Service
 from xds.kube.gateway import GATEWAY_NAME_LABEL, Gateway
@@ -22,10 +24,12 @@ from xds.model.address import Address
 from xds.model.fleet import ADMIN_PORT, STATUS_PORT
 from xds.model.proxy import Binding
 from xds.render.bootstrap import (
+    HEAP_SHARE_OF_LIMIT,
     Client,
     ClientTls,
     Json,
     envoy_bootstrap,
+    heap_guard,
     sds_files,
     status_resources,
 )
@@ -37,6 +41,7 @@ _TOKEN_SECONDS = 3600
 _ADMIN = Address("127.0.0.1", ADMIN_PORT)
 _LONGEST_LABEL = 63
 _USER = 65532
+_INJECT = "sidecar.istio.io/inject"
 
 # Envoy drops its connections on SIGTERM, so it is first told to close each one after a response.
 # It stays ready meanwhile: kube-proxy would otherwise drop what a load balancer still sends.
@@ -53,6 +58,7 @@ class Setting(Struct, frozen=True, kw_only=True):
     gateway_uid: str
     server: Address
     ca: str  # empty without TLS
+    openshift: bool = False  # which gives each pod a user, and rejects one that names its own
     # Of the objects as they are now:
     service: Service | None = None
     replicas: int | None = None
@@ -60,6 +66,8 @@ class Setting(Struct, frozen=True, kw_only=True):
 
 def wanted_kinds(fleet: Fleet) -> set[type[Object]]:
     kinds: set[type[Object]] = {ServiceAccount, Service, ConfigMap}
+    if fleet.has_udp_service:
+        kinds.add(UdpService)
     if fleet.parameters.workload == "DaemonSet":
         return kinds | {DaemonSet}  # a node's drain does not evict these, so they need no budget
     scaled = {HorizontalPodAutoscaler} if fleet.parameters.autoscaling else set()
@@ -69,7 +77,7 @@ def wanted_kinds(fleet: Fleet) -> set[type[Object]]:
 def manifest(kind: type[Object], fleet: Fleet, setting: Setting) -> tuple[Json, Json]:
     """The metadata, and the other fields."""
     annotations = fleet.annotations
-    if kind is Service:
+    if issubclass(kind, Service):
         annotations = annotations | (fleet.parameters.service_annotations or {})
     owner = {
         "apiVersion": Gateway.KIND.api_version,
@@ -79,7 +87,7 @@ def manifest(kind: type[Object], fleet: Fleet, setting: Setting) -> tuple[Json, 
         "controller": True,
     }
     metadata: Json = {
-        "name": fleet.name,
+        "name": object_name(kind, fleet.name),
         "labels": fleet.labels | _labels(fleet),
         "annotations": annotations,
         "ownerReferences": [owner],
@@ -108,7 +116,11 @@ def _account(fleet: Fleet, setting: Setting) -> Json:
     return {"automountServiceAccountToken": False}
 
 
-def _service(fleet: Fleet, setting: Setting) -> Json:
+def _udp_service(fleet: Fleet, setting: Setting) -> Json:
+    return _service(fleet, setting, "UDP")
+
+
+def _service(fleet: Fleet, setting: Setting, if_split: str = "TCP") -> Json:
     parameters = fleet.parameters
     spec = _given(
         type=parameters.service_type,
@@ -116,6 +128,7 @@ def _service(fleet: Fleet, setting: Setting) -> Json:
         ports=[
             {"name": f"{protocol.lower()}-{port}", "port": port, "protocol": protocol}
             for port, protocol in fleet.ports
+            if protocol == if_split or not fleet.has_udp_service
         ],
         # These two keep kube-proxy from crossing a zone on the way to a proxy.
         externalTrafficPolicy=parameters.service_type != "ClusterIP" and "Local",
@@ -148,6 +161,7 @@ def _files(fleet: Fleet, setting: Setting) -> dict[str, str]:
         binding=Binding("::" if "IPv6" in families else ""),
         admin=_ADMIN,
         tls=tls,
+        max_heap_bytes=0,  # each pod derives it from its own limit
     )
     files = {"bootstrap.json": envoy_bootstrap(client)} | (sds_files(tls) if tls else {})
     return {PurePosixPath(path).name: json.dumps(each, indent=2) for path, each in files.items()}
@@ -187,11 +201,14 @@ def _workload(fleet: Fleet, setting: Setting, strategy: str, placement: Json) ->
     }
     annotations = scrape | fleet.annotations | (fleet.parameters.pod_annotations or {})
     metadata = {
-        "labels": fleet.pod_labels | _labels(fleet),
+        # A sidecar would choose the endpoints in our place.
+        "labels": {_INJECT: annotations.get(_INJECT, "false")} | fleet.pod_labels | _labels(fleet),
         "annotations": annotations | {"zonewise.dev/bootstrap": digest},  # a new one, new pods
     }
     return {
         strategy: {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        # A cloud's load balancer takes a while to send a new pod traffic.
+        "minReadySeconds": fleet.parameters.min_ready_seconds,
         "selector": {"matchLabels": _selector(fleet)},
         "template": {"metadata": metadata, "spec": _pod(fleet, setting) | placement},
     }
@@ -217,8 +234,7 @@ def _pod(fleet: Fleet, setting: Setting) -> Json:
         "terminationGracePeriodSeconds": (parameters.drain_seconds or 0) + 10,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
+            **({} if setting.openshift else {"runAsUser": _USER, "runAsGroup": _USER}),
             "seccompProfile": {"type": "RuntimeDefault"},
             "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         },
@@ -242,8 +258,13 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
             "metadata": {"node_name": "$(NODE_NAME)"},
         },
         "static_resources": status_resources(Address("$(POD_IP)", STATUS_PORT), _ADMIN),
+        "overload_manager": heap_guard("$(MEMORY_LIMIT)", HEAP_SHARE_OF_LIMIT),
     }
     fields = {"POD_NAME": "metadata.name", "NODE_NAME": "spec.nodeName", "POD_IP": "status.podIP"}
+    sources: dict[str, Json] = {
+        name: {"fieldRef": {"apiVersion": "v1", "fieldPath": path}} for name, path in fields.items()
+    }
+    sources["MEMORY_LIMIT"] = {"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}}
     drain = ["bash", "-c", _DRAIN, str(parameters.drain_seconds)]
     return {
         "name": "envoy",
@@ -258,10 +279,7 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
             "--disable-hot-restart",
             *(parameters.extra_args or ()),
         ],
-        "env": [
-            {"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}
-            for name, path in fields.items()
-        ],
+        "env": [{"name": name, "valueFrom": source} for name, source in sources.items()],
         "ports": [{"name": "status", "containerPort": STATUS_PORT, "protocol": "TCP"}],
         "readinessProbe": {
             "httpGet": {"path": "/ready", "port": "status"},
@@ -300,9 +318,10 @@ def _autoscaler(fleet: Fleet, setting: Setting) -> Json:
     return {"spec": spec}
 
 
-_FIELDS = {
+_FIELDS: dict[type[Object], Callable[[Fleet, Setting], Json]] = {
     ServiceAccount: _account,
     Service: _service,
+    UdpService: _udp_service,
     ConfigMap: _config_map,
     Deployment: _deployment,
     DaemonSet: _daemon_set,

@@ -54,8 +54,10 @@ class _Status(_Json, frozen=True):
     observed_generation: int = 0
     # Of a Deployment:
     ready_replicas: int = 0
+    available_replicas: int = 0
     # Of a DaemonSet:
     number_ready: int = 0
+    number_available: int = 0
     desired_number_scheduled: int = 0
 
 
@@ -86,9 +88,11 @@ class Observed(_Json, frozen=True):
         return self.status.ready_replicas + self.status.number_ready
 
     @property
-    def all_ready(self) -> bool:
+    def all_available(self) -> bool:
+        """Whether every pod has been ready for minReadySeconds."""
+        available = self.status.available_replicas + self.status.number_available
         wanted = self.spec.replicas or self.status.desired_number_scheduled
-        return self.status.observed_generation > 0 and self.ready_pods >= max(wanted, 1)
+        return self.status.observed_generation > 0 and available >= max(wanted, 1)
 
     @property
     def pod_failure(self) -> str:

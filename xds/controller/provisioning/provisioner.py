@@ -6,8 +6,9 @@ import logging
 from collections.abc import Callable, Hashable, Iterable
 from typing import cast
 
+from xds.controller.apply import read
 from xds.controller.provisioning.fleet_writer import FleetWriter, Objects, Occupied
-from xds.controller.provisioning.kinds import FLEET_KINDS
+from xds.controller.provisioning.kinds import FLEET_KINDS, UdpService, object_name
 from xds.controller.provisioning.manifests import Setting
 from xds.controller.provisioning.observed import Collection, Key, Observed
 from xds.graph.cell import Cells
@@ -30,6 +31,8 @@ _AT_ONCE = 4  # fleets being written
 _PAUSE = 0.5  # between two rounds of one fleet, so that a fight over a field costs little
 _LONGEST_RETRY = 30
 _CHECK_CA_EVERY = 10
+
+_OPENSHIFT_API = "/apis/security.openshift.io/v1"
 
 
 def _wanted(view: View, ref: Ref) -> tuple[Fleet | None, bool]:
@@ -58,6 +61,7 @@ class Provisioner:
         self._watches: dict[Watch, Collection] = {}
         self._due: dict[Key, asyncio.Event] = {}  # by the namespace and name of a fleet
         self._failures: dict[Ref, str] = {}
+        self._openshift: bool | None = None  # until the API server has said
 
     def problems(self) -> list[Problem]:
         return [Problem(cause, ref) for ref, cause in self._failures.items() if cause]
@@ -75,7 +79,7 @@ class Provisioner:
         self._wake(cast("Key", tag))
 
     async def run(self, emit: Emit) -> None:
-        for kind in FLEET_KINDS:
+        for kind in set(FLEET_KINDS) - {UdpService}:  # the watch of Services shows it
             for namespace in self._namespaces:
                 query, collection = Query(kind, namespace, FLEET_LABEL), Collection(self._wake)
                 self._watches[Watch(self._client, query, collection, lambda: None)] = collection
@@ -111,7 +115,8 @@ class Provisioner:
 
     async def _keep(self, ref: Ref, emit: Emit) -> None:
         key, writer = _key(ref), FleetWriter(self._client, ref)
-        due = self._due[key] = asyncio.Event()
+        udp_key = (ref.namespace, object_name(UdpService, key[1]))
+        due = self._due[key] = self._due[udp_key] = asyncio.Event()
         wanted = self._cells.hold(self, key, _wanted, ref)
         reported, retry = None, None
         try:
@@ -129,7 +134,7 @@ class Provisioner:
                     async with asyncio.timeout(retry):
                         await due.wait()
         finally:
-            del self._due[key]
+            del self._due[key], self._due[udp_key]
             self._failures.pop(ref, None)
             self._cells.release(self, wanted)
             emit([Change(FleetState, (ref.namespace, ref.name), None)])
@@ -143,8 +148,15 @@ class Provisioner:
             elif plan and ref in self._uids:
                 if unlisted := [watch for watch in self._watches if not watch.listed]:
                     raise unlisted[0].failure or ApiError("still listing")
-                ca = self._authorities().decode()
-                setting = Setting(gateway_uid=self._uids[ref], server=self._server, ca=ca)
+                uid = self._uids[ref]
+                if self._openshift is None:
+                    self._openshift = await read(self._client, _OPENSHIFT_API) is not None
+                setting = Setting(
+                    gateway_uid=uid,
+                    server=self._server,
+                    ca=self._authorities().decode(),
+                    openshift=self._openshift,
+                )
                 await writer.write(plan, setting, self._objects(_key(ref)))
         except (Occupied, ApiError) as error:
             if isinstance(error, ApiError) and not error.refused:
@@ -156,10 +168,13 @@ class Provisioner:
         return not failure
 
     def _objects(self, key: Key) -> Objects:
+        namespace, name = key
         return {
-            watch.query.kind: collection.objects[key]
+            kind: found
+            for kind in FLEET_KINDS
             for watch, collection in self._watches.items()
-            if key in collection.objects
+            if watch.query.kind.KIND is kind.KIND
+            and (found := collection.objects.get((namespace, object_name(kind, name))))
         }
 
 

@@ -36,6 +36,13 @@ class Fleet(Struct, frozen=True):
     pod_labels: dict[str, str]
     annotations: dict[str, str]
 
+    @property
+    def has_udp_service(self) -> bool:
+        """AWS's and GCE's providers stop reconciling a Service that mixes TCP and UDP."""
+        mixed = len({protocol for _, protocol in self.ports}) > 1
+        balanced = self.parameters.service_type == "LoadBalancer"
+        return mixed and balanced and not self.parameters.mixed_protocols
+
 
 def _fronted(service: Service) -> list[Ref]:
     name = service.metadata.labels.get(GATEWAY_NAME_LABEL)
@@ -56,6 +63,14 @@ def fleet_name(gateway_name: str) -> str:
     # This ends unlike a plain name, so no Gateway can be named to collide with it.
     digest = hashlib.sha256(gateway_name.encode()).hexdigest()[:16]
     return f"gateway-{gateway_name.replace('.', '-')[:38].rstrip('-')}-{digest}"
+
+
+def udp_service_name(fleet_name: str) -> str:
+    """No fleet has a name that ends like this."""
+    if len(fleet_name) > 59:
+        digest = hashlib.sha256(fleet_name.encode()).hexdigest()[:16]
+        fleet_name = f"{fleet_name[:42].rstrip('-')}-{digest}"
+    return f"{fleet_name}-udp"
 
 
 def provisioned(view: View, ref: Ref) -> bool:

@@ -4,13 +4,14 @@ We make pods and Services with rights that the Gateway's author may lack. So the
 may set anything, and the Gateway only what is harmless or what the class allows.
 """
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import fields, replace
 
 from xds.graph.view import View
 from xds.kube.gateway import Gateway, GatewayClass, ObjectRef
-from xds.kube.parameters import GatewayParameters
+from xds.kube.parameters import GatewayParameters, PodPart
 from xds.kube.parameters import GatewayParametersSpec as Parameters
 from xds.model.problem import Problem
 from xds.translate.gateway.conditions import ACCEPTED, field_problem
@@ -19,9 +20,9 @@ DEFAULTS = Parameters(
     image="envoyproxy/envoy:v1.40.2",
     workload="Deployment",
     replicas=3,
-    resources={"requests": {"cpu": "100m", "memory": "128Mi"}},
     concurrency=2,
     drain_seconds=30,
+    min_ready_seconds=30,
     service_type="LoadBalancer",
     traffic_distribution="PreferClose",  # the only value that clusters before 1.34 take
 )
@@ -29,7 +30,11 @@ DEFAULTS = Parameters(
 # None of these runs other code, reaches other nodes or opens the Gateway to more clients.
 _HARMLESS = frozenset(
     {"replicas", "autoscaling", "resources", "concurrency", "drainSeconds", "trafficDistribution"}
+    | {"minReadySeconds", "mixedProtocols"}
 )
+_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
+_MEMORY_LIMIT_MIB = 1024
+_QUANTITY = re.compile(r"(\d{1,18}(?:\.\d{1,9})?(?:[eE]\d{1,2})?)(?:([kKMGT])(i)?)?")
 _CLASS_FIELD = "spec.parametersRef"
 _GATEWAY_FIELD = "spec.infrastructure.parametersRef"
 
@@ -65,7 +70,25 @@ def gateway_parameters(
     faults = [*_overreach(own, inherited), *_foreign_keys(gateway, inherited)]
     if merged.autoscaling and merged.workload == "DaemonSet":
         faults.append(_invalid(_GATEWAY_FIELD, "a DaemonSet cannot have autoscaling"))
-    return merged, tuple(faults)
+    return replace(merged, resources=_completed(merged.resources or {})), tuple(faults)
+
+
+def _completed(resources: PodPart) -> PodPart:
+    """Adds the CPU request that an autoscaler needs, and the memory limit that guards the heap."""
+    requests, limits = resources.get("requests") or {}, resources.get("limits") or {}
+    if not (isinstance(requests, dict) and isinstance(limits, dict)):
+        return resources  # the API server says what is wrong
+    # Kubernetes takes a limit for the request, where none is given.
+    requests = {name: value for name, value in _REQUESTS.items() if name not in limits} | requests
+    limit = max(_MEMORY_LIMIT_MIB, 2 * _mebibytes(requests.get("memory")))
+    return resources | {"requests": requests, "limits": {"memory": f"{limit}Mi"} | limits}
+
+
+def _mebibytes(quantity: object) -> int:
+    if found := _QUANTITY.fullmatch(str(quantity)):
+        power = " KMGT".index((found[2] or " ").upper())
+        return int(float(found[1]) * (1024 if found[3] else 1000) ** power) >> 20
+    return 0
 
 
 def _resolved(

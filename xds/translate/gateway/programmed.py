@@ -49,7 +49,9 @@ def service_addresses(service: Service) -> tuple[Address, ...]:
 
 def gateway_addresses(view: View, gateway: Gateway) -> tuple[Address, ...]:
     services = view.find(SERVICES_BY_GATEWAY, gateway.ref)
-    found = [address for service in services for address in service_addresses(service)]
+    # Clients would try the address of a second Service, for UDP alone, with TCP too.
+    with_tcp = [each for each in services if {p.protocol for p in each.spec.ports} != {"UDP"}]
+    found = [address for service in with_tcp or services for address in service_addresses(service)]
     if view.derive(provisioned, gateway.ref):
         found += _fleet_state(view, gateway.ref).addresses
     elif not services:

@@ -9,13 +9,17 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ .replicas }}
+  minReadySeconds: {{ .minReadySeconds }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
+      labels:
+        {{- $labels | nindent 8 }}
+        # A sidecar would choose the endpoints in our place.
+        sidecar.istio.io/inject: {{ dig "sidecar.istio.io/inject" "false" (.podAnnotations | default dict) | quote }}
       annotations:
         {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "19001" "prometheus.io/path" "/stats/prometheus" }}
         {{- mergeOverwrite $scrape .podAnnotations | toYaml | nindent 8 }}
@@ -42,6 +46,7 @@ spec:
             - --admin=127.0.0.1:19000
             - --status-port=19001
             - --pod-ips=$(POD_IPS)
+            - --memory-limit=$(MEMORY_LIMIT)
             {{- if $.Values.tls.enabled }}
             - --tls-cert=/etc/zonewise/tls/tls.crt
             - --tls-key=/etc/zonewise/tls/tls.key
@@ -55,7 +60,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_IPS
               valueFrom: {fieldRef: {fieldPath: status.podIPs}}
-          resources: {{ toJson .resources }}
+            - name: MEMORY_LIMIT
+              valueFrom: {resourceFieldRef: {containerName: envoy, resource: limits.memory}}
+          resources: {{ include "zonewise.fleetResources" (.resources | default dict) }}
           {{- include "zonewise.containerSecurity" $ | nindent 10 }}
           volumeMounts: &mounts
             - {name: bootstrap, mountPath: /etc/envoy}
@@ -99,7 +106,7 @@ spec:
                     exec 3<>/dev/tcp/127.0.0.1/19000
                     printf 'POST /drain_listeners?graceful&skip_exit HTTP/1.1\r\nHost: admin\r\n\r\n' >&3
                     sleep {{ .drainSeconds }}
-          resources: {{ toJson .resources }}
+          resources: {{ include "zonewise.fleetResources" (.resources | default dict) }}
           {{- include "zonewise.containerSecurity" $ | nindent 10 }}
           volumeMounts: *mounts
       volumes:
@@ -109,6 +116,13 @@ spec:
           secret:
             secretName: {{ .existingSecret | default (print .name "-tls") | quote }}
         {{- end }}
+{{- /* AWS's and GCE's providers stop reconciling a Service that mixes TCP and UDP. */}}
+{{- $services := list . }}
+{{- if and .udpPorts (eq .serviceType "LoadBalancer") (not .mixedProtocols) }}
+  {{- $udp := set (omit . "ports") "name" (trimPrefix "envoy-" .name | printf "udp-%s") }}
+  {{- $services = list (omit . "udpPorts") $udp }}
+{{- end }}
+{{- range $services }}
 ---
 apiVersion: v1
 kind: Service
@@ -140,6 +154,7 @@ spec:
     {{- range .udpPorts }}
     - {name: udp-{{ . }}, port: {{ . }}, protocol: UDP}
     {{- end }}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
