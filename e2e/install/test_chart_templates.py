@@ -128,6 +128,44 @@ def test_without_tls_the_server_is_told_so(render):
     assert "--insecure" in pod_of(objects, "zonewise")["containers"][0]["args"]
 
 
+@pytest.mark.parametrize(
+    ("resources", "limit"),
+    [
+        ({}, "1024Mi"),
+        ({"requests": {"memory": "1.5Gi"}}, "3072Mi"),
+        ({"requests": {"memory": 2**30}}, "2048Mi"),
+        ({"requests": {"memory": "4G"}}, "7628Mi"),
+        ({"limits": {"memory": "200Mi"}}, "200Mi"),
+    ],
+)
+def test_a_fleet_has_a_memory_limit_that_its_request_fits_in(render, resources, limit):
+    pod = pod_of(render(fleets=[FLEET | {"resources": resources}]), "envoy-edge")
+    assert pod["containers"][0]["resources"]["limits"] == {"memory": limit}
+
+
+def test_a_fleet_waits_for_its_load_balancer_and_takes_no_sidecar(render):
+    spec = render(fleets=[FLEET])["Deployment", "envoy-edge"]["spec"]
+    assert spec["minReadySeconds"] == DEFAULTS.min_ready_seconds
+    assert spec["template"]["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
+
+
+def test_on_openshift_no_pod_names_its_user(render):
+    for flags, user in (([], 65532), (["--api-versions=security.openshift.io/v1"], None)):
+        objects = render(*flags, fleets=[FLEET])
+        for name in ("zonewise", "envoy-edge"):
+            assert pod_of(objects, name)["securityContext"].get("runAsUser") == user
+
+
+def test_udp_ports_get_a_load_balancer_of_their_own_unless_one_takes_both(render):
+    def ports(**more):
+        objects = render(fleets=[FLEET | {"ports": [80], "udpPorts": [53]} | more])
+        services = (name for name in names(objects, "Service") if "edge" in name)
+        return {n: [p["port"] for p in objects["Service", n]["spec"]["ports"]] for n in services}
+
+    assert ports() == {"envoy-edge": [80], "udp-edge": [53]}
+    assert ports(mixedProtocols=True) == ports(serviceType="ClusterIP") == {"envoy-edge": [80, 53]}
+
+
 def test_a_fleet_overrides_the_defaults_even_with_zero(render):
     other = {"gateway": "inner", "replicas": 0, "ports": [8080], "serviceType": "ClusterIP"}
     objects = render(fleets=[FLEET, other])

@@ -70,10 +70,14 @@ fleetDefaults:
   # The ports of the Gateway's listeners.
   ports: [80, 443]
   udpPorts: []
+  # If false, a LoadBalancer's UDP ports get a Service of their own, udp-GATEWAY.
+  mixedProtocols: false
   # Worker threads. Envoy's own default is one for each core of the node.
   concurrency: 2
   # How long a stopping proxy keeps serving, while the load balancer takes it out.
   drainSeconds: 30
+  # How long a new proxy is ready, while the load balancer takes it in, before an old one stops.
+  minReadySeconds: 30
   # A Secret with the fleet's tls.crt and tls.key, and ca.crt. Needed with tls.existingSecret.
   existingSecret: ""
   serviceType: LoadBalancer
@@ -82,6 +86,7 @@ fleetDefaults:
   trafficDistribution: PreferClose
   ipFamilies: []
   ipFamilyPolicy: ""
+  # With no memory limit it is 1Gi, or twice the request if that is more.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   podAnnotations: {}
