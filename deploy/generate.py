@@ -60,8 +60,8 @@ def _rbac() -> list[object]:
 def _provisioning_rbac() -> list[object]:
     """What --provision needs beside the usual role."""
     made = defaultdict(list)
-    for kind in FLEET_KINDS:
-        made[kind.KIND.group].append(kind.KIND.plural)
+    for kind in dict.fromkeys(each.KIND for each in FLEET_KINDS):
+        made[kind.group].append(kind.plural)
     verbs = ["get", "list", "watch", "create", "patch", "delete"]
     rules = [_rule(*resources, verbs) for resources in made.items()]
     rules.append(_rule(TOKEN_REVIEW.group, [TOKEN_REVIEW.plural], ["create"]))

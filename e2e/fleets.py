@@ -26,7 +26,7 @@ class ProvisioningServer(ClusterServer):
         self._for_tokens = f"{HOST}:{free_ports(1)[0]}"
         flags = [f"--provision={self._for_tokens}", f"--token-listen={self._for_tokens}"]
         flags += [f"--selector=gateway:{CLASS}", *Files(directory / "tls", self._ca).server_flags]
-        super().__init__(directory, plane, *flags)
+        super().__init__(directory, plane, *flags, "--enable-kind=all")
 
     def client(self, token, gateway_path):
         header = grpc.metadata_call_credentials(lambda _, give: give([(TOKEN_HEADER, token)], None))
