@@ -1,14 +1,17 @@
 """Which Gateways get proxies, with what parameters, and what status says of them."""
 
+import json
 import re
 
 import pytest
 
+from tests.support.envoy import Envoy, own_address
 from tests.support.gateways import EDGE, PROXY, graph, http, problems, status
 from tests.support.objects import GATEWAY_API, gateway, manifest
 from xds.controller.provisioning import manifests
 from xds.controller.provisioning.kinds import Deployment
 from xds.graph.view import Change
+from xds.kube.secret import ConfigMap
 from xds.model.address import Address as HostPort
 from xds.model.fleet import Acceptance, AcceptanceKnown, FleetState
 from xds.model.status import Address
@@ -107,6 +110,21 @@ def test_pods_wait_for_the_load_balancer_take_no_sidecar_and_suit_openshift(open
     assert spec["template"]["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
     security = spec["template"]["spec"]["securityContext"]
     assert (security["runAsNonRoot"], "runAsUser" in security) == (True, not openshift)
+
+
+def test_envoy_guards_its_heap_by_the_limit_of_its_pod():
+    setting = manifests.Setting(gateway_uid="1", server=HostPort("127.0.0.1", 1), ca="")
+    plan, bind = fleet(cluster(), EDGE), own_address()
+    text = manifests.manifest(ConfigMap, plan, setting)[1]["data"]["bootstrap.json"]
+    bootstrap = json.loads(text)
+    bootstrap["admin"]["address"]["socket_address"]["port_value"] = 0
+    spec = manifests.manifest(Deployment, plan, setting)[1]["spec"]["template"]["spec"]
+    args = spec["containers"][0]["args"]
+    of_pod = args[args.index("--config-yaml") + 1]
+    of_pod = of_pod.replace("$(POD_IP)", bind).replace("$(MEMORY_LIMIT)", str(1 << 20))
+    with Envoy(bootstrap=bootstrap, flags=["--config-yaml", of_pod], wait=False) as envoy:
+        shedding = "overload.envoy.overload_actions.stop_accepting_requests.active"
+        envoy.wait_until(lambda: envoy.admin("/stats") and envoy.stat(shedding), "the heap guard")
 
 
 def test_the_address_of_a_second_service_for_udp_is_not_the_gateways():
