@@ -121,7 +121,8 @@ spec:
                           type: string
                           maxLength: 256
                           pattern: ^[A-Za-z0-9!#$%&'*+.^_`|~-]+$
-                        description: Headers of a 200 answer that replace the request's own.
+                        description: Headers that the backend gets from a 200 answer, and never from the
+                          client.
                     description: Ask by plain HTTP, not by Envoy's gRPC service.
                   timeout:
                     type: string

@@ -93,8 +93,7 @@ spec:
                       type: string
                       maxLength: 64
                     description: The CIDRs of those proxies. No other peer's headers are believed.
-                description: Whose X-Forwarded-For and -Proto to believe, inherited whole. Nobody's by
-                  default.
+                description: Whose X-Forwarded-* headers to believe, inherited whole. Nobody's by default.
               headers:
                 type: object
                 properties:
@@ -148,6 +147,9 @@ spec:
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     description: Of a silent request. By default 5m, and none on a GRPCRoute.
                 description: 0s is no limit.
+              allowCustomMethods:
+                type: boolean
+                description: Whether HTTP/1 methods that Envoy does not know pass. False by default.
               maxConcurrentStreams:
                 type: integer
                 minimum: 1

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.guards import denying
 from tests.support.objects import (
     changes,
     endpoint,
@@ -174,3 +175,19 @@ def test_a_pod_coming_or_going_recomputes_no_problem():
     graph.apply(changes(pods("10.0.0.256")))
     graph.settle()
     assert [problem.field for problem in held.value] == ["endpoints[0].addresses[0]"]
+
+
+def test_a_migration_is_checked_without_naming_the_other_class():
+    theirs = gateway()
+    theirs["metadata"]["name"], theirs["spec"]["gatewayClassName"] = "old", "eg"
+    objects = [theirs, denying("Gateway", "old")]
+    closing = "it is closed, since SecurityPolicy shop/theirs restricts access"
+
+    def said(*flags):
+        status, lines = check("-f", "-", *flags, stdin=to_yaml(*objects))
+        return status, [line.partition(":")[0] for line in lines if closing in line]
+
+    assert said() == (1, ["error"])
+    assert said("--gateway-class=zonewise") == (0, [])
+    objects.append(gateway())
+    assert said() == (0, ["note"])

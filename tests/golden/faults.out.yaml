@@ -97,6 +97,42 @@ listeners:
               - safeRegex:
                   regex: .*
           disabled: true
+        - name: zonewise.gateway.authorization.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+          disabled: true
+        - name: zonewise.gateway.authorization.2
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            grpcService:
+              envoyGrpc:
+                clusterName: nowhere
+            validateMutations: true
+            allowedHeaders:
+              patterns:
+              - safeRegex:
+                  regex: .*
+          disabled: true
+        - name: zonewise.gateway.authorization.2.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+          disabled: true
+        - name: zonewise.gateway.authorization.3
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            grpcService:
+              envoyGrpc:
+                clusterName: nowhere
+            validateMutations: true
+            allowedHeaders:
+              patterns:
+              - safeRegex:
+                  regex: .*
+          disabled: true
+        - name: zonewise.gateway.authorization.3.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+          disabled: true
         - name: zonewise.route.authorization
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
@@ -108,6 +144,42 @@ listeners:
               patterns:
               - safeRegex:
                   regex: .*
+          disabled: true
+        - name: zonewise.route.authorization.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+          disabled: true
+        - name: zonewise.route.authorization.2
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            grpcService:
+              envoyGrpc:
+                clusterName: nowhere
+            validateMutations: true
+            allowedHeaders:
+              patterns:
+              - safeRegex:
+                  regex: .*
+          disabled: true
+        - name: zonewise.route.authorization.2.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+          disabled: true
+        - name: zonewise.route.authorization.3
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            grpcService:
+              envoyGrpc:
+                clusterName: nowhere
+            validateMutations: true
+            allowedHeaders:
+              patterns:
+              - safeRegex:
+                  regex: .*
+          disabled: true
+        - name: zonewise.route.authorization.3.headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
           disabled: true
         - name: zonewise.gateway.processing
           typedConfig:
@@ -137,7 +209,6 @@ listeners:
         httpProtocolOptions:
           acceptHttp10: true
           defaultHostForHttp10: unknown.invalid
-          allowCustomMethods: true
           ignoreHttp11Upgrade:
           - safeRegex:
               regex: (?i)([^w]|w[^e]|we[^b]|web[^s]).*
@@ -152,6 +223,27 @@ listeners:
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
         useRemoteAddress: true
+        earlyHeaderMutationExtensions:
+        - name: edge_headers
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+            mutations:
+            - removeOnMatch:
+                keyMatcher:
+                  prefix: x-envoy-
+            - remove: x-request-id
+            - remove: forwarded
+            - removeOnMatch:
+                keyMatcher:
+                  prefix: x-forwarded
+            - remove: x-real-ip
+            - remove: client-ip
+            - remove: x-client-ip
+            - remove: true-client-ip
+            - remove: x-cluster-client-ip
+            - remove: x-original-forwarded-for
+            - remove: x-original-url
+            - remove: x-rewrite-url
         upgradeConfigs:
         - upgradeType: websocket
         normalizePath: true

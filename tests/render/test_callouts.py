@@ -98,10 +98,44 @@ def test_several_primaries_of_a_callout_split_by_weight(stage, app, called):
 
 class Doorkeeper(FaultyPod):
     async def answer(self, request):
-        await super().answer(request)  # records it, and stalls if told to
+        faulty = await super().answer(request)  # records it, and stalls or fails if told to
+        if faulty.status != 200:
+            return faulty
         if request.headers.get("x-token") != "open":
             return web.Response(status=401, text="who are you?")
+        if "x-anonymous" in request.headers:
+            return web.Response()
         return web.Response(headers={"x-user": self.name, "x-private": "kept back"})
+
+
+@pytest.mark.parametrize("anonymous", [{}, {"x-anonymous": "yes"}], ids=["known", "anonymous"])
+def test_a_named_header_comes_from_the_authorizer_or_not_at_all(stage, pods, app, anonymous):
+    keeper = Doorkeeper(pods, "main", "zone-a", own_address(), pods.port)
+    http = {"headersToBackend": ["X-User", "x-token", "x-100%", "Host"]}
+    policy = on_route(authorization={"backendRefs": [backend_ref("main")], "http": http})
+    stage.serve(*objects(app), *service_of("main", [keeper]), policy)
+    assert send(stage.url, headers={**OPEN, **anonymous, "x-user": "root", "x-100%": "1"}).ok
+    seen = app.seen[-1].headers
+    assert seen.getall("x-user", []) == ([] if anonymous else ["main"])
+    assert "x-token" not in seen  # though the authorizer was shown it
+    assert "x-100%" not in seen
+
+
+def test_every_authorizer_of_a_target_must_allow_a_request(stage, pods, app):
+    keepers = [Doorkeeper(pods, name, "zone-a", own_address(), pods.port) for name in "abc"]
+    http = {"headersToBackend": ["x-user"]}
+    policies = [
+        on_route(name=name, authorization={"backendRefs": [backend_ref(name)], "http": http})
+        for name in "abc"
+    ]
+    services = (each for keeper in keepers for each in service_of(keeper.name, [keeper]))
+    stage.serve(*objects(app), *services, *policies)
+    assert send(stage.url, headers=OPEN).ok
+    assert [keeper.seen[-1].headers.get("x-user") for keeper in keepers] == [None, "a", "b"]
+    for keeper in keepers:
+        keeper.fail(401, times=1)
+        assert send(stage.url, headers=OPEN).status == 401
+    assert app.requests == 1
 
 
 def test_authorization_by_http_passes_on_the_named_headers_and_fails_over(stage, pods, app):

@@ -30,6 +30,7 @@ POLICIES = {
         "headers": {"withUnderscores": "Allow", "maxCount": 200, "maxKiB": 96},
         "path": {"escapedSlashes": "Keep", "mergeSlashes": False},
         "bufferKiB": 64,
+        "allowCustomMethods": True,
     },
     "strict": {
         "headers": {"withUnderscores": "Drop", "maxKiB": 1},
@@ -48,6 +49,14 @@ POLICIES = {
 PORTS = {name: 10100 + number for number, name in enumerate(POLICIES)}
 # What Envoy takes for the client's address.
 SHOW_CLIENT = "x-envoy-external-address"
+OF_A_PROXY = [
+    *(f"x-forwarded-{what}" for what in ("host", "port", "prefix", "user", "ssl")),
+    *("forwarded", "x-real-ip", "true-client-ip", "x-original-url"),
+]
+OF_ENVOY = [
+    *(f"x-envoy-{what}" for what in ("original-path", "original-dst-host", "attempt-count", "new")),
+    *("x-envoy-internal", "x-request-id", "x-forwarded-client-cert"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -149,8 +158,11 @@ def test_the_other_requests_that_the_manual_lists(edge, lines, status):
     assert exchange(connect(edge, "plain"), *lines, "Host: a") == status
 
 
-def test_a_method_that_envoy_does_not_know_is_routed(edge):
-    assert exchange(connect(edge, "plain"), "BAN /away HTTP/1.1", "Host: a") == 302
+def test_a_method_that_envoy_does_not_know_is_routed_only_if_allowed(edge):
+    assert exchange(connect(edge, "plain"), "BAN /away HTTP/1.1", "Host: a") == 400
+    assert exchange(connect(edge, "lenient"), "BAN /away HTTP/1.1", "Host: a") == 302
+    for known in ("PURGE", "PROPFIND"):
+        assert exchange(connect(edge, "plain"), f"{known} /away HTTP/1.1", "Host: a") == 302
 
 
 def test_a_host_with_a_final_dot_is_the_same_host(edge):
@@ -195,16 +207,26 @@ def test_forwarded_headers_are_believed_only_of_trusted_proxies(edge, listener, 
         "X-Forwarded-For": "198.51.100.1, 198.51.100.2, 192.0.2.9",
         "X-Forwarded-Proto": "https",
         "X-Envoy-External-Address": "203.0.113.1",
-        "X-Envoy-Original-Path": "/forged",
+        **dict.fromkeys(OF_A_PROXY + OF_ENVOY, "claimed"),
         "X-Envoy-Upstream-Rq-Timeout-Ms": "9999",
     }
     assert get(edge, listener, headers=claims, source=source).ok
     seen = edge.web.seen[-1].headers
     assert seen["x-forwarded-proto"] == ("https" if client else "http")
-    assert seen["x-forwarded-for"].endswith(source)
+    before = f"{claims['X-Forwarded-For']}," if client else ""
+    assert seen.getall("x-forwarded-for") == [before + source]
     assert seen.get(SHOW_CLIENT) == (client or source)
-    assert "x-envoy-original-path" not in seen
-    assert seen["x-envoy-expected-rq-timeout-ms"] == "15000"
+    passed = {name.lower() for name, value in seen.items() if "claimed" in value}
+    assert passed == set(OF_A_PROXY if client else ())
+    assert seen.get("x-envoy-expected-rq-timeout-ms") != "9999"
+
+
+def test_underscores_do_not_bring_a_forwarded_header_in(edge):
+    claims = dict.fromkeys(["X_Forwarded_For", "x-real_ip", "x_envoy_internal", "x_own"], "claimed")
+    assert get(edge, "lenient", headers=claims).ok
+    assert [name for name, value in edge.web.seen[-1].headers.items() if value == "claimed"] == [
+        "x_own"
+    ]
 
 
 def test_a_trusted_proxy_that_forwards_nobody_is_the_client(edge):

@@ -37,7 +37,7 @@ from xds.resources.assignments import assignment_at, tiers_at
 from xds.resources.clusters import cluster, cluster_names, upstream_named
 from xds.translate.backend_problems import backend_problems
 from xds.translate.backend_tls import tls_verdict
-from xds.translate.callouts import callouts_of
+from xds.translate.callouts import callout_upstreams, callouts_of
 
 PROXY = Audience(Ref("Gateway", "shop", "edge"), Location(zone="zone-a", node="a1"))
 WEB = "httproute/shop/web/shop/web:80"
@@ -275,13 +275,13 @@ def test_a_callout_that_cannot_take_effect_is_reported():
     view = graph(
         route("web", "otel"),
         service("otel"),
-        callout_policy("HTTPRoute", "web", "a", tracing=refs, authorization=refs),
-        callout_policy("HTTPRoute", "web", "b", authorization=refs),
+        callout_policy("HTTPRoute", "web", "a", tracing=refs, processing=refs),
+        callout_policy("HTTPRoute", "web", "b", processing=refs),
         callout_policy("Gateway", "egde", "c", authorization=refs),
     )
     assert [(p.subject.name, p.field) for p in backend_problems(view)] == [
         ("a", "spec.tracing"),
-        ("b", "spec.authorization"),
+        ("b", "spec.processing"),
         ("c", "spec.targetRefs[0]"),
     ]
 
@@ -404,7 +404,8 @@ def test_app_protocol_parts_no_backup_from_a_callout_that_speaks_grpc(http, kept
         *one_pod("spare", "10.0.0.2"),
         callout_policy("Gateway", "edge", authorization={"backendRefs": refs, "http": http}),
     )
-    assert assigned(view, "callout/gateway/shop/edge/authorization") == ["10.0.0.1", *kept]
+    (name,) = callout_upstreams(view, PROXY.gateway)
+    assert assigned(view, name) == ["10.0.0.1", *kept]
 
 
 def test_several_primaries_of_a_callout_keep_their_own_backups_and_retries():
@@ -417,7 +418,7 @@ def test_several_primaries_of_a_callout_keep_their_own_backups_and_retries():
         policy("Service", "one", **own),
         callout_policy("Gateway", "edge", authorization={"backendRefs": refs}),
     )
-    name = "callout/gateway/shop/edge/authorization"
+    (name,) = callout_upstreams(view, PROXY.gateway)
     assert assigned(view, name) == ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
-    called = callouts_of(view, PROXY.gateway, PROXY.gateway).authorization.to
+    called = callouts_of(view, PROXY.gateway, PROXY.gateway).authorizations[0].to
     assert called.forwarding.handling.retry.attempts == 2

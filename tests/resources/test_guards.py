@@ -101,6 +101,9 @@ def test_no_edit_of_an_authorizer_denies_a_request_that_it_is_being_asked_about(
         [checked(), policy("Service", "checker", connectTimeout="1s")],
         [checked(backendRefs=spared, timeout="20s")],
         [checked(backendRefs=spared), policy("Service", "checker", retry={"attempts": 5})],
+        [checked(backendRefs=[backend_ref("auth")], http={})],
+        [checked(backendRefs=[backend_ref("web")], http={"pathPrefix": "/check"})],
+        [checked(), authorizing("HTTPRoute", "admin")],
         [checked("Gateway", "edge")],
     )
     site.server.write(gateway(), ADMIN, checked())

@@ -338,7 +338,7 @@ def test_the_edge_does_not_trust_its_clients(edge):
     forged = {"X-Forwarded-For": "192.0.2.1", "x-envoy-retry-on": "5xx"}
     assert edge.ask("match", headers=forged, source="127.0.0.9").ok
     headers = edge.a.seen[-1].headers
-    assert headers["x-forwarded-for"] == "192.0.2.1,127.0.0.9"
+    assert headers["x-forwarded-for"] == "127.0.0.9"
     assert "x-envoy-retry-on" not in headers
     assert edge.ask("match", headers={"x_forwarded_for": "x"}).status == 400
     assert edge.ask("match", headers={"x-big": "x" * 62_000}).status == 431

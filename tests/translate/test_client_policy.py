@@ -113,6 +113,10 @@ def test_a_policy_that_reaches_other_listeners_of_its_port_is_a_warning():
             {"headers": [{"name": "X-Forwarded-Proto", "value": "https"}]},
             {"forwardedFor": {"trustedHops": 1}},
         ),
+        (
+            {"headers": [{"name": "X-Forwarded-Host", "value": "a.test"}]},
+            {"forwardedFor": {"trustedHops": 1}},
+        ),
     ],
 )
 def test_a_match_that_can_never_fire_is_a_warning_until_one_listener_lets_it(match, cure):

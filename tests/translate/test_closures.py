@@ -1,5 +1,7 @@
 """What other projects' policies and the annotations close, in each way that they attach."""
 
+from copy import deepcopy
+
 import pytest
 
 from tests.support.gateways import (
@@ -7,6 +9,7 @@ from tests.support.gateways import (
     graph,
     http,
     http_route,
+    https,
     route_verdicts,
     rule,
     status,
@@ -50,11 +53,17 @@ CONSENT = manifest(
     },
 )
 BY_NAME = {"matchLabels": {"gateway.networking.k8s.io/gateway-name": "edge"}}
+CANONICAL_NAME = "service.istio.io/canonical-name"
+DRY_RUN = {"istio.io/dry-run": "true"}
 RBAC_PATCH = [{"patch": {"value": {"name": "envoy.filters.http.rbac"}}}]
 
 NOTHING, ALL = set(), {"a.test", "b.test"}
 ROUTE = {f"{host}{path}" for host in ALL for path in ("/admin", "/read")}
 RULE = {f"{host}/admin" for host in ALL}
+
+
+def istio_selecting(labels, **fields):
+    return foreign("AuthorizationPolicy", selector={"matchLabels": labels}, **fields)
 
 
 def closed(view):
@@ -120,6 +129,15 @@ def messages(view, severity):
             ],
             ALL,
         ),
+        ([istio_selecting({CANONICAL_NAME: "edge-istio"})], ALL),
+        ([istio_selecting({"istio": "ingressgateway"}, namespace="istio-system")], ALL),
+        ([istio_selecting({"app": "istio-ingressgateway"}, namespace="istio-system")], ALL),
+        ([foreign("RequestAuthentication", annotations=DRY_RUN, jwtRules=[{}])], ALL),
+        ([foreign("WasmPlugin", annotations=DRY_RUN, phase="AUTHZ")], ALL),
+        (
+            [foreign("AgentgatewayPolicy", targetRefs=ON_ADMIN, traffic={"directResponse": {}})],
+            ROUTE,
+        ),
         ([foreign("WasmPlugin", targetRefs=ON_EDGE, phase="AUTHN")], ALL),
         (
             [
@@ -181,7 +199,10 @@ def test_a_policy_that_restricts_access_closes_its_target_until_that_ignores_it(
             namespace="tenant",
             targetRefs=[target("GatewayClass", "zonewise")],
         ),
-        foreign("AuthorizationPolicy", selector={"matchLabels": {"app": "web"}}),
+        istio_selecting({"app": "edge"}),
+        istio_selecting({CANONICAL_NAME: "web"}),
+        istio_selecting({"istio": "egressgateway"}, namespace="istio-system"),
+        istio_selecting({"istio": "ingressgateway"}, namespace="tenant"),
         foreign("AuthorizationPolicy", targetRefs=[{"kind": "Service", "name": "web"}]),
         foreign("AuthorizationPolicy") | {"apiVersion": "policy.linkerd.io/v1alpha1"},
     ],
@@ -212,7 +233,7 @@ def test_a_policy_that_attaches_elsewhere_does_nothing(policy):
         (foreign("TrafficPolicy", targetRefs=ON_ADMIN, extAuth={"disable": {}}), "not enforced"),
         (foreign("AuthorizationPolicy", rules=[{}]), "not enforced"),
         (foreign("AuthorizationPolicy", action="AUDIT"), "not enforced"),
-        (foreign("AuthorizationPolicy", annotations={"istio.io/dry-run": "true"}), "not enforced"),
+        (foreign("AuthorizationPolicy", annotations=DRY_RUN), "not enforced"),
         (foreign("Telemetry", tracing=[]), "accessLog and tracing"),
     ],
 )
@@ -224,12 +245,83 @@ def test_any_other_policy_is_a_warning_that_names_our_equivalent(policy, advice)
     assert advice in warning
 
 
-def test_a_policy_on_another_gateway_of_the_route_is_a_warning():
-    both = http_route("admin", rule("web"), parentRefs=[{"name": "edge"}, {"name": "old"}])
-    view = scene(denying("Gateway", "old"), admin=both, live_cluster=True)
-    assert closed(view) == NOTHING
-    (warning,) = messages(view, "warning")
-    assert "SecurityPolicy shop/theirs applies to it through Gateway shop/old" in warning
+def old_gateway(**spec):
+    listeners = [https("staff", 443, hostname="*.test"), https("other", 8443, hostname="b.example")]
+    spec = {"gatewayClassName": "istio", "listeners": listeners, **spec}
+    return manifest(GATEWAY_API, "Gateway", "old", spec=spec)
+
+
+def on_both(**parent):
+    both = deepcopy(ADMIN)
+    both["spec"] |= {"parentRefs": [{"name": "edge"}, {"name": "old", **parent}]}
+    both["spec"]["hostnames"] = sorted(ALL)
+    return both
+
+
+CERTIFICATES = {"frontend": {"default": {"validation": {"caCertificateRefs": [{"name": "ca"}]}}}}
+OLD_SET = manifest(
+    GATEWAY_API, "ListenerSet", "old", spec={"parentRef": {"name": "old"}, "listeners": [http()]}
+)
+
+
+@pytest.mark.parametrize(
+    ("objects", "parent"),
+    [
+        ([denying("Gateway", "old")], {}),
+        ([denying("Gateway", "old", sectionName="staff")], {}),
+        ([denying("Gateway", "old", sectionName="staff"), old_gateway()], {}),
+        ([denying("Gateway", "old"), old_gateway(), OLD_SET], {"kind": "ListenerSet"}),
+        ([denying("ListenerSet", "old"), old_gateway(), OLD_SET], {"kind": "ListenerSet"}),
+        ([istio_selecting({CANONICAL_NAME: "old-istio"}), old_gateway()], {}),
+        ([old_gateway(tls=CERTIFICATES)], {}),
+    ],
+)
+def test_what_protects_a_route_on_another_gateway_closes_it_on_ours(objects, parent):
+    both = on_both(**parent)
+    listed = f"{objects[0]['kind']}/{objects[0]['metadata']['name']}"
+    view = scene(*objects, admin=both, live_cluster=True)
+    assert closed(view) == ROUTE
+    assert route_verdicts(view, "admin")["Accepted"] == (False, "PolicyNotEnforced")
+    (error,) = messages(view, "error")
+    assert listed in error
+    for opening in (
+        [authorizing("HTTPRoute", "admin")],
+        [authorizing("Gateway", "edge")],
+        [ignoring(both, listed)],
+        [ignoring(EDGE, listed)],
+    ):
+        view = scene(*objects, admin=both, live_cluster=True)
+        view.apply(changes(*opening))
+        assert closed(view) == NOTHING
+
+
+@pytest.mark.parametrize(
+    ("objects", "parent"),
+    [
+        ([denying("Gateway", "old", sectionName="other"), old_gateway()], {}),
+        ([denying("Gateway", "old", sectionName="staff")], {"sectionName": "public"}),
+        ([denying("Gateway", "old"), old_gateway()], {"port": 1}),
+        ([foreign("SecurityPolicy", targetRefs=[target("Gateway", "old")], cors={})], {}),
+    ],
+)
+def test_a_policy_that_does_not_protect_the_route_there_closes_nothing(objects, parent):
+    assert closed(scene(*objects, admin=on_both(**parent), live_cluster=True)) == NOTHING
+
+
+def test_a_policy_on_pods_deployed_by_hand_closes_the_gateway_that_names_their_service():
+    policy = istio_selecting({"istio": "public"}, namespace="ingress")
+    assert closed(scene(policy)) == NOTHING
+    edge = deepcopy(EDGE)
+    edge["spec"]["addresses"] = [{"type": "Hostname", "value": "istio-public.ingress.svc"}]
+    assert closed(scene(policy, edge=edge)) == ALL
+
+
+@pytest.mark.parametrize(("count", "expected"), [(3, NOTHING), (4, ROUTE)])
+def test_more_authorizers_than_can_be_asked_close_their_target(count, expected):
+    one = authorizing("HTTPRoute", "admin")
+    view = scene(*(with_metadata(one, name=f"p{n}") for n in range(count)))
+    assert closed(view) == expected
+    assert len(all_problems(view)) == bool(expected)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,17 @@ from collections import Counter
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from xds.cli.options import Inputs, load, with_inputs
 from xds.cli.printing import text
 from xds.cli.reading import NOTHING_READ, count_objects
+from xds.graph.graph import Graph
+from xds.graph.view import Change
+from xds.kube.gateway import Gateway
+from xds.kube.kinds import KINDS
 from xds.model.problem import Problem, Severity
+from xds.translate.gateway.gateways import our_gateways
 from xds.translate.lint import lint
 from xds.translate.problems import all_problems
 from xds.translate.topology import demand_for_unknown_zones
@@ -22,9 +28,17 @@ def command(
     """List every problem in the objects. Exits 1 if there is an error."""
     loaded = load(inputs)
     graph = loaded.graph
-    checks = (all_problems, lint, demand_for_unknown_zones)
-    found = [problem for check in checks for problem in graph.derive(check)]
+    found = _problems(graph)
     problems = [*loaded.problems, *loaded.located(found)]
+    if not inputs.gateway_classes and (classes := _other_classes(graph)):
+        more = loaded.located(_if_served(graph, classes, known=set(found)))
+        served = f"if zonewise served the Gateways of class {', '.join(sorted(classes))}"
+        if graph.derive(our_gateways):  # the others may be meant to stay where they are
+            for problem in sorted(more, key=_place):
+                typer.echo(text(f"note: {served}: {problem}").plain)
+        else:
+            typer.echo(text(f"No Gateway is ours, so this checks as {served}.").plain)
+            problems += more
     objects = count_objects(graph)
     if not objects and not problems:
         problems = [Problem(NOTHING_READ)]
@@ -36,6 +50,23 @@ def command(
     typer.echo(f"{_counted(objects, 'object')} read: {totals}")
     if counts[Severity.ERROR] or (strict and problems):
         raise typer.Exit(1)
+
+
+def _problems(graph: Graph) -> list[Problem]:
+    checks = (all_problems, lint, demand_for_unknown_zones)
+    return [problem for check in checks for problem in graph.derive(check)]
+
+
+def _other_classes(graph: Graph) -> set[str]:
+    ours = set(graph.derive(our_gateways))
+    return {each.spec.gateway_class_name for each in graph.all(Gateway) if each.ref not in ours}
+
+
+def _if_served(graph: Graph, classes: set[str], known: set[Problem]) -> list[Problem]:
+    """The further problems that a migration of these classes' Gateways would meet."""
+    settings = replace(graph.settings, gateway_classes=graph.settings.gateway_classes | classes)
+    objects = (Change(kind, each.key, each) for kind in KINDS for each in graph.all(kind))
+    return [problem for problem in _problems(Graph(settings, objects)) if problem not in known]
 
 
 def _place(problem: Problem) -> tuple[str, int]:

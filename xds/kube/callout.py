@@ -35,7 +35,7 @@ class HttpAuthorization(OurFields, frozen=True, kw_only=True):
     headers_to_backend: Annotated[
         tuple[HeaderName, ...],
         Meta(max_length=64),
-        doc("Headers of a 200 answer that replace the request's own."),
+        doc("Headers that the backend gets from a 200 answer, and never from the client."),
     ] = ()
 
 

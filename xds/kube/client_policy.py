@@ -79,11 +79,14 @@ class ClientPolicySpec(OurFields, frozen=True, kw_only=True):
     ] = None
     forwarded_for: Annotated[
         ForwardedFor | None,
-        doc("Whose X-Forwarded-For and -Proto to believe, inherited whole. Nobody's by default."),
+        doc("Whose X-Forwarded-* headers to believe, inherited whole. Nobody's by default."),
     ] = None
     headers: Annotated[Headers, doc("Of a request.")] = Headers()
     path: Annotated[Path, doc("How a path is normalized before it is matched.")] = Path()
     timeouts: Annotated[Timeouts, doc("0s is no limit.")] = Timeouts()
+    allow_custom_methods: Annotated[
+        bool | None, doc("Whether HTTP/1 methods that Envoy does not know pass. False by default.")
+    ] = None
     max_concurrent_streams: Annotated[
         Annotated[int, Meta(ge=1, le=1_000_000)] | None,
         doc("On one HTTP/2 connection. 100 by default."),

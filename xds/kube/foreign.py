@@ -260,8 +260,9 @@ class AgentgatewayPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
     @staticmethod
     def restrictions(spec: Spec) -> list[str]:
-        """`backend.auth` is what the proxy presents to a backend."""
-        return [path for path in _access_fields(spec, depth=3) if "backend.auth" not in path]
+        """A `directResponse` hides the backend. `backend.auth` is the proxy's own credential."""
+        answers = [path for path, key, _ in _fields(spec) if key == "directResponse"]
+        return answers + [x for x in _access_fields(spec, depth=3) if "backend.auth" not in x]
 
 
 FOREIGN_KINDS: tuple[type[ForeignPolicy], ...] = (

@@ -7,6 +7,7 @@ from msgspec import Struct
 from xds.model.cluster import Forwarding
 
 FORBIDDEN = 403  # what a closed route answers, as does one whose authorizer denies
+MAX_AUTHORIZERS = 3  # of one Gateway or route: every listener has a filter ready for each
 
 
 class Purpose(StrEnum):
@@ -55,7 +56,7 @@ class Tracing(Struct, frozen=True):
 class Callouts(Struct, frozen=True):
     """Those of one Gateway or one route."""
 
-    authorization: Authorization | None = None
+    authorizations: tuple[Authorization, ...] = ()  # each must allow a request
     processing: Processing | None = None
     access_log: Destination | None = None
     tracing: Tracing | None = None

@@ -122,6 +122,7 @@ class Member(Struct, frozen=True):
     backends: tuple[BackendName, ...]
     tuning: Tuning
     by_dns: bool = False  # its endpoints are in the cluster itself, since EDS takes no host name
+    stat_name: str = ""  # what Envoy's stats call it, if not by its name
 
 
 class Join(Struct, frozen=True):

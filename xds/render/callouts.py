@@ -5,16 +5,28 @@ listener would reach open connections only as they drain, and until then they wo
 """
 
 from datetime import timedelta
+from functools import cache
+from itertools import product
 
 from betterproto2 import Message
+from envoy_data_plane.envoy.config.common.mutation_rules.v3 import HeaderMutation
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.extensions.filters.http.ext_authz import v3 as authz
 from envoy_data_plane.envoy.extensions.filters.http.ext_proc import v3 as proc
+from envoy_data_plane.envoy.extensions.filters.http.header_mutation import v3 as mutation
 from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager.v3 import HttpFilter
 from envoy_data_plane.envoy.type.matcher.v3 import ListStringMatcher, RegexMatcher, StringMatcher
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.callout import FORBIDDEN, Authorization, Callouts, Destination, Extent, Processing
+from xds.model.callout import (
+    FORBIDDEN,
+    MAX_AUTHORIZERS,
+    Authorization,
+    Callouts,
+    Destination,
+    Extent,
+    Processing,
+)
 from xds.model.route import Comparison, Match
 from xds.render.action import answer
 from xds.render.match import route_match
@@ -23,6 +35,7 @@ from xds.render.wire import nested
 
 # A route's come after its Gateway's, so that no route's author can lift the Gateway's.
 OF_GATEWAY, OF_ROUTE = "gateway", "route"
+_LEVELS = (OF_GATEWAY, OF_ROUTE)
 
 _PROCESSOR_SECONDS = 5  # for each message; Envoy has it per listener only
 _BODY_MODES = {
@@ -31,7 +44,9 @@ _BODY_MODES = {
 }
 
 
-def idle_filters() -> list[HttpFilter]:
+@cache
+def idle_filters() -> tuple[HttpFilter, ...]:
+    """The filters of every listener, in order, each off until a route turns it on."""
     # No cluster has this name, so a proxy that ignores the route's service denies the request.
     nowhere = core.GrpcService(envoy_grpc=core.GrpcServiceEnvoyGrpc(cluster_name="nowhere"))
     every_header = ListStringMatcher([StringMatcher(safe_regex=RegexMatcher(regex=".*"))])
@@ -44,11 +59,15 @@ def idle_filters() -> list[HttpFilter]:
         # On another route the request would skip that route's authorization.
         route_cache_action=proc.ExternalProcessorRouteCacheAction.RETAIN,
     )
-    return [
-        HttpFilter(name=_filter_name(config, level), typed_config=Any.pack(config), disabled=True)
-        for config in (authorization, processing)
-        for level in (OF_GATEWAY, OF_ROUTE)
-    ]
+    filters: dict[str, Message] = {}
+    for level, position in product(_LEVELS, range(MAX_AUTHORIZERS)):
+        name = _authorization_filter(level, position)
+        filters |= {name: authorization, f"{name}.headers": mutation.HeaderMutation()}
+    filters |= {f"zonewise.{level}.processing": processing for level in _LEVELS}
+    return tuple(
+        HttpFilter(name=name, typed_config=Any.pack(config), disabled=True)
+        for name, config in filters.items()
+    )
 
 
 def denial() -> bytes:
@@ -59,12 +78,15 @@ def denial() -> bytes:
 
 def filter_configs(callouts: Callouts, level: str) -> dict[str, Any]:
     """A typed_per_filter_config that turns the filters of one level on."""
-    configs: list[Message] = []
-    if callouts.authorization:
-        configs.append(_authorization(callouts.authorization))
+    configs: dict[str, Message] = {}
+    for position, each in enumerate(callouts.authorizations):
+        name = _authorization_filter(level, position)
+        configs[name] = _authorization(each)
+        if each.headers_to_backend:
+            configs[f"{name}.headers"] = _only_from_authorizer(each.headers_to_backend)
     if callouts.processing:
-        configs.append(_processing(callouts.processing))
-    return {_filter_name(config, level): Any.pack(config) for config in configs}
+        configs[f"zonewise.{level}.processing"] = _processing(callouts.processing)
+    return {name: Any.pack(config) for name, config in configs.items()}
 
 
 def grpc_service(to: Destination, timeout: float, streaming: bool = False) -> core.GrpcService:
@@ -77,9 +99,25 @@ def grpc_service(to: Destination, timeout: float, streaming: bool = False) -> co
     )
 
 
-def _filter_name(config: Message, level: str) -> str:
-    authorizes = isinstance(config, authz.ExtAuthz | authz.ExtAuthzPerRoute)
-    return f"zonewise.{level}.{'authorization' if authorizes else 'processing'}"
+def _authorization_filter(level: str, position: int) -> str:
+    return f"zonewise.{level}.authorization{f'.{position + 1}' if position else ''}"
+
+
+def _only_from_authorizer(names: tuple[str, ...]) -> mutation.HeaderMutationPerRoute:
+    """Leaves each header with the authorizer's value, or removes it if the authorizer gave none.
+
+    They cannot be removed before the check, since one may hold the client's credentials.
+    """
+    edits = []
+    for name in (each for each in names if each != "host"):  # no request is without a Host
+        answered = core.HeaderValue(
+            name, f"%DYNAMIC_METADATA(envoy.filters.http.ext_authz:{name})%"
+        )
+        edits += [
+            HeaderMutation(remove=name),
+            HeaderMutation(append=core.HeaderValueOption(answered)),
+        ]
+    return mutation.HeaderMutationPerRoute(mutation.Mutations(request_mutations=edits))
 
 
 def _authorization(said: Authorization) -> authz.ExtAuthzPerRoute:
@@ -87,14 +125,15 @@ def _authorization(said: Authorization) -> authz.ExtAuthzPerRoute:
     if not said.by_http:
         settings = authz.CheckSettings(grpc_service=grpc_service(to, said.timeout))
         return authz.ExtAuthzPerRoute(check_settings=settings)
-    passed = [StringMatcher(exact=name) for name in said.headers_to_backend]
+    names = [StringMatcher(exact=name) for name in said.headers_to_backend]
+    passed = ListStringMatcher(names) if names else None
     service = authz.HttpService(
         server_uri=core.HttpUri(
             uri=f"http://{to.authority}", cluster=to.forwarding.cluster, timeout=timeout
         ),
         path_prefix=said.path_prefix,
         authorization_response=authz.AuthorizationResponse(
-            allowed_upstream_headers=ListStringMatcher(passed) if passed else None
+            allowed_upstream_headers=passed, dynamic_metadata_from_headers=passed
         ),
         retry_policy=call_retry_policy(to.forwarding.handling.retry, said.timeout),
     )

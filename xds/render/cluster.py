@@ -49,13 +49,13 @@ _UNACKNOWLEDGED_MS = 9_000
 
 
 def eds_cluster(member: Member, transport: Transport) -> Resource:
-    body = text(_NAME, member.name) + _by_eds() + _settings(member.tuning, transport)
+    body = _names(member) + _by_eds() + _settings(member.tuning, transport)
     slow = member.tuning.probe is not None or bool(transport.client_secret)
     return Resource(member.name, version_of(body), body, takes_assignment=True, warms_slowly=slow)
 
 
 def dns_cluster(member: Member, transport: Transport, assignment: bytes) -> Resource:
-    body = text(_NAME, member.name) + _by_dns() + _settings(member.tuning, transport)
+    body = _names(member) + _by_dns() + _settings(member.tuning, transport)
     body += nested(_LOAD_ASSIGNMENT, assignment)
     return Resource(member.name, version_of(body), body, warms_slowly=True)
 
@@ -71,6 +71,10 @@ def joined_cluster(join: Join) -> Resource:
     body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
     body += text(_ALT_STAT_NAME, join.stat_name) + _join_settings(join.max_retries, join.buffered)
     return Resource(join.name, version_of(body), body)
+
+
+def _names(member: Member) -> bytes:
+    return text(_NAME, member.name) + text(_ALT_STAT_NAME, member.stat_name)
 
 
 def _by_attempt(join: Join) -> list[str]:

@@ -3,7 +3,10 @@
 from datetime import timedelta
 from ipaddress import ip_network
 
-from envoy_data_plane.envoy.config.common.mutation_rules.v3 import HeaderMutation
+from envoy_data_plane.envoy.config.common.mutation_rules.v3 import (
+    HeaderMutation,
+    HeaderMutationRemoveOnMatch,
+)
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import Cors
 from envoy_data_plane.envoy.extensions.filters.http.header_mutation import v3 as mutation
@@ -41,20 +44,10 @@ _UNDERSCORES = {
 # not start as websocket does".
 _NOT_WEBSOCKET = "(?i)([^w]|w[^e]|we[^b]|web[^s]).*"
 _CLIENT_HEADER = "x-envoy-external-address"
-# Envoy removes these from a client's request only when it takes the peer for the client.
-_EDGE_HEADERS = (
-    _CLIENT_HEADER,
-    "x-envoy-decorator-operation",
-    "x-envoy-downstream-service-cluster",
-    "x-envoy-downstream-service-node",
-    "x-envoy-original-host",
-    "x-envoy-original-path",
-    "x-request-id",
-)
 
 
 def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.HttpConnectionManager:
-    """It believes every peer's X-Forwarded-* headers if the settings trust any."""
+    """Builds a connection manager, which believes every peer if the settings trust any."""
     stream_idle = STREAM_IDLE if settings.stream_idle is None else settings.stream_idle
     manager = hcm.HttpConnectionManager(
         stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
@@ -65,6 +58,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
             hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(Router())),
         ],
         upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],
+        early_header_mutation_extensions=[_dropping(settings.dropped_headers)],
         use_remote_address=True,
         xff_num_trusted_hops=settings.trusted_hops,
         normalize_path=True,
@@ -83,7 +77,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         http_protocol_options=core.Http1ProtocolOptions(
             accept_http_10=True,
             default_host_for_http_10="unknown.invalid",  # which only a route for any host takes
-            allow_custom_methods=True,
+            allow_custom_methods=settings.custom_methods,
             ignore_http_11_upgrade=[StringMatcher(safe_regex=RegexMatcher(regex=_NOT_WEBSOCKET))],
         ),
         http2_protocol_options=_http2(settings),
@@ -101,6 +95,17 @@ def cidr_ranges(ranges: tuple[str, ...]) -> list[core.CidrRange]:
     return [core.CidrRange(str(each.network_address), each.prefixlen) for each in networks]
 
 
+def _dropping(names: tuple[str, ...]) -> core.TypedExtensionConfig:
+    """Removes request headers before Envoy reads them or adds its own."""
+    removals = [
+        HeaderMutation(remove_on_match=HeaderMutationRemoveOnMatch(StringMatcher(prefix=name[:-1])))
+        if name.endswith("*")
+        else HeaderMutation(remove=name)
+        for name in names
+    ]
+    return core.TypedExtensionConfig("edge_headers", Any.pack(early.HeaderMutation(removals)))
+
+
 def _http2(settings: ClientSettings) -> core.Http2ProtocolOptions:
     # A quiet gRPC stream has no idle limit, so only a ping finds that its client is gone.
     pings = core.KeepaliveSettings(interval=timedelta(minutes=5), timeout=timedelta(minutes=1))
@@ -110,7 +115,7 @@ def _http2(settings: ClientSettings) -> core.Http2ProtocolOptions:
         initial_connection_window_size=1 << 20,
         connection_keepalive=pings,
     )
-    if settings.trusted_hops or settings.trusted_ranges:
+    if settings.trusts_peer:
         # A proxy in front puts many clients on one connection, which one bad request would end.
         options.override_stream_error_on_invalid_http_message = True
     return options
@@ -119,12 +124,8 @@ def _http2(settings: ClientSettings) -> core.Http2ProtocolOptions:
 def _skip_trusted_addresses(manager: hcm.HttpConnectionManager, ranges: tuple[str, ...]) -> None:
     """The client is then the last address in X-Forwarded-For that is outside the ranges."""
     xff = XffConfig(xff_trusted_cidrs=XffTrustedCidrs(cidr_ranges(ranges)), skip_xff_append=False)
-    removals = early.HeaderMutation([HeaderMutation(remove=name) for name in _EDGE_HEADERS])
     manager.use_remote_address = False
     manager.original_ip_detection_extensions = [core.TypedExtensionConfig("xff", Any.pack(xff))]
-    manager.early_header_mutation_extensions = [
-        core.TypedExtensionConfig("edge_headers", Any.pack(removals))
-    ]
     # Backends read the client's address here, and Envoy would no longer write it.
     client = core.HeaderValue(_CLIENT_HEADER, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%")
     addition = HeaderMutation(append=core.HeaderValueOption(header=client))

@@ -44,7 +44,7 @@ def on_route(view: View, gateway: Ref, route: Ref) -> Attached:
 
 
 def _filters(message: type[Route | RouteConfiguration], found: Callouts, level: str) -> Attached:
-    called = [callout.to for callout in (found.authorization, found.processing) if callout]
+    called = [callout.to for callout in (*found.authorizations, found.processing) if callout]
     if not called:
         return Attached()
     fields = bytes(message(typed_per_filter_config=filter_configs(found, level)))

@@ -21,13 +21,18 @@ _PER_REQUEST = (Purpose.AUTHORIZATION, Purpose.PROCESSING)
 def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
     """Any other upstream's layout is left alone. `mark` starts the suffix of a cluster's name."""
     parts = upstream.name.split("/")
-    if parts[0] != CALLOUT_PREFIX or parts[-1] not in _PER_REQUEST:
+    if parts[0] != CALLOUT_PREFIX or not parts[-1].startswith(_PER_REQUEST):
         return layout
     max_retries = layout.members[0].tuning.circuit_breakers.max_retries
     alone = Join("", (layout.entry,), max_retries=max_retries)
     entry = next((join for join in layout.joins if join.name == layout.entry), alone)
     name = f"{upstream.name}{mark}calls-{version_of(encode(entry))[:8]}"
     others = (join for join in layout.joins if join is not entry)
-    return replace(
-        layout, entry=name, joins=(*others, replace(entry, name=name, stat_name=upstream.name))
+    # Stats stay under the purpose's name, without the hash that ends an authorizer's.
+    counted_as = "/".join((*parts[:-1], parts[-1].partition("-")[0]))
+    members = tuple(
+        replace(each, stat_name=each.name.replace(upstream.name, counted_as))
+        for each in layout.members
     )
+    joins = (*others, replace(entry, name=name, stat_name=counted_as))
+    return replace(layout, entry=name, members=members, joins=joins)

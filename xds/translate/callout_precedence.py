@@ -1,4 +1,4 @@
-"""Which CalloutPolicy serves each purpose of a Gateway or a route. The oldest wins."""
+"""Which CalloutPolicies apply to a Gateway or a route."""
 
 from xds.graph.view import Index, View
 from xds.kube import callout as kube
@@ -12,24 +12,28 @@ Section = kube.Authorization | kube.Processing | kube.AccessLog | kube.Tracing
 
 
 def callout_targets(policy: CalloutPolicy) -> list[Ref]:
-    return [Ref(t.kind, policy.metadata.namespace, t.name) for t in policy.spec.target_refs]
+    namespace = policy.metadata.namespace
+    return list(dict.fromkeys(Ref(t.kind, namespace, t.name) for t in policy.spec.target_refs))
 
 
 _POLICIES_BY_TARGET = Index(CalloutPolicy, callout_targets)
 
 
-def authorizer_of(view: View, target: Ref) -> CalloutPolicy | None:
-    """One with no backendRefs stands in for a damaged one."""
-    return view.derive(winners, target).get(Purpose.AUTHORIZATION)
+def authorizers_of(view: View, target: Ref) -> list[CalloutPolicy]:
+    """The policies that authorize the target's requests. A damaged one has no backendRefs."""
+    found = view.derive(applied_callouts, target)
+    return [policy for purpose, policy in found if purpose is Purpose.AUTHORIZATION]
 
 
-def winners(view: View, target: Ref) -> dict[Purpose, CalloutPolicy]:
-    found: dict[Purpose, CalloutPolicy] = {}
+def applied_callouts(view: View, target: Ref) -> tuple[tuple[Purpose, CalloutPolicy], ...]:
+    """The target's authorization policies, oldest first, and the oldest of each other purpose."""
+    found: list[tuple[Purpose, CalloutPolicy]] = []
     for policy in sorted(view.find(_POLICIES_BY_TARGET, target), key=lambda p: p.seniority):
         for purpose in sections(policy):
-            if target.kind == "Gateway" or purpose in _PER_REQUEST:
-                found.setdefault(purpose, policy)
-    return found
+            free = purpose is Purpose.AUTHORIZATION or all(purpose is not x for x, _ in found)
+            if free and (target.kind == "Gateway" or purpose in _PER_REQUEST):
+                found.append((purpose, policy))
+    return tuple(found)
 
 
 def sections(policy: CalloutPolicy) -> dict[Purpose, Section]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from msgspec import structs
+from msgspec.json import encode
 
 from xds.graph.view import View
 from xds.kube import callout as kube
@@ -12,6 +13,7 @@ from xds.kube.policy import GROUP
 from xds.kube.route import BackendRef
 from xds.model.backend import BackendName
 from xds.model.callout import (
+    MAX_AUTHORIZERS,
     Authorization,
     Callouts,
     Destination,
@@ -22,12 +24,13 @@ from xds.model.callout import (
 )
 from xds.model.problem import Problem
 from xds.model.ref import Ref
+from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backend_tls import Verdict
 from xds.translate.callout_entry import CALLOUT_PREFIX
 from xds.translate.callout_precedence import Section as Section
+from xds.translate.callout_precedence import applied_callouts, sections
 from xds.translate.callout_precedence import callout_targets as callout_targets
-from xds.translate.callout_precedence import sections, winners
 from xds.translate.clusters import authority_of, forwarding
 from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.backend_refs import Resolver
@@ -41,13 +44,15 @@ _AUTHORIZATION_TIMEOUT = 5.0
 def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
     """`target` is that Gateway, or one of its routes."""
     found = Callouts()
-    for purpose, policy in view.derive(winners, target).items():
+    for purpose, policy in view.derive(applied_callouts, target):
         upstream = _upstream(view, target, purpose, policy)
         first = tiers_of(view, upstream)[0][0]
         to = Destination(forwarding(view, upstream, gateway), authority_of(view, first))
         match sections(policy)[purpose]:
             case kube.Authorization() as said:
-                found = structs.replace(found, authorization=_authorization(said, to))
+                # A target that has more is closed.
+                asked = (*found.authorizations, _authorization(said, to))[:MAX_AUTHORIZERS]
+                found = structs.replace(found, authorizations=asked)
             case kube.Processing(request=request, response=response, fail_open=fail_open):
                 processing = Processing(to, Extent(request), Extent(response), fail_open)
                 found = structs.replace(found, processing=processing)
@@ -61,10 +66,10 @@ def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
 def callout_upstreams(view: View, gateway: Ref) -> frozenset[str]:
     targets = {t for policy in view.all(CalloutPolicy) for t in callout_targets(policy)}
     return frozenset(
-        _name(target, purpose)
+        _name(target, purpose, policy)
         for target in targets
         if _belongs(view, target, gateway)
-        for purpose in view.derive(winners, target)
+        for purpose, policy in view.derive(applied_callouts, target)
     )
 
 
@@ -74,8 +79,8 @@ def find_callout_upstream(view: View, gateway: Ref, name: str) -> Upstream | Non
             prefix == CALLOUT_PREFIX and kind in _KINDS
         ):
             target = Ref(_KINDS[kind], namespace, target_name)
-            for purpose, policy in view.derive(winners, target).items():
-                if name == _name(target, purpose) and _belongs(view, target, gateway):
+            for purpose, policy in view.derive(applied_callouts, target):
+                if name == _name(target, purpose, policy) and _belongs(view, target, gateway):
                     return _upstream(view, target, purpose, policy)
     return None
 
@@ -89,11 +94,11 @@ def callout_faults(view: View, policy: CalloutPolicy) -> Iterator[Problem]:
     for purpose in sections(policy):
         yield from _resolve(view, policy, purpose)[1]
         for target in callout_targets(policy):
-            winner = view.derive(winners, target).get(purpose)
+            winner = dict(view.derive(applied_callouts, target)).get(purpose)
             if winner is None:
                 message = f"applies to Gateways only, not to {target}"
                 yield field_problem(f"spec.{purpose}", message, ACCEPTED, "Invalid")
-            elif winner.key != policy.key:
+            elif winner.key != policy.key and purpose is not Purpose.AUTHORIZATION:
                 message = f"{winner.ref} is older or first by name, and sets it for {target}"
                 yield field_problem(f"spec.{purpose}", message, ACCEPTED, "Conflicted")
 
@@ -114,13 +119,25 @@ def _belongs(view: View, target: Ref, gateway: Ref) -> bool:
     return target.kind in _KINDS.values() and bool(view.derive(hosts_on, target, gateway))
 
 
-def _name(target: Ref, purpose: Purpose) -> str:
-    """Not for the policy or the backend, so that no edit of either changes a listener."""
-    return f"{CALLOUT_PREFIX}/{target.kind.lower()}/{target.path}/{purpose}"
+def _name(target: Ref, purpose: Purpose, policy: CalloutPolicy) -> str:
+    """The name of a callout's upstream.
+
+    Listeners name those of access logs and traces, so no edit of a policy changes these. An
+    authorizer's changes with what routes say of it: its protocol, its path and its host. Envoy gets
+    clusters before routes, and would otherwise ask the new service in the old way meanwhile.
+    """
+    name = f"{CALLOUT_PREFIX}/{target.kind.lower()}/{target.path}/{purpose}"
+    said = sections(policy)[purpose]
+    if not isinstance(said, kube.Authorization):
+        return name
+    primary = next((ref for ref in said.backend_refs if not ref.failover), None)
+    service = primary and (primary.kind, primary.namespace, primary.name, primary.port)
+    path = said.http and (said.http.path_prefix or "")
+    return f"{name}-{version_of(encode((policy.metadata.name, service, path)))[:8]}"
 
 
 def _upstream(view: View, target: Ref, purpose: Purpose, policy: CalloutPolicy) -> Upstream:
-    return structs.replace(_resolve(view, policy, purpose)[0], name=_name(target, purpose))
+    return structs.replace(_resolve(view, policy, purpose)[0], name=_name(target, purpose, policy))
 
 
 def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Problem]]:

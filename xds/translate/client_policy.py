@@ -95,6 +95,7 @@ def _fields(spec: ClientPolicySpec) -> Iterator[tuple[str, object]]:
     yield "max_header_kib", headers.max_kib
     yield "escaped_slashes", path.escaped_slashes and EscapedSlashes(path.escaped_slashes)
     yield "merge_slashes", path.merge_slashes
+    yield "custom_methods", spec.allow_custom_methods
     yield "max_streams", spec.max_concurrent_streams
     yield "headers_timeout", timeouts.request_headers and seconds(timeouts.request_headers)
     yield "connection_idle", timeouts.connection_idle and seconds(timeouts.connection_idle)

@@ -1,7 +1,7 @@
 """Which of other projects' policies attach to a Gateway, a ListenerSet or a route."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -10,30 +10,44 @@ from xds.kube.backend import ENVOY_GATEWAY_GROUP
 from xds.kube.damage import GUARDED_KINDS
 from xds.kube.foreign import (
     FOREIGN_KINDS,
+    AuthorizationPolicy,
     EnvoyPatchPolicy,
     ForeignPolicy,
     ForeignTarget,
     TargetSelector,
 )
-from xds.kube.gateway import GATEWAY_NAME_LABEL, Gateway, ListenerSet, ObjectRef
+from xds.kube.gateway import GATEWAY_NAME_LABEL, Gateway, ListenerSet, ListenerSpec, ObjectRef
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.kube.namespace import NAME_LABEL, Namespace
-from xds.kube.route import AnyRoute
+from xds.kube.route import AnyRoute, ParentRef, TCPRoute, UDPRoute
 from xds.kube.spelling import nearest
 from xds.model.ref import Ref
+from xds.translate.gateway.attachment import get_route, parents
+from xds.translate.gateway.gateways import gateway_state
+from xds.translate.gateway.hostnames import ANY, intersection
 from xds.translate.grants import permitted
 
 _TARGET_KINDS = (*GUARDED_KINDS, "GatewayClass")
 _TYPES = {kind.KIND.name: kind for kind in KINDS if kind.KIND.name in GUARDED_KINDS}
 _ISTIO_DRY_RUN = "istio.io/dry-run"
-_ISTIO_GATEWAY_LABEL = "istio.io/gateway-name"
+_CANONICAL_NAME = "service.istio.io/canonical-name"
+# The names that Istio's installers give to an ingress gateway, which any Gateway may have used.
+_ISTIO_INGRESSES = ("istio-ingressgateway", "istio-ingress")
 
 
 class Attached(Struct, frozen=True):
     policy: ForeignPolicy
     section: str = ""  # the name of a listener or of a rule; empty for the whole target
+
+
+class OtherParent(Struct, frozen=True):
+    """Another controller's Gateway or ListenerSet, as one of our routes attaches to it."""
+
+    ref: Ref
+    listeners: tuple[str, ...] | None  # those that may take the route; None if we cannot see them
+    https_ports: tuple[int, ...] = ()
 
 
 class _Policies(Struct, frozen=True):
@@ -42,8 +56,8 @@ class _Policies(Struct, frozen=True):
 
 
 def restricts(policy: ForeignPolicy) -> bool:
-    rehearsal = policy.SELECTS_PODS and policy.metadata.annotations.get(_ISTIO_DRY_RUN) == "true"
-    return bool(policy.spec.restrictions) and not rehearsal
+    dry_run = policy.metadata.annotations.get(_ISTIO_DRY_RUN) == "true"
+    return bool(policy.spec.restrictions) and not (dry_run and type(policy) is AuthorizationPolicy)
 
 
 def guarded_object(view: View, ref: Ref) -> Object | None:
@@ -67,6 +81,35 @@ def attached_to(view: View, target: Ref) -> list[Attached]:
     return found
 
 
+def other_parents(view: View, ref: Ref) -> tuple[OtherParent, ...]:
+    """A route's Gateways and ListenerSets that are not ours, and the Gateways over those."""
+    route = get_route(view, ref)
+    found = []
+    for index, parent in parents(route) if route else ():
+        if view.derive(_is_ours, parent) or route is None:
+            continue
+        named, value = route.spec.parent_refs[index], guarded_object(view, parent)
+        if not isinstance(value, Gateway | ListenerSet):
+            found.append(OtherParent(parent, (named.section_name,) if named.section_name else None))
+        elif taking := [x for x in value.spec.listeners if _may_take(x, route, named)]:
+            ports = tuple(x.port for x in taking if x.protocol == "HTTPS")
+            if isinstance(value, Gateway):
+                found.append(OtherParent(parent, tuple(x.name for x in taking), ports))
+            elif value.gateway:
+                found.append(OtherParent(parent, tuple(x.name for x in taking)))
+                found.append(OtherParent(value.gateway, (), ports))
+    return tuple(found)
+
+
+def attached_through(view: View, parent: OtherParent) -> list[ForeignPolicy]:
+    """The policies that a route's requests pass on another controller's Gateway."""
+    return [
+        each.policy
+        for each in attached_to(view, parent.ref)
+        if parent.listeners is None or each.section in ("", *parent.listeners)
+    ]
+
+
 def any_foreign(view: View) -> bool:
     return any(view.all(kind) for kind in FOREIGN_KINDS)
 
@@ -77,6 +120,22 @@ def extension_policy(view: View, route: Ref, ref: ObjectRef) -> ForeignPolicy | 
         if (kind.KIND.group, kind.KIND.name) == (ref.group, ref.kind):
             return view.get(kind, route.namespace, ref.name)
     return None
+
+
+def _is_ours(view: View, parent: Ref) -> bool:
+    value = guarded_object(view, parent)
+    gateway = value.gateway if isinstance(value, ListenerSet) else parent
+    return bool(gateway and gateway.kind == "Gateway" and view.derive(gateway_state, gateway))
+
+
+def _may_take(listener: ListenerSpec, route: AnyRoute, parent: ParentRef) -> bool:
+    hostnames = () if isinstance(route, TCPRoute | UDPRoute) else route.spec.hostnames
+    own = listener.hostname.lower() or ANY
+    return (
+        parent.section_name in ("", listener.name)
+        and parent.port in (None, listener.port)
+        and any(intersection(own, hostname.lower()) for hostname in hostnames or [ANY])
+    )
 
 
 def _sections(target: Object) -> set[str]:
@@ -131,13 +190,13 @@ def _selected(view: View, policy: ForeignPolicy, target: Object) -> Iterator[str
             and _reaches(view, policy, selector, target.ref, near)
         ):
             yield selector.section_name
-    by_pods = policy.SELECTS_PODS and near
-    if (
-        by_pods
-        and isinstance(target, Gateway)
-        and policy.spec.pod_labels.items() <= _pod_labels(target).items()
-    ):
-        yield ""
+    if policy.SELECTS_PODS and isinstance(target, Gateway):
+        wanted = set(policy.spec.pod_labels.items())
+        if any(
+            (from_root or namespace == home) and wanted <= labels
+            for home, labels in _istio_pods(target)
+        ):
+            yield ""
 
 
 def _reaches(
@@ -156,7 +215,33 @@ def _reaches(
     return permitted(view, policy.KIND.group, policy.ref, GATEWAY_GROUP, target)
 
 
-def _pod_labels(gateway: Gateway) -> Mapping[str, str]:
-    """Those that Istio gives to the pods that it makes for a Gateway."""
-    names = dict.fromkeys((GATEWAY_NAME_LABEL, _ISTIO_GATEWAY_LABEL), gateway.metadata.name)
-    return gateway.metadata.labels | gateway.spec.infrastructure.labels | names
+def _istio_pods(gateway: Gateway) -> Iterator[tuple[str, set[tuple[str, str]]]]:
+    """The namespace and possible labels of each set of pods that may serve a Gateway in Istio."""
+    name, namespace = gateway.metadata.name, gateway.metadata.namespace
+    classes = {"istio", gateway.spec.gateway_class_name}  # it may have been changed to ours
+    deployments = {name, *(f"{name}-{each}" for each in classes)}
+    deployments.add(gateway.metadata.annotations.get("gateway.istio.io/name-override", name))
+    own = {
+        *gateway.metadata.labels.items(),
+        *gateway.spec.infrastructure.labels.items(),
+        (GATEWAY_NAME_LABEL, name),
+        ("istio.io/gateway-name", name),
+        *((_CANONICAL_NAME, each) for each in deployments),
+        ("service.istio.io/canonical-revision", "latest"),
+        ("gateway.istio.io/managed", "istio.io-gateway-controller"),
+        *(("gateway.networking.k8s.io/gateway-class-name", each) for each in classes),
+    }
+    yield namespace, own
+    for ingress in _ISTIO_INGRESSES:
+        yield namespace, own | _ingress_labels(ingress)
+    # A Gateway that names a Service as its address is served by pods that were deployed by hand.
+    for address in gateway.spec.addresses:
+        if address.type == "Hostname":
+            service, home, *_ = (*address.value.split("."), namespace)
+            yield home, own | _ingress_labels(service)
+
+
+def _ingress_labels(name: str) -> set[tuple[str, str]]:
+    """The labels that Istio's charts give to the pods of an ingress gateway of this name."""
+    keys = ("app", "app.kubernetes.io/name", _CANONICAL_NAME)
+    return {("istio", name.removeprefix("istio-")), *((key, name) for key in keys)}

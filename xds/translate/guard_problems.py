@@ -13,7 +13,6 @@ from xds.kube.annotations import (
 )
 from xds.kube.damage import GUARDED_KINDS
 from xds.kube.foreign import ForeignPolicy
-from xds.kube.gateway import ListenerSet
 from xds.kube.meta import Object
 from xds.kube.route import AnyRoute
 from xds.kube.spelling import quoted
@@ -21,12 +20,14 @@ from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.translate.foreign import (
     any_foreign,
+    attached_through,
     attached_to,
     extension_policy,
     guarded_object,
+    other_parents,
     restricts,
 )
-from xds.translate.gateway.attachment import attached_routes, get_route, parents
+from xds.translate.gateway.attachment import attached_routes, get_route
 from xds.translate.gateway.gateways import gateway_state, our_gateways
 from xds.translate.guards import MAX_REASONS, Closure, closed_listeners, route_closures
 
@@ -106,23 +107,17 @@ def _unenforced(view: View, target: Ref) -> tuple[Problem, ...]:
     policies = [each.policy for each in attached_to(view, target)]
     route = get_route(view, target)
     policies += _in_filters(view, route) if route else ()
-    found = [(each, _without_effect(each)) for each in policies if not restricts(each)]
-    for other in _other_parents(view, route) if route else ():
-        found += ((x.policy, _elsewhere(x.policy, other)) for x in attached_to(view, other))
+    found = [(each, "is not enforced") for each in policies]
+    for other in view.derive(other_parents, target) if route else ():
+        elsewhere = f"applies to it through {other.ref}, and not through ours"
+        found += ((each, elsewhere) for each in attached_through(view, other))
     heeded = (
-        x for policy, x in found if not ignores(value.metadata, policy.KIND.name, policy.key[1])
+        f"{policy.ref} {effect}{_instead(policy)}"
+        for policy, effect in found
+        if not restricts(policy) and not ignores(value.metadata, policy.KIND.name, policy.key[1])
     )
     causes = list(dict.fromkeys(heeded))[:MAX_REASONS]
     return tuple(Problem(cause, target, severity=Severity.WARNING) for cause in causes)
-
-
-def _other_parents(view: View, route: AnyRoute) -> Iterator[Ref]:
-    """Other controllers' Gateways and ListenerSets, and the Gateways over those."""
-    for _, parent in parents(route):
-        value = guarded_object(view, parent)
-        gateway = value.gateway if isinstance(value, ListenerSet) else parent
-        if gateway and view.derive(gateway_state, gateway) is None:
-            yield from dict.fromkeys((parent, gateway))
 
 
 def _in_filters(view: View, route: AnyRoute) -> Iterator[ForeignPolicy]:
@@ -131,17 +126,6 @@ def _in_filters(view: View, route: AnyRoute) -> Iterator[ForeignPolicy]:
             ref = each.extension_ref
             if ref and (policy := extension_policy(view, route.ref, ref)):
                 yield policy
-
-
-def _without_effect(policy: ForeignPolicy) -> str:
-    return f"{policy.ref} is not enforced{_instead(policy)}"
-
-
-def _elsewhere(policy: ForeignPolicy, gateway: Ref) -> str:
-    cause = f"{policy.ref} applies to it through {gateway}, and not through ours"
-    if restricts(policy):
-        return f"{cause}. It restricts access; a CalloutPolicy's authorization can do that here"
-    return cause + _instead(policy)
 
 
 def _instead(policy: ForeignPolicy) -> str:

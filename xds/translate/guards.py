@@ -5,6 +5,7 @@ A closed route or HTTP listener answers 403. Any other closed listener or route 
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,24 +17,27 @@ from xds.kube.annotations import (
     ignores,
     requires_authorization,
 )
+from xds.kube.callout import CalloutPolicy
 from xds.kube.foreign import ForeignPolicy
-from xds.kube.gateway import ObjectRef
+from xds.kube.gateway import Gateway, ObjectRef
 from xds.kube.meta import Object
 from xds.kube.route import is_l4
-from xds.model.callout import FORBIDDEN
+from xds.model.callout import FORBIDDEN, MAX_AUTHORIZERS
 from xds.model.listener import FilterChain, L4Chain
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.route import Rule, Share
-from xds.translate.callout_precedence import authorizer_of
+from xds.translate.callout_precedence import authorizers_of
 from xds.translate.foreign import (
     any_foreign,
+    attached_through,
     attached_to,
     extension_policy,
     guarded_object,
+    other_parents,
     restricts,
 )
-from xds.translate.gateway.attachment import attachments, get_route
+from xds.translate.gateway.attachment import attachments, get_route, hosts_on
 from xds.translate.gateway.conditions import ACCEPTED, RESOLVED_REFS, InvalidField, field_problem
 from xds.translate.gateway.gateways import gateway_state
 from xds.translate.gateway.hosts import narrowest
@@ -55,14 +59,15 @@ class Closure(Struct, frozen=True):
 
 
 def authorized(view: View, target: Ref) -> bool:
-    """Whether a valid CalloutPolicy of the target's own has each of its requests checked."""
-    policy = authorizer_of(view, target)
-    return bool(policy and policy.spec.authorization and policy.spec.authorization.backend_refs)
+    """Whether valid CalloutPolicies of the target's own have each of its requests checked."""
+    return any(map(_is_valid, authorizers_of(view, target)))
 
 
 def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
     """A Gateway's authorizer checks its routes' requests too."""
     found = view.derive(_unguarded, route)
+    if view.derive(other_parents, route):
+        found += view.derive(_guarded_elsewhere, route, gateway)
     checked = found and not is_l4(route) and (authorized(view, route) or authorized(view, gateway))
     return _damaged(found) if checked else found
 
@@ -160,9 +165,17 @@ def _unguarded(view: View, target: Ref) -> tuple[Closure, ...]:
 
 def _reasons(view: View, value: Object) -> Iterator[Closure]:
     target = value.ref
-    if (policy := authorizer_of(view, target)) and not authorized(view, target):
-        cause = f"closed until {policy.ref} is valid"
-        yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+    authorizers = authorizers_of(view, target)
+    for position, policy in enumerate(authorizers):
+        if not _is_valid(policy):
+            cause = f"closed until {policy.ref} is valid"
+            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+        elif position >= MAX_AUTHORIZERS:
+            cause = (
+                f"closed, since {policy.ref} cannot be enforced: at most {MAX_AUTHORIZERS} "
+                "CalloutPolicies may authorize one target"
+            )
+            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
     if requires_authorization(value.metadata):
         cause = "closed, since no valid CalloutPolicy authorizes its requests"
         field = f"metadata.annotations.{REQUIRES_AUTHORIZATION}"
@@ -176,15 +189,70 @@ def _reasons(view: View, value: Object) -> Iterator[Closure]:
             yield Closure(target, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), each.section)
 
 
+def _guarded_elsewhere(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
+    """Closes a route on our Gateway for what protects it on another controller's."""
+    owners = [value for ref in (route, gateway) if (value := guarded_object(view, ref))]
+    causes = (
+        f"it is closed on {gateway}, since {cause}. To open it, "
+        f"{'authorize its requests with a CalloutPolicy, or ' * (not is_l4(route))}{_advice(guard)}"
+        for guard, cause in _other_guards(view, route, gateway)
+        if not any(ignores(each.metadata, *_listed_as(guard)) for each in owners)
+    )
+    return tuple(
+        Closure(route, field_problem("", cause, ACCEPTED, _NOT_ENFORCED))
+        for cause in dict.fromkeys(islice(causes, MAX_REASONS))
+    )
+
+
+def _other_guards(view: View, route: Ref, gateway: Ref) -> Iterator[tuple[Object, str]]:
+    """Each object that keeps clients from the route on another controller's Gateway, and how."""
+    for parent in view.derive(other_parents, route):
+        for policy in filter(restricts, attached_through(view, parent)):
+            fields = ", ".join(policy.spec.restrictions)
+            cause = f"{policy.ref} restricts access to it through {parent.ref} ({fields})"
+            yield policy, f"{cause} and zonewise does not enforce it"
+        other = guarded_object(view, parent.ref)
+        if (
+            isinstance(other, Gateway)
+            and any(_requires_certificate(other, port) for port in parent.https_ports)
+            and not _validates_clients(view, route, gateway)
+        ):
+            yield other, f"{other.ref} requires a client certificate for it and ours does not"
+
+
+def _requires_certificate(gateway: Gateway, port: int) -> bool:
+    validation = gateway.spec.tls.frontend.validation(port)
+    return validation is not None and validation.mode == "AllowValidOnly"
+
+
+def _validates_clients(view: View, route: Ref, gateway: Ref) -> bool:
+    """Whether every listener of ours that serves the route requires a client certificate."""
+    ours = view.get(Gateway, gateway.namespace, gateway.name)
+    state = view.derive(gateway_state, gateway)
+    keys = {key for key, _ in view.derive(hosts_on, route, gateway)}
+    if ours is None or state is None:
+        return False
+    return all(
+        each.spec.protocol == "HTTPS" and _requires_certificate(ours, each.spec.port)
+        for each in state.all_listeners
+        if each.key in keys
+    )
+
+
 def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Closure]:
     """An authorizer is asked about HTTP requests, and this listener has none to show it."""
-    value, policy = guarded_object(view, gateway), authorizer_of(view, gateway)
-    if value and policy and not ignores(value.metadata, *_listed_as(policy)):
-        cause = (
-            f"listener {listener!r} is closed, since {policy.ref} can authorize only HTTP. "
-            f"To serve it unchecked, {_advice(policy)}"
-        )
-        yield Closure(gateway, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), listener)
+    value = guarded_object(view, gateway)
+    for policy in authorizers_of(view, gateway):
+        if value and not ignores(value.metadata, *_listed_as(policy)):
+            cause = (
+                f"listener {listener!r} is closed, since {policy.ref} can authorize only HTTP. "
+                f"To serve it unchecked, {_advice(policy)}"
+            )
+            yield Closure(gateway, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), listener)
+
+
+def _is_valid(policy: CalloutPolicy) -> bool:
+    return bool(policy.spec.authorization and policy.spec.authorization.backend_refs)
 
 
 def _not_enforced(policy: ForeignPolicy, target: Ref, what: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatch
 
 from xds.graph.view import View
 from xds.kube.gateway import Gateway
@@ -21,6 +22,7 @@ _ESCAPED_SLASH = re.compile("%(2f|5c)", re.IGNORECASE)
 _DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|$)", re.IGNORECASE)
 # In a regular expression, these can make what stands beside them optional.
 _OPTIONAL = re.compile(r"[|\[(]|(//|%2f|%5c)[?*{]", re.IGNORECASE)
+_SET_BY_ENVOY = ("x-forwarded-for", "x-forwarded-proto", "x-envoy-external-address", "x-request-id")
 
 Edge = tuple[ClientSettings, bool]  # and whether the listener has TLS
 
@@ -60,7 +62,6 @@ def _edges(view: View, gateway: Ref) -> dict[str, Edge]:
 
 
 def _obstacles(match: HttpMatch | GrpcMatch, settings: ClientSettings, tls: bool) -> Iterator[str]:
-    trusting = settings.trusted_hops or settings.trusted_ranges
     for header in match.headers:
         name, scheme = header.name.lower(), "https" if tls else "http"
         if "_" in name and settings.underscores is not Underscores.ALLOW:
@@ -69,9 +70,12 @@ def _obstacles(match: HttpMatch | GrpcMatch, settings: ClientSettings, tls: bool
             name == "x-forwarded-proto"
             and header.type == "Exact"
             and header.value != scheme
-            and not trusting
+            and not settings.trusts_peer
         ):
             yield _unless(f"{name} is always {scheme}", "forwardedFor")
+        if name not in _SET_BY_ENVOY and any(fnmatch(name, x) for x in settings.dropped_headers):
+            cause = f"a client's {name} is dropped"
+            yield cause if name.startswith("x-envoy-") else _unless(cause, "forwardedFor")
     if not isinstance(match, HttpMatch):
         return
     path, regex = match.path.value, match.path.type == "RegularExpression"
