@@ -29,7 +29,12 @@ def command(
     loaded = load(inputs)
     graph = loaded.graph
     found = _problems(graph)
-    problems = [*loaded.problems, *loaded.located(found)]
+    # A guard's missing target is an error in files, and need not be a warning as well.
+    reported = {(each.subject, each.field) for each in loaded.problems}
+    fresh = [
+        x for x in found if x.severity is Severity.ERROR or (x.subject, x.field) not in reported
+    ]
+    problems = [*loaded.problems, *loaded.located(fresh)]
     if not inputs.gateway_classes and (classes := _other_classes(graph)):
         more = loaded.located(_if_served(graph, classes, known=set(found)))
         served = f"if zonewise served the Gateways of class {', '.join(sorted(classes))}"

@@ -232,7 +232,7 @@ class Loaded:
 def load(inputs: Inputs) -> Loaded:
     """Reads the objects once."""
     inputs.check()
-    catalog = Catalog.of(inputs.files or (), inputs.file_scope())
+    catalog = Catalog.of(inputs.files or (), inputs.file_scope(), not inputs.kubernetes)
     changes, problems = _read_cluster(inputs) if inputs.kubernetes else ([], [])
     graph = Graph(inputs.settings(), [*changes, *catalog.changes()])  # files win, as in `serve`
     graph.apply(ZoneDrains(graph).advance(time.time()))
