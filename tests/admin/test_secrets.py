@@ -69,13 +69,13 @@ def test_no_route_and_no_log_line_holds_a_key(tmp_path):
         route("web", "web"),
         pem_secret(LEAF.cert_chain_pems[0].bytes(), KEY.encode()),
         pem_secret(KEY.encode(), KEY.encode()[:-40], "broken"),
-        {**tls_secret(LEAF, "misshapen"), "data": KEY},
     ]
     flags = [*files.server_flags, "--log-level=debug"]
     with (
         Server(tmp_path, *objects, flags=flags) as server,
         Client(server.address, credentials=credentials(CA, EDGE), key=KEY[:900]) as client,
     ):
+        server.write({**tls_secret(LEAF, "misshapen"), "data": KEY}, file="secret.yaml")
         server.write(f"kind: Secret\ndata: [{QUOTATIONS['base64']}: {{", file="unreadable.yaml")
         texts = []
         for type_url, label, names in ((SDS, "sds", ["secret/shop/certificate"]), (LDS, "lds", [])):

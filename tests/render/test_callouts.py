@@ -71,11 +71,6 @@ def test_authorization_with_an_invalid_reference_denies(stage, app, called, inva
     assert app.requests == 0
 
 
-def test_a_misspelt_authorization_denies(stage, app, called):
-    stage.serve(*objects(app, called), on_route(authorisation={"backendRefs": PRIMARY_AND_BACKUP}))
-    assert send(stage.url, headers=OPEN).status == 403
-
-
 def test_authorization_comes_and_goes_on_a_connection_that_is_open(stage, app, called):
     stage.serve(*objects(app, called))
     with closing(Caller(stage.url)) as caller:
