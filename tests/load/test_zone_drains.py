@@ -1,6 +1,7 @@
 """ZoneDrains as time passes, on a clock that the test turns."""
 
 import asyncio
+import time
 
 import pytest
 from pytest import approx
@@ -13,9 +14,10 @@ from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.kube.drain import ZoneDrain
 from xds.load.zone_drains import DrainTimer, ZoneDrains
-from xds.model.drain import ManualDrains, timestamp
+from xds.model.drain import DrainState, ManualDrains, Phase, timestamp
 from xds.model.location import Location
 from xds.resources.assignments import tiers_at
+from xds.sources.files.catalog import Catalog
 from xds.translate.drain_status import drain_problems, drain_status
 from xds.translate.services import service_upstream
 
@@ -125,6 +127,14 @@ def test_a_restart_judges_an_edited_drain_by_the_time_of_the_edit(edited, local)
         "managedFields": [write(edited, "spec"), write(-1, "status"), write(-1, "metadata")],
     }
     assert World(old).local_at(0) == local
+
+
+@pytest.mark.parametrize(("hours", "phase"), [(100, Phase.REFUSED), (60, Phase.ACTIVE)])
+def test_a_restart_judges_a_drain_in_a_file_by_when_it_was_saved(tmp_path, hours, phase):
+    (tmp_path / "drain.yaml").write_text(to_yaml(zone_drain("a", hours * HOUR)))
+    graph = Graph(changes=Catalog.of([tmp_path]).changes())
+    graph.apply(ZoneDrains(graph).advance(time.time() + 50 * HOUR))
+    assert graph.get(DrainState, "a").phase is phase
 
 
 def test_an_edit_that_is_refused_leaves_the_drain_as_it_was():
