@@ -345,10 +345,10 @@ def test_datagrams_stay_in_their_zone_and_follow_readiness_to_the_backup(stage):
     assert send_datagram(*stage.where, large, timeout=10) == ("spare", large)
 
 
-@pytest.mark.parametrize("by_name", [False, True], ids=["other settings", "host name"])
-def test_a_udp_session_leaves_a_removed_pod_whatever_its_backup(stage, by_name):
+@pytest.mark.parametrize("backup_is", ["pods", "a name", "a name behind checked pods"])
+def test_a_udp_session_leaves_a_removed_pod_whatever_its_backup(stage, backup_is):
     old, new, spare = stage.pods(UdpPod, "zone-a", "old", "new", "spare")
-    if by_name:
+    if backup_is != "pods":
         spare.kill()
         spare.address, spare.port = "127.0.0.1", 0
         spare.start()
@@ -357,6 +357,10 @@ def test_a_udp_session_leaves_a_removed_pod_whatever_its_backup(stage, by_name):
     else:
         rest, reference = udp_backend("spare", spare), backup("spare")
     rest = [*rest, l4_route("UDPRoute", "game", "game", reference)]
+    if "checked" in backup_is:
+        rest.append(policy("Service", "game", healthCheck={"active": {"type": "TCP"}}))
+        for pod in (old, new):
+            stage.enter_context(socket.create_server((pod.address, pod.port)))
     with socket.socket(type=socket.SOCK_DGRAM) as session:
         session.settimeout(0.2)
 

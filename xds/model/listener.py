@@ -45,6 +45,8 @@ class L4Forwarding(Struct, frozen=True, cache_hash=True):
     by_client_address: bool
     idle_timeout: float | None  # None leaves it to the listener
     max_age: float | None
+    # UDP sessions restart when these change: endpoints whose removal Envoy would not act on.
+    followed_endpoints: tuple[str, ...] = ()
 
 
 class KeyPair(Struct, frozen=True):

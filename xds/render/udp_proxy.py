@@ -16,6 +16,7 @@ from envoy_data_plane.xds.type.matcher import v3 as matcher
 
 from xds.model.listener import L4Forwarding
 from xds.model.proxy import Binding
+from xds.model.resource import version_of
 from xds.render.tcp_proxy import NO_CLUSTER, socket_address
 
 # Envoy drops a datagram over 1,500 bytes unless told otherwise. DNS answers reach 4,096, and
@@ -36,15 +37,15 @@ def udp_listener(name: str, port: int, binding: Binding, forwarding: L4Forwardin
         proxy.idle_timeout = timedelta(seconds=forwarding.idle_timeout)
     address = socket_address(port, binding)
     address.protocol = core.SocketAddressProtocol.UDP
+    filter_name = "envoy.filters.udp_listener.udp_proxy"
+    if forwarding and forwarding.followed_endpoints:
+        # Envoy picks the filter by its type. Any change to a UDP listener ends its sessions.
+        filter_name += "/" + version_of(" ".join(forwarding.followed_endpoints).encode())
     message = lds.Listener(
         name=name,
         address=core.Address(socket_address=address),
         udp_listener_config=lds.UdpListenerConfig(downstream_socket_config=sockets),
-        listener_filters=[
-            lds.ListenerFilter(
-                name="envoy.filters.udp_listener.udp_proxy", typed_config=Any.pack(proxy)
-            )
-        ],
+        listener_filters=[lds.ListenerFilter(name=filter_name, typed_config=Any.pack(proxy))],
     )
     return bytes(message)
 

@@ -32,6 +32,7 @@ def l4_forwarding(
     weights: Counter[str] = Counter()
     used: list[Forwarding] = []
     backends: list[BackendName] = []
+    followed: list[str] = []
     for rule in served_rules(view, route, gateway):
         for share in rule.shares:
             cluster = ""
@@ -40,7 +41,8 @@ def l4_forwarding(
                 backends.append(tiers_of(view, share.upstream)[0][0])
                 cluster = used[-1].cluster
                 if route.kind == "UDPRoute":
-                    cluster = view.derive(_udp_cluster, share.upstream, gateway)
+                    cluster, endpoints = view.derive(_udp_cluster, share.upstream, gateway)
+                    followed += endpoints
             weights[cluster] += share.weight
     if not used:
         return None
@@ -61,24 +63,26 @@ def l4_forwarding(
         by_client_address=any(each.handling.hash_key for each in used),
         idle_timeout=seconds(idle) or (_QUERY_SECONDS if queries else None),
         max_age=seconds(age) or None,
+        followed_endpoints=tuple(sorted(followed)),
     )
     return settings, frozenset[str]().union(*(each.clusters for each in used))
 
 
-def _udp_cluster(view: View, upstream: Upstream, gateway: Ref) -> str:
-    """The cluster that a UDP listener names: that of the best backends with a ready endpoint.
+def _udp_cluster(view: View, upstream: Upstream, gateway: Ref) -> tuple[str, tuple[str, ...]]:
+    """The cluster that a UDP listener names, and for an aggregate the endpoints behind it.
 
     Envoy ends the sessions of a removed endpoint only in the cluster that the listener names. So
-    an aggregate is named only where the proxy alone can tell when to move on.
+    that is the best member with a ready endpoint, unless only the proxy can tell when to move on.
     """
     layout = view.derive(layout_of, upstream, gateway)
-    for member in layout.members[:-1]:
-        if _has_ready(view, member):
-            local = any(view.derive(describe, name).node_local for name in member.backends)
-            return layout.entry if member.by_dns or member.tuning.probe or local else member.name
-    last = layout.members[-1]
-    return last.name if len(layout.members) == 1 or _has_ready(view, last) else layout.entry
+    if len(layout.members) == 1:
+        return layout.entry, ()
+    best = next((each for each in layout.members if _ready(view, each)), layout.members[0])
+    local = any(view.derive(describe, name).node_local for name in best.backends)
+    if best is layout.members[-1] or not (best.by_dns or best.tuning.probe or local):
+        return best.name, ()
+    return layout.entry, tuple(found for each in layout.members for found in _ready(view, each))
 
 
-def _has_ready(view: View, member: Member) -> bool:
-    return any(e.ready for name in member.backends for e in view.derive(endpoints_of, name))
+def _ready(view: View, member: Member) -> list[str]:
+    return [str(e) for name in member.backends for e in view.derive(endpoints_of, name) if e.ready]
