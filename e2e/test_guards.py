@@ -109,6 +109,22 @@ def test_a_foreign_policy_closes_its_route_and_a_role_that_may_not_list_it_gets_
     condition(site, "admin", "Accepted", True)
 
 
+def test_a_route_that_another_controllers_gateway_protects_is_closed_on_ours(site):
+    old, theirs = gateway(class_name="other"), denying("Gateway", "old")
+    old["metadata"]["name"] = theirs["metadata"]["name"] = "old"
+    site.api.apply(as_yaml(old, theirs))
+    found = check(site.plane.kubeconfig_for(*ACCOUNT))
+    notes = [line for line in found.stdout.splitlines() if line.startswith("note:")]
+    assert (found.returncode, "SecurityPolicy shop/old" in "".join(notes)) == (0, True)
+
+    for parents, status in ((["old", "edge"], 403), (["edge"], 200)):
+        spec = {"parentRefs": [{"name": name} for name in parents]}
+        site.api.patch(path("HTTPRoute", "web"), {"spec": spec})
+        expect(site, "web", status)
+        condition(site, "web", "Accepted", status == 200)
+    site.api.delete(path("Gateway", "old"))
+
+
 def test_a_policy_whose_authorization_was_dropped_closes_its_route(site):
     spec = {"targetRefs": [{"kind": "HTTPRoute", "name": "admin"}], "authorization": None}
     site.api.kubectl("apply", "-f-", stdin=as_yaml(manifest("CalloutPolicy", "guard", spec=spec)))
