@@ -73,6 +73,16 @@ def test_deleting_the_policy_of_a_gateway_that_requires_one_closes_it(site):
     expect(site, "/", 403)
 
 
+def test_a_client_cannot_supply_a_header_of_the_gateways_authorizer(site):
+    site.server.write(gateway(), checked("Gateway", "edge"))
+    expect(site, "/", 403)
+    silent = {"backendRefs": [backend_ref("auth")], "http": {"headersToBackend": ["x-user"]}}
+    site.server.write(gateway(), checked("Gateway", "edge", **silent))
+    expect(site, "/", 200, headers={"x-user": "from-client", "x-mark": "kept"})
+    seen = site.web.seen[-1].headers
+    assert (seen.get("x-user"), seen.get("x-mark")) == (None, "kept")
+
+
 def test_after_a_restart_with_an_unreadable_guard_proxies_keep_what_they_have(site):
     server = site.server
     server.write(gateway(), ADMIN, checked())
