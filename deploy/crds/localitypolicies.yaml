@@ -246,7 +246,7 @@ spec:
                         type: integer
                         minimum: 0
                         maximum: 1000
-                        description: 'Failures to reach it, in a row, that eject. 0: never. 3 by default.'
+                        description: 'Requests in a row with no answer that eject. 0: never. 10 by default.'
                       consecutiveServerErrors:
                         type: integer
                         minimum: 0
@@ -283,7 +283,7 @@ spec:
                   perTryTimeout:
                     type: string
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
-                    description: None by default.
+                    description: Of each try's wait for a response.
                   alsoOn:
                     type: array
                     maxItems: 5
@@ -296,7 +296,7 @@ spec:
                       - ServerError
                       - Unavailable
                     description: Failures to retry although the backend may have processed the request.
-                description: Retries of requests that reached no backend.
+                description: Retries of requests that are safe to repeat.
               connectTimeout:
                 type: string
                 pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$

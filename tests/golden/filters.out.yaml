@@ -26,58 +26,6 @@ routes:
     - name: httproute/filters/web
       match:
         pathSeparatedPrefix: /api
-        headers:
-        - name: :method
-          stringMatch:
-            safeRegex:
-              regex: GET|HEAD|OPTIONS|TRACE|PUT|DELETE
-      route:
-        cluster: httproute/filters/web/filters/web:80
-        regexRewrite:
-          pattern:
-            regex: ^/api/?
-          substitution: /
-        hostRewriteLiteral: api.internal
-        timeout: 10s
-        retryPolicy:
-          retryOn: connect-failure,refused-stream,reset-before-request,reset,retriable-status-codes
-          numRetries: 2
-          perTryTimeout: 2s
-          perTryIdleTimeout: 2s
-          retryPriority:
-            name: envoy.retry_priorities.previous_priorities
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-              updateFrequency: 1
-          retryHostPredicate:
-          - name: envoy.retry_host_predicates.previous_hosts
-            typedConfig:
-              '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-          hostSelectionRetryMaxAttempts: '16'
-          retriableStatusCodes:
-          - 503
-          retryBackOff:
-            baseInterval: 0.100s
-        requestMirrorPolicies:
-        - cluster: httproute/filters/web/filters/shadow:80#mirror
-          runtimeFraction:
-            defaultValue:
-              numerator: 50000
-              denominator: MILLION
-          disableShadowHostSuffixAppend: true
-      typedPerFilterConfig:
-        envoy.filters.http.cors:
-          '@type': type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
-          allowOriginStringMatch:
-          - safeRegex:
-              regex: https://[^/:]+\.shop\.test
-          allowMethods: GET, PUT
-          maxAge: '5'
-          allowCredentials: false
-          forwardNotMatchingPreflights: false
-    - name: httproute/filters/web
-      match:
-        pathSeparatedPrefix: /api
       route:
         cluster: httproute/filters/web/filters/web:80
         regexRewrite:
@@ -122,6 +70,9 @@ routes:
           maxAge: '5'
           allowCredentials: false
           forwardNotMatchingPreflights: false
+        no_retry_of_timeout:
+          '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+          disabled: true
     - name: httproute/filters/web
       match:
         prefix: /
@@ -131,6 +82,7 @@ routes:
             denominator: MILLION
       route:
         cluster: httproute/filters/web/filters/canary:80
+        timeout: 0s
       requestHeadersToAdd:
       - header:
           key: x-canary
@@ -147,6 +99,7 @@ routes:
         prefix: /
       route:
         cluster: httproute/filters/web/filters/web:80
+        timeout: 0s
       responseHeadersToAdd:
       - header:
           key: x-discount
@@ -156,6 +109,7 @@ routes:
     retryPolicy:
       retryOn: connect-failure,refused-stream,reset-before-request
       numRetries: 7
+      perTryTimeout: 15s
       retryPriority:
         name: envoy.retry_priorities.previous_priorities
         typedConfig:
@@ -168,9 +122,15 @@ routes:
       hostSelectionRetryMaxAttempts: '16'
       retryBackOff:
         baseInterval: 0.005s
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
+  requestHeadersToAdd:
+  - header:
+      key: x-envoy-retry-on
+      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
+        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: filters/edge/10080
@@ -310,6 +270,48 @@ listeners:
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            upstreamHttpFilters:
+            - name: no_retry_of_timeout
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                xdsMatcher:
+                  matcherList:
+                    matchers:
+                    - predicate:
+                        notMatcher:
+                          singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: x-envoy-is-timeout-retry
+                            valueMatch:
+                              exact: 'true'
+                      onMatch:
+                        action:
+                          name: skip
+                          typedConfig:
+                            '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                extensionConfig:
+                  name: envoy.filters.http.lua
+                  typedConfig:
+                    '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                    defaultSourceCode:
+                      inlineString: "\nfunction envoy_on_request(request)\n  request:respond({[\":status\"\
+                        ] = \"504\"}, \"upstream request timeout\")\nend\n"
+            - name: orca
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  responseMutations:
+                  - append:
+                      header:
+                        key: endpoint-load-metrics
+                        value: TEXT named_metrics.ms=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                      appendAction: OVERWRITE_IF_EXISTS_OR_ADD
+            - name: codec
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
         commonHttpProtocolOptions:
           idleTimeout: 3600s
           maxHeadersCount: 100

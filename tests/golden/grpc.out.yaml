@@ -69,6 +69,7 @@ routes:
     retryPolicy:
       retryOn: connect-failure,refused-stream,reset-before-request
       numRetries: 7
+      perTryTimeout: 15s
       retryPriority:
         name: envoy.retry_priorities.previous_priorities
         typedConfig:
@@ -81,9 +82,15 @@ routes:
       hostSelectionRetryMaxAttempts: '16'
       retryBackOff:
         baseInterval: 0.005s
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
+  requestHeadersToAdd:
+  - header:
+      key: x-envoy-retry-on
+      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
+        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: grpc/edge/10080
@@ -223,6 +230,48 @@ listeners:
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            upstreamHttpFilters:
+            - name: no_retry_of_timeout
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                xdsMatcher:
+                  matcherList:
+                    matchers:
+                    - predicate:
+                        notMatcher:
+                          singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: x-envoy-is-timeout-retry
+                            valueMatch:
+                              exact: 'true'
+                      onMatch:
+                        action:
+                          name: skip
+                          typedConfig:
+                            '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                extensionConfig:
+                  name: envoy.filters.http.lua
+                  typedConfig:
+                    '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                    defaultSourceCode:
+                      inlineString: "\nfunction envoy_on_request(request)\n  request:respond({[\":status\"\
+                        ] = \"504\"}, \"upstream request timeout\")\nend\n"
+            - name: orca
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  responseMutations:
+                  - append:
+                      header:
+                        key: endpoint-load-metrics
+                        value: TEXT named_metrics.ms=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                      appendAction: OVERWRITE_IF_EXISTS_OR_ADD
+            - name: codec
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
         commonHttpProtocolOptions:
           idleTimeout: 3600s
           maxHeadersCount: 100

@@ -20,9 +20,11 @@ routes:
         prefix: /
       route:
         cluster: httproute/https/web/https/web:80
+        timeout: 0s
     retryPolicy: &id001
       retryOn: connect-failure,refused-stream,reset-before-request
       numRetries: 7
+      perTryTimeout: 15s
       retryPriority:
         name: envoy.retry_priorities.previous_priorities
         typedConfig:
@@ -35,6 +37,7 @@ routes:
       hostSelectionRetryMaxAttempts: '16'
       retryBackOff:
         baseInterval: 0.005s
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   - name: pay.shop.test
     domains:
@@ -45,9 +48,15 @@ routes:
       directResponse:
         status: 421
     retryPolicy: *id001
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
+  requestHeadersToAdd:
+  - header:
+      key: x-envoy-retry-on
+      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
+        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 - name: https/edge/10443/pay.shop.test
   virtualHosts:
@@ -60,7 +69,9 @@ routes:
         prefix: /
       route:
         cluster: httproute/https/web/https/web:80
+        timeout: 0s
     retryPolicy: *id001
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   - name: '*'
     domains:
@@ -71,9 +82,15 @@ routes:
       directResponse:
         status: 421
     retryPolicy: *id001
+    includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
+  requestHeadersToAdd:
+  - header:
+      key: x-envoy-retry-on
+      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
+        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: https/edge/10443
@@ -214,6 +231,48 @@ listeners:
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            upstreamHttpFilters:
+            - name: no_retry_of_timeout
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                xdsMatcher:
+                  matcherList:
+                    matchers:
+                    - predicate:
+                        notMatcher:
+                          singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: x-envoy-is-timeout-retry
+                            valueMatch:
+                              exact: 'true'
+                      onMatch:
+                        action:
+                          name: skip
+                          typedConfig:
+                            '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                extensionConfig:
+                  name: envoy.filters.http.lua
+                  typedConfig:
+                    '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                    defaultSourceCode:
+                      inlineString: "\nfunction envoy_on_request(request)\n  request:respond({[\":status\"\
+                        ] = \"504\"}, \"upstream request timeout\")\nend\n"
+            - name: orca
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  responseMutations:
+                  - append:
+                      header:
+                        key: endpoint-load-metrics
+                        value: TEXT named_metrics.ms=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                      appendAction: OVERWRITE_IF_EXISTS_OR_ADD
+            - name: codec
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
         commonHttpProtocolOptions:
           idleTimeout: 3600s
           maxHeadersCount: 100
@@ -411,6 +470,48 @@ listeners:
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            upstreamHttpFilters:
+            - name: no_retry_of_timeout
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                xdsMatcher:
+                  matcherList:
+                    matchers:
+                    - predicate:
+                        notMatcher:
+                          singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: x-envoy-is-timeout-retry
+                            valueMatch:
+                              exact: 'true'
+                      onMatch:
+                        action:
+                          name: skip
+                          typedConfig:
+                            '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                extensionConfig:
+                  name: envoy.filters.http.lua
+                  typedConfig:
+                    '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                    defaultSourceCode:
+                      inlineString: "\nfunction envoy_on_request(request)\n  request:respond({[\":status\"\
+                        ] = \"504\"}, \"upstream request timeout\")\nend\n"
+            - name: orca
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  responseMutations:
+                  - append:
+                      header:
+                        key: endpoint-load-metrics
+                        value: TEXT named_metrics.ms=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                      appendAction: OVERWRITE_IF_EXISTS_OR_ADD
+            - name: codec
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
         commonHttpProtocolOptions:
           idleTimeout: 3600s
           maxHeadersCount: 100

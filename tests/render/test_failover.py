@@ -117,7 +117,6 @@ def test_a_pod_that_never_answers_a_connect_costs_a_timeout_and_no_request(stage
         web = route("web", "web", backups=["dr"])
         assert stage.serve(web, *service_of("web", [silent]), *service_of("dr", [backup])).ok
         assert at_once(stage.url) == {"dr": 40}
-        # One timeout fails every request that waits for a connection, so it can be enough to eject.
         assert stage.stats()["upstream_cx_connect_timeout"] >= 1
         assert stage.stats()["ejections_enforced_total"] >= 1
 
@@ -150,25 +149,34 @@ def test_one_timeout_is_not_retried_and_sends_the_backup_nothing(stage, pods):
     assert backup.requests == 0
 
 
-def test_three_timeouts_at_once_eject_a_pod_until_its_time_is_up(stage, pods):
+@pytest.mark.parametrize("count", [3, 8])
+def test_timeouts_of_a_slow_page_send_the_backup_nothing(stage, pods, count):
+    primary, backup = one_pod_and_a_backup(stage, pods, timeouts={"request": "2s"})
+    primary.stall(times=count)
+    assert at_once(stage.url, count) == {"failed 504": count}
+    assert count_answers(stage.url, 100, method="POST") == {"web": 100}
+    assert (backup.requests, stage.stats()["ejections_enforced_total"]) == (0, 0)
+
+
+def test_a_pod_that_answers_nothing_is_ejected(stage, pods):
     primary, _ = one_pod_and_a_backup(stage, pods, timeouts={"request": "1s"})
-    primary.stall(times=3)
-    assert at_once(stage.url, 3) == {"failed 504": 3}
-    stage.wait_for_stat("ejections_enforced_total", 1)
-    wait_for_answer(stage.url, lambda answer: answer.pod == "web")
+    primary.stall(times=None)
+    at_once(stage.url, 16)
+    wait_for_answer(stage.url, lambda answer: answer.pod == "dr", seconds=20)
 
 
 def test_a_pod_that_resets_every_request_is_ejected(stage, pods):
     primary, _ = one_pod_and_a_backup(stage, pods)
     primary.reset(times=None)
-    wait_for_answer(stage.url, lambda answer: answer.pod == "dr", seconds=20)
+    assert count_answers(stage.url, 10, method="POST") == {"failed 503": 10}
+    wait_for_answer(stage.url, lambda answer: answer.pod == "dr", seconds=20, method="POST")
 
 
 def test_one_reset_on_the_last_pod_leaves_it_reachable(stage, pods):
     last = pods.add("web", "zone-a")
     stage.serve(route("web", "web"), *service_of("web", [last]))
     last.reset()
-    assert count_answers(stage.url, 21) == {"failed 503": 1, "web": 20}
+    assert count_answers(stage.url, 21, method="POST") == {"failed 503": 1, "web": 20}
 
 
 def test_the_last_pod_is_reachable_while_it_is_ejected(stage, pods):
@@ -176,7 +184,7 @@ def test_the_last_pod_is_reachable_while_it_is_ejected(stage, pods):
     long = policy("Service", "web", healthCheck={"passive": {"ejectionTime": "10m"}})
     stage.serve(route("web", "web"), *service_of("web", [last]), long)
     last.kill()
-    assert send(stage.url).status == 503
+    assert count_answers(stage.url, 2) == {"failed 503": 2}
     stage.wait_for_stat("ejections_active", 1)
     last.start()
     assert count_answers(stage.url, 20) == {"web": 20}
@@ -189,12 +197,15 @@ def test_a_policy_can_retry_resets(stage, pods):
     assert send(stage.url, method="POST", body=b"pay").pod == "web"
 
 
-def test_a_policy_can_retry_resets_of_idempotent_requests_only(stage, pods):
-    retry = policy("Service", "web", retry={"alsoOn": ["IdempotentReset"]})
-    primary, _ = one_pod_and_a_backup(stage, pods, retry)
-    for method, status in (("GET", 200), ("PUT", 200), ("POST", 503), ("PATCH", 503)):
+@pytest.mark.parametrize("said", [{}, {"alsoOn": ["IdempotentReset"]}], ids=str)
+def test_a_reset_is_retried_for_idempotent_requests_only(stage, pods, said):
+    primary, backup = one_pod_and_a_backup(stage, pods, policy("Service", "web", retry=said))
+    statuses = dict.fromkeys(("GET", "HEAD", "OPTIONS", "PUT", "DELETE"), 200)
+    for method, status in (statuses | {"POST": 503, "PATCH": 503}).items():
         primary.reset()
         assert send(stage.url, method=method).status == status
+    assert backup.requests == 0
+    assert not any("x-envoy-retry-on" in seen.headers for seen in primary.seen)
     primary.kill()
     assert send(stage.url, method="POST").pod == "dr"
 
@@ -269,6 +280,8 @@ def test_envoy_closes_an_idle_connection_at_the_policys_timeout(stage, pods):
 
 def test_a_policy_can_turn_retries_off(stage, pods):
     primary, _ = one_pod_and_a_backup(stage, pods, policy("Service", "web", retry={"attempts": 0}))
+    primary.reset()
+    assert send(stage.url).status == 503
     primary.kill()
     assert send(stage.url).status == 503
 

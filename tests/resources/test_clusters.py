@@ -245,7 +245,7 @@ def test_settings_are_inherited_field_by_field():
     )
     found = Cluster.parse(cluster(view, PROXY, WEB).body)
     outliers = found.outlier_detection
-    assert outliers.consecutive_local_origin_failure == 9
+    assert outliers.consecutive_gateway_failure == 9
     assert outliers.base_ejection_time.seconds == outliers.max_ejection_time.seconds == 60
     assert found.connect_timeout.seconds == 3
     assert found.health_checks[0].timeout.seconds == 10

@@ -107,7 +107,7 @@ class ActiveCheck(OurFields, frozen=True, kw_only=True):
 class PassiveCheck(OurFields, frozen=True, kw_only=True):
     consecutive_failures: Annotated[
         Annotated[int, Meta(ge=0, le=1000)] | None,
-        doc("Failures to reach it, in a row, that eject. 0: never. 3 by default."),
+        doc("Requests in a row with no answer that eject. 0: never. 10 by default."),
     ] = None
     consecutive_server_errors: Annotated[
         Annotated[int, Meta(ge=0, le=1000)] | None,
@@ -136,7 +136,7 @@ class RetrySpec(OurFields, frozen=True, kw_only=True):
         doc("Retries after the first try. 0 turns them off. 7 by default, or 17 with backups."),
     ] = None
     backoff: Annotated[Duration | None, doc("The base wait between tries. 5ms by default.")] = None
-    per_try_timeout: Annotated[Duration | None, doc("None by default.")] = None
+    per_try_timeout: Annotated[Duration | None, doc("Of each try's wait for a response.")] = None
     also_on: Annotated[
         Annotated[
             tuple[
@@ -216,7 +216,7 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
         doc("A priority spills once its healthy share times this is under 100. 140 by default."),
     ] = None
     health_check: Annotated[HealthCheck, doc("When a proxy drops an endpoint.")] = HealthCheck()
-    retry: Annotated[RetrySpec, doc("Retries of requests that reached no backend.")] = RetrySpec()
+    retry: Annotated[RetrySpec, doc("Retries of requests that are safe to repeat.")] = RetrySpec()
     connect_timeout: Annotated[
         Duration | None, doc("TLS included. By default 500ms for pods without TLS, else 2s.")
     ] = None

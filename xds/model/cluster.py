@@ -7,6 +7,7 @@ from msgspec import Struct
 from xds.model.backend import BackendName
 
 MAX_RETRIES = 32
+RESPONSE_WAIT = 15.0  # for a response to begin, where a rule states no timeout
 REQUEST_BUFFER_BYTES = 1 << 20  # a request is retried or mirrored only if its body fits
 # Envoy's own limits, 3 retries and 1,024 of the rest, would fail requests just as a tier dies.
 _AT_ONCE = 65_536
@@ -36,12 +37,15 @@ class Probe(Struct, frozen=True):
 class Ejection(Struct, frozen=True):
     """A passive health check. A count of 0 never ejects."""
 
-    # One failure would let a single reset move all the traffic of a tier with one pod.
-    failures: int = 3
+    # Requests in a row with no answer. Envoy counts a timeout as one, so with few of them a slow
+    # page would move all the traffic of a tier with one pod.
+    failures: int = 10
     server_errors: int = 0
     time: float = 2.0
     max_time: float = 10.0
     max_percent: int = 100
+    # Some cluster of the upstream counts `server_errors`. Envoy decides that where a route points.
+    reads_statuses: bool = False
 
 
 class Balancer(StrEnum):
@@ -97,6 +101,7 @@ class Forwarding(Struct, frozen=True):
     clusters: frozenset[str]  # that one, and those that it is made of
     handling: Handling
     mirror: str = ""  # where a mirror points, if a rule has it as one
+    websocket: str = ""  # where WebSockets go, if not with other requests
 
 
 class Trust(StrEnum):
@@ -123,6 +128,7 @@ class Member(Struct, frozen=True):
     tuning: Tuning
     by_dns: bool = False  # its endpoints are in the cluster itself, since EDS takes no host name
     stat_name: str = ""  # what Envoy's stats call it, if not by its name
+    http1: bool = False  # it speaks HTTP/1.1 although its backends declare HTTP/2
 
 
 class Join(Struct, frozen=True):
@@ -136,6 +142,8 @@ class Join(Struct, frozen=True):
     by_attempt: bool = False
     repeats: tuple[int, ...] = ()  # the retries that stay, for each priority in turn
     buffered: bool = False  # a request is passed on only once it is whole
+    callout: bool = False  # Envoy itself calls it, and so no listener measures its requests
+    reads_statuses: bool = False  # as in the Ejection of its clusters
     max_retries: int = _AT_ONCE  # Envoy counts retries where the route points
     stat_name: str = ""  # what Envoy's stats call it, if not by its name
 
@@ -147,6 +155,7 @@ class Layout(Struct, frozen=True):
     members: tuple[Member, ...]
     joins: tuple[Join, ...] = ()
     mirror: str = ""  # where a mirror points
+    websocket: str = ""  # where WebSockets go, if not to the entry
 
     @property
     def names(self) -> frozenset[str]:
@@ -164,3 +173,4 @@ class Transport(Struct, frozen=True, cache_hash=True):
     client_secret: str = ""  # the certificate to present, by its name in SDS
     alpn: str = ""  # the protocol to offer in TLS, if any
     keepalive: bool = False  # TCP keepalive, which a Unix socket does not have
+    callout: bool = False  # as in a Join

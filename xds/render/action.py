@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import CorsPolicy
 from envoy_data_plane.envoy.type.matcher.v3 import RegexMatchAndSubstitute
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import MAX_RETRIES, Handling, RetryPolicy
+from xds.model.cluster import MAX_RETRIES, RESPONSE_WAIT, Handling, RetryPolicy
 from xds.model.route import (
     Cors,
     FieldMatch,
@@ -21,7 +21,7 @@ from xds.model.route import (
     Rewrite,
 )
 from xds.render.match import fraction, regex, string_match, wildcard
-from xds.render.retry import IDEMPOTENT_RESET, hash_policy, retry_policy
+from xds.render.retry import hash_policy, retry_policy
 
 CORS_FILTER = "envoy.filters.http.cors"
 
@@ -124,32 +124,20 @@ def mirroring(cluster: str, share: float) -> bytes:
 
 @cache
 def host_retries() -> bytes:
-    """A field of a VirtualHost: the default retries, which would be most of each route's bytes."""
-    return bytes(rds.VirtualHost(retry_policy=retry_policy(RetryPolicy())))
+    """Fields of a VirtualHost: the default retries, which would be most of each route's bytes."""
+    host = rds.VirtualHost(retry_policy=_default_retries(), include_is_timeout_retry_header=True)
+    return bytes(host)
 
 
 @lru_cache(maxsize=_CACHED)
-def persistence(
-    handling: Handling,
-    request_policy: RequestPolicy,
-    idempotent: bool = False,
-    inherits: bool = False,
-) -> bytes:
+def persistence(handling: Handling, request_policy: RequestPolicy, inherits: bool = False) -> bytes:
     """Fields of a RouteAction: its timeouts, its retries, and the hash.
 
     `inherits` says that its virtual host has `host_retries`.
     """
-    action = rds.RouteAction(hash_policy=hash_policy(handling))
-    policy = retry_policy(handling.retry)
-    if request_policy.retry or handling.retry.attempts or handling.retry.per_try_timeout:
-        action.retry_policy = policy
-    elif inherits:
-        action.retry_policy = rds.RetryPolicy()
-    conditions = policy.retry_on.split(",")
-    if idempotent:
-        conditions.append("reset")
+    policy, timeout = retry_policy(handling.retry), _timeout(handling, request_policy)
     if retry := request_policy.retry:
-        conditions += ["retriable-status-codes"] if retry.codes else []
+        policy.retry_on += ",retriable-status-codes" if retry.codes else ""
         policy.retriable_status_codes = list(retry.codes)
         policy.num_retries = min(retry.attempts, MAX_RETRIES)
         if retry.backoff:
@@ -157,18 +145,23 @@ def persistence(
         if request_policy.attempt is not None:
             # The first ends once the response starts, and the second then ends a stalled body.
             policy.per_try_timeout = policy.per_try_idle_timeout = _span(request_policy.attempt)
-    policy.retry_on = ",".join(dict.fromkeys(conditions))
-    if inherits and action.retry_policy == retry_policy(RetryPolicy()):
-        action.retry_policy = None
-    if (timeout := _timeout(handling, request_policy)) is not None:
-        action.timeout = _span(timeout)
+    if timeout is None and policy.per_try_timeout is None:
+        policy.per_try_timeout = _span(RESPONSE_WAIT)
+    action = rds.RouteAction(
+        hash_policy=hash_policy(handling),
+        timeout=_span(timeout or 0),
+        retry_policy=None if inherits and policy == _default_retries() else policy,
+    )
     return bytes(action)
 
 
-def depends_on_method(handling: Handling, request_policy: RequestPolicy) -> bool:
-    """Whether a reset is retried, but only where repeating the request is safe."""
-    also_on = handling.retry.also_on
-    return "Reset" not in also_on and (bool(request_policy.retry) or IDEMPOTENT_RESET in also_on)
+def times_each_try(handling: Handling, request_policy: RequestPolicy) -> bool:
+    """Whether a policy or the rule gives each try a timeout, after which it may be retried."""
+    return bool(handling.retry.per_try_timeout or (request_policy.retry and request_policy.attempt))
+
+
+def _default_retries() -> rds.RetryPolicy:
+    return retry_policy(RetryPolicy(per_try_timeout=RESPONSE_WAIT))
 
 
 @lru_cache(maxsize=_CACHED)
@@ -182,7 +175,7 @@ def idle_timeouts(handling: Handling, request_policy: RequestPolicy, idle_limit:
 
 
 def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
-    """Of the whole exchange. 0 is for ever, and None leaves Envoy's 15 s."""
+    """Of the whole exchange. 0 is for ever, and None limits only the wait for the response."""
     whole, attempt, retry = request_policy.request, request_policy.attempt, request_policy.retry
     if attempt is None:
         return whole

@@ -16,6 +16,7 @@ from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager.v
 from envoy_data_plane.envoy.extensions.upstreams.http import v3 as http
 from envoy_data_plane.envoy.type.v3 import Percent
 from envoy_data_plane.google.protobuf import Any
+from msgspec.structs import replace
 
 from xds.model.cluster import (
     MAX_RETRIES,
@@ -29,7 +30,7 @@ from xds.model.cluster import (
 )
 from xds.model.resource import Resource, version_of
 from xds.render.ads import ads_source
-from xds.render.health import health_check, outlier_detection
+from xds.render.health import health_check, no_status_is_an_error, outlier_detection
 from xds.render.load_metrics import REPORTED_METRICS, measuring_filters
 from xds.render.upstream_tls import socket_matches, transport_socket
 from xds.render.wire import nested, text
@@ -69,7 +70,8 @@ def joined_cluster(join: Join) -> Resource:
         config = b"".join(text(1, name) for name in join.clusters)
     cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
     body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
-    body += text(_ALT_STAT_NAME, join.stat_name) + _join_settings(join.max_retries, join.buffered)
+    body += text(_ALT_STAT_NAME, join.stat_name)
+    body += _join_settings(replace(join, name="", clusters=(), repeats=(), stat_name=""))
     return Resource(join.name, version_of(body), body)
 
 
@@ -85,14 +87,16 @@ def _by_attempt(join: Join) -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _join_settings(max_retries: int, buffered: bool) -> bytes:
+def _join_settings(join: Join) -> bytes:
     cluster = cds.Cluster(
         lb_policy=cds.ClusterLbPolicy.CLUSTER_PROVIDED,
-        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=max_retries)),
+        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=join.max_retries)),
         common_lb_config=cds.ClusterCommonLbConfig(healthy_panic_threshold=_panic_threshold()),
     )
     # Each member keeps its own protocol, but the filters are those of where a route points.
-    return bytes(cluster) + _http(http2=False, buffered=buffered)
+    return bytes(cluster) + _http(
+        False, join.callout or join.buffered, join.reads_statuses, None, join.buffered
+    )
 
 
 @cache
@@ -131,7 +135,9 @@ def _settings(tuning: Tuning, transport: Transport) -> bytes:
         upstream_connection_options=_keepalive() if transport.keepalive else None,
         upstream_bind_config=_user_timeout() if transport.keepalive and transport.http2 else None,
     )
-    return bytes(cluster) + _http(transport.http2, tuning.idle_timeout)
+    return bytes(cluster) + _http(
+        transport.http2, transport.callout, tuning.ejection.reads_statuses, tuning.idle_timeout
+    )
 
 
 def _panic_threshold() -> Percent:
@@ -169,8 +175,14 @@ def _user_timeout() -> core.BindConfig | None:
 
 
 @lru_cache(maxsize=64)
-def _http(http2: bool, idle_timeout: float | None = None, buffered: bool = False) -> bytes:
-    """The protocol, and the measuring of each request."""
+def _http(
+    http2: bool,
+    measures: bool,
+    reads_statuses: bool,
+    idle_timeout: float | None = None,
+    buffered: bool = False,
+) -> bytes:
+    """A cluster's HTTP options. Unless it `measures` requests, the listener's router does."""
     windows = core.Http2ProtocolOptions(
         initial_stream_window_size=65_536, initial_connection_window_size=1_048_576
     )
@@ -182,7 +194,9 @@ def _http(http2: bool, idle_timeout: float | None = None, buffered: bool = False
         )
     )
     options = http.HttpProtocolOptions(
-        explicit_http_config=explicit, http_filters=measuring_filters()
+        explicit_http_config=explicit,
+        http_filters=measuring_filters() if measures else [],
+        outlier_detection=None if reads_statuses else no_status_is_an_error(),
     )
     if idle_timeout:
         idle = timedelta(seconds=idle_timeout)

@@ -10,7 +10,6 @@ from envoy_data_plane.envoy.config.common.mutation_rules.v3 import (
 from envoy_data_plane.envoy.config.core import v3 as core
 from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import Cors
 from envoy_data_plane.envoy.extensions.filters.http.header_mutation import v3 as mutation
-from envoy_data_plane.envoy.extensions.filters.http.router.v3 import Router
 from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager import v3 as hcm
 from envoy_data_plane.envoy.extensions.http.early_header_mutation.header_mutation import v3 as early
 from envoy_data_plane.envoy.extensions.http.original_ip_detection.xff.v3 import (
@@ -26,6 +25,7 @@ from xds.render.access_log import access_logs
 from xds.render.action import CORS_FILTER
 from xds.render.ads import ads_source
 from xds.render.callouts import idle_filters
+from xds.render.upstream_filters import router
 
 _Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
 _SLASHES = {
@@ -55,7 +55,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         http_filters=[
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
             *idle_filters(),
-            hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(Router())),
+            hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(router())),
         ],
         upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],
         early_header_mutation_extensions=[_dropping(settings.dropped_headers)],

@@ -3,7 +3,9 @@
 from datetime import timedelta
 
 from envoy_data_plane.envoy.config.cluster.v3 import OutlierDetection
+from envoy_data_plane.envoy.config.common.matcher.v3 import MatchPredicate
 from envoy_data_plane.envoy.config.core import v3 as core
+from envoy_data_plane.envoy.extensions.upstreams.http.v3 import HttpProtocolOptionsOutlierDetection
 from envoy_data_plane.envoy.type.v3 import CodecClientType, Int64Range
 
 from xds.model.cluster import CheckType, Ejection, Probe
@@ -19,17 +21,8 @@ _IGNORE_NEXT_PREFACE = bytes.fromhex(f"{len(_PREFACE):06x} f5 00 00000000")
 
 
 def outlier_detection(ejection: Ejection) -> OutlierDetection:
-    """What an application answers counts only if a policy asks: its errors are not its pod's."""
-    return OutlierDetection(
-        split_external_local_origin_errors=True,
-        consecutive_local_origin_failure=ejection.failures or None,
-        enforcing_consecutive_local_origin_failure=100 if ejection.failures else 0,
-        # Getting a connection counts as a success and ends a run of failures, so that rule misses
-        # a pod that resets every request. Such a pod scores 50%, over two events a request.
-        failure_percentage_threshold=45,
-        failure_percentage_request_volume=4 * ejection.failures,
-        failure_percentage_minimum_hosts=1,
-        enforcing_failure_percentage_local_origin=100 if ejection.failures else 0,
+    """When requests eject an endpoint. Its errors count only if a policy asks."""
+    detection = OutlierDetection(
         consecutive_5xx=ejection.server_errors or None,
         enforcing_consecutive_5xx=100 if ejection.server_errors else 0,
         enforcing_success_rate=0,
@@ -41,6 +34,28 @@ def outlier_detection(ejection: Ejection) -> OutlierDetection:
         # A TCP check passes on a pod that resets every request.
         successful_active_health_check_uneject_host=False,
     )
+    failures, enforced = ejection.failures or None, 100 if ejection.failures else 0
+    if not ejection.reads_statuses:
+        # With `no_status_is_an_error`, the only gateway failures are requests with no answer.
+        detection.consecutive_gateway_failure = failures
+        detection.enforcing_consecutive_gateway_failure = enforced
+        return detection
+    detection.split_external_local_origin_errors = True
+    detection.consecutive_local_origin_failure = failures
+    detection.enforcing_consecutive_local_origin_failure = enforced
+    # Here getting a connection counts as a success and ends a run of failures, so that rule misses
+    # a pod that resets every request. Such a pod scores 50%, over two events a request.
+    detection.failure_percentage_threshold = 45
+    detection.failure_percentage_request_volume = 2 * ejection.failures
+    detection.failure_percentage_minimum_hosts = 1
+    detection.enforcing_failure_percentage_local_origin = enforced
+    return detection
+
+
+def no_status_is_an_error() -> HttpProtocolOptionsOutlierDetection:
+    """Has outlier detection take every response for a success."""
+    never = MatchPredicate(not_match=MatchPredicate(any_match=True))
+    return HttpProtocolOptionsOutlierDetection(error_matcher=never)
 
 
 def health_check(probe: Probe, http2: bool) -> core.HealthCheck:

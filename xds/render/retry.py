@@ -23,7 +23,7 @@ _CONDITIONS = {
 _PRIORITIES = "envoy.retry_priorities.previous_priorities"
 _HOSTS = "envoy.retry_host_predicates.previous_hosts"
 _HOST_PICKS = 16  # to find an endpoint that the request has not been to
-IDEMPOTENT_RESET = "IdempotentReset"  # Envoy has no such condition, so it takes a route of its own
+_IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 
 
 def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
@@ -39,6 +39,16 @@ def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
         ],
         host_selection_retry_max_attempts=_HOST_PICKS,
     )
+
+
+def idempotent_resets() -> core.HeaderValueOption:
+    """A request header that has Envoy retry a reset too, if the method makes a repeat safe.
+
+    A retry policy cannot depend on the method. Envoy adds this header's conditions to the route's,
+    and removes the header.
+    """
+    condition = f"%CEL(request.method in {list(_IDEMPOTENT)} ? 'reset' : '')%"
+    return core.HeaderValueOption(header=core.HeaderValue(key="x-envoy-retry-on", value=condition))
 
 
 def call_retry_policy(retry: RetryPolicy, timeout: float) -> core.RetryPolicy:
@@ -75,8 +85,7 @@ def hash_policy(handling: Handling) -> list[rds.RouteActionHashPolicy]:
 
 
 def _retry_on(retry: RetryPolicy) -> str:
-    asked = (_CONDITIONS[name] for name in retry.also_on if name != IDEMPOTENT_RESET)
-    return ",".join([*_UNSEEN, *asked])
+    return ",".join([*_UNSEEN, *(_CONDITIONS[name] for name in retry.also_on)])
 
 
 def _priorities() -> Any:

@@ -18,9 +18,11 @@ from xds.model.upstream import Upstream
 from xds.render import action
 from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
+from xds.render.retry import idempotent_resets
+from xds.render.upstream_filters import retry_of_timeouts
 from xds.render.wire import header, integer, nested, text
 
-_IDEMPOTENT = FieldMatch(":method", "GET|HEAD|OPTIONS|TRACE|PUT|DELETE", regex=True)
+_WEBSOCKET = FieldMatch("upgrade", "(?i)websocket", regex=True)
 _MISDIRECTED = 421
 
 
@@ -57,10 +59,10 @@ def rule_entries(
         routes = (
             text(14, rule.name)
             + nested(1, route_match(narrowed, place.authority, part.span[1]))
-            + _treatment(rule, match, part, forwardings, place, idempotent)
+            + _treatment(rule, match, part, forwardings, place, websocket)
             + extra
             for part in parts
-            for narrowed, idempotent in _by_method(rule, match, part.handling)
+            for narrowed, websocket in _by_upgrade(match, part, forwardings)
         )
         yield Entry(match.rank, b"".join(nested(3, route) for route in routes))
 
@@ -78,7 +80,10 @@ def route_configuration(
     tail = bytes(rds.VirtualHost(request_body_buffer_limit=REQUEST_BUFFER_BYTES))
     tail += action.host_retries()
     common = rds.RouteConfiguration(
-        name=name, ignore_port_in_host_matching=True, response_headers_to_remove=[ORCA_HEADER]
+        name=name,
+        ignore_port_in_host_matching=True,
+        request_headers_to_add=[idempotent_resets()],
+        response_headers_to_remove=[ORCA_HEADER],
     )
     fields = [bytes(common), extra]
     for domain, routes in hosts:
@@ -109,11 +114,13 @@ def _parts(shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]) 
     return [_Part([s], h, span) for s, h, span in zip(shares, handlings, spans, strict=True)]
 
 
-def _by_method(rule: Rule, match: Match, handling: Handling | None) -> list[tuple[Match, bool]]:
-    """The match, after a narrower one for idempotent methods if those are retried more."""
-    if handling is None or match.grpc or not action.depends_on_method(handling, rule.patience):
+def _by_upgrade(
+    match: Match, part: _Part, forwardings: Mapping[Upstream, Forwarding]
+) -> list[tuple[Match, bool]]:
+    """The match, after a narrower one for WebSockets if they go to other clusters."""
+    if not any(forwardings[share.upstream].websocket for share in part.shares if share.upstream):
         return [(match, False)]
-    return [(replace(match, headers=(*match.headers, _IDEMPOTENT)), True), (match, False)]
+    return [(replace(match, headers=(*match.headers, _WEBSOCKET)), True), (match, False)]
 
 
 def _treatment(
@@ -122,7 +129,7 @@ def _treatment(
     part: _Part,
     forwardings: Mapping[Upstream, Forwarding],
     place: Placement,
-    idempotent: bool,
+    websocket: bool,
 ) -> bytes:
     filters = part.shares[0].filters
     uniform = all(share.filters == filters for share in part.shares)
@@ -138,12 +145,13 @@ def _treatment(
         if share.upstream:
             own = share.filters.request, share.filters.response
             own_edits = b"" if uniform else action.weight_edits(*own)
-            weights[forwardings[share.upstream].cluster, own_edits] += share.weight
+            to = forwardings[share.upstream]
+            weights[(websocket and to.websocket) or to.cluster, own_edits] += share.weight
     low, high = part.span
     fields = [
         _clusters(weights, by_hash=part.handling.hash_key is not None),
         action.rewriting(filters.rewrite, match.path),
-        action.persistence(part.handling, rule.patience, idempotent, inherits=True),
+        action.persistence(part.handling, rule.patience, inherits=True),
     ]
     # A GRPCRoute has no timeout to set, so there a limit that a policy states is left to hold.
     if not (match.grpc and place.stream_idle is not None):
@@ -153,6 +161,8 @@ def _treatment(
         # A mirror is sampled by that same random number, which here lies within the span.
         to = forwardings[mirror.upstream]
         fields.append(action.mirroring(to.mirror or to.cluster, low + mirror.share * (high - low)))
+    if action.times_each_try(part.handling, rule.patience):
+        edits += retry_of_timeouts()
     return nested(2, b"".join(fields)) + edits
 
 

@@ -23,8 +23,14 @@ def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
     parts = upstream.name.split("/")
     if parts[0] != CALLOUT_PREFIX or not parts[-1].startswith(_PER_REQUEST):
         return layout
-    max_retries = layout.members[0].tuning.circuit_breakers.max_retries
-    alone = Join("", (layout.entry,), max_retries=max_retries)
+    tuning = layout.members[0].tuning
+    alone = Join(
+        "",
+        (layout.entry,),
+        callout=True,
+        reads_statuses=tuning.ejection.reads_statuses,
+        max_retries=tuning.circuit_breakers.max_retries,
+    )
     entry = next((join for join in layout.joins if join.name == layout.entry), alone)
     name = f"{upstream.name}{mark}calls-{version_of(encode(entry))[:8]}"
     others = (join for join in layout.joins if join is not entry)

@@ -16,6 +16,7 @@ from xds.model.cluster import (
     Join,
     Layout,
     Member,
+    Probe,
     Tls,
     Transport,
     Trust,
@@ -25,7 +26,7 @@ from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backend_tls import lacks_tls, tls_of
 from xds.translate.backends import describe
-from xds.translate.callout_entry import with_callout_entry
+from xds.translate.callout_entry import CALLOUT_PREFIX, with_callout_entry
 from xds.translate.gateway.filter_chains import client_certificate
 from xds.translate.l4_clusters import originates_tls
 from xds.translate.retries import repeats_of, use_of
@@ -50,18 +51,25 @@ def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
         retry = replace(retry, attempts=retry.attempts + repeats)
     hashed = next((member for member in layout.members if _hashes(member)), None)
     key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
-    return Forwarding(layout.entry, layout.names, Handling(retry, key), layout.mirror)
+    return Forwarding(
+        layout.entry, layout.names, Handling(retry, key), layout.mirror, layout.websocket
+    )
 
 
 def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
     members = members_of(view, upstream, gateway)
     names = tuple(member.name for member in members)
-    max_retries = members[0].tuning.circuit_breakers.max_retries
+    tuning = members[0].tuning
+    common = {
+        "callout": _is_callout(upstream),
+        "reads_statuses": tuning.ejection.reads_statuses,
+        "max_retries": tuning.circuit_breakers.max_retries,
+    }
     joins: list[Join] = []
 
     def joined(label: str, join: Join) -> str:
         name = f"{upstream.name}{MEMBER_MARK}{label}"
-        joins.append(replace(join, name=name, max_retries=max_retries))
+        joins.append(replace(join, name=name, **common))
         return name
 
     def aggregate(label: str, clusters: tuple[str, ...]) -> str:
@@ -74,6 +82,10 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
     if view.derive(use_of, upstream).mirrored:
         # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
         mirror = joined("mirror", Join("", names, buffered=True, stat_name=entry))
+    websocket, for_websockets = "", _for_websockets(view, upstream, members)
+    if for_websockets:
+        # Few HTTP/2 servers take a WebSocket (RFC 8441). One that takes nothing else gets a retry.
+        websocket = aggregate("websocket", (*(each.name for each in for_websockets), *names))
     if any(map(_hashes, members)):
         # Envoy's hashing balancers keep every retry in the dead priority, so retries get
         # clusters that do not hash.
@@ -92,7 +104,38 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         entry = joined("by-attempt", Join("", clusters, True, repeats, stat_name=stat_name))
     elif onward != entry:
         entry = joined("by-attempt", Join("", (entry, onward), True))
-    return with_callout_entry(upstream, Layout(entry, members, tuple(joins), mirror), MEMBER_MARK)
+    layout = Layout(entry, members + for_websockets, tuple(joins), mirror, websocket)
+    return with_callout_entry(upstream, layout, MEMBER_MARK)
+
+
+def _is_callout(upstream: Upstream) -> bool:
+    return upstream.name.startswith(f"{CALLOUT_PREFIX}/")
+
+
+def _for_websockets(
+    view: View, upstream: Upstream, members: Sequence[Member]
+) -> tuple[Member, ...]:
+    """An HTTP/1.1 cluster beside each cluster of an HTTPRoute that speaks HTTP/2."""
+    if upstream.owner is None or upstream.owner.kind != "HTTPRoute":
+        return ()
+    return tuple(
+        replace(
+            member,
+            name=f"{member.name}{MEMBER_MARK}http1",
+            tuning=replace(member.tuning, probe=_http1_check(member.tuning.probe)),
+            http1=True,
+        )
+        for member in members
+        if _speaks_http2(view, upstream, member.backends) and not _checks_grpc(member)
+    )
+
+
+def _checks_grpc(member: Member) -> bool:
+    return member.tuning.probe is not None and member.tuning.probe.type is CheckType.GRPC
+
+
+def _http1_check(probe: Probe | None) -> Probe | None:
+    return probe if probe and probe.type in (CheckType.HTTP, CheckType.TCP) else None
 
 
 def _hashes(member: Member) -> bool:
@@ -125,10 +168,14 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
             else:
                 name = f"{upstream.name}{MEMBER_MARK}{len(members)}" if last else upstream.name
                 members.append(Member(name, names, tuning, by_dns))
-    return tuple(
-        replace(member, tuning=_with_probe_host(view, member.tuning, member.backends[0]))
-        for member in members
-    )
+    reads_statuses = any(member.tuning.ejection.server_errors for member in members)
+
+    def completed(member: Member) -> Member:
+        tuning = _with_probe_host(view, member.tuning, member.backends[0])
+        ejection = replace(tuning.ejection, reads_statuses=reads_statuses)
+        return replace(member, tuning=replace(tuning, ejection=ejection))
+
+    return tuple(map(completed, members))
 
 
 def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -> Transport:
@@ -138,9 +185,9 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
     targets = [view.derive(describe, name) for name in member.backends]
     encrypted = any(tls.values())
     near = not encrypted and not any(target.listed for target in targets)
-    probe = member.tuning.probe
-    checks_grpc = probe is not None and probe.type is CheckType.GRPC
-    http2 = checks_grpc or _speaks_http2(view, upstream, member.backends)
+    http2 = not member.http1 and (
+        _checks_grpc(member) or _speaks_http2(view, upstream, member.backends)
+    )
     # A TCP or TLS route carries whatever its client speaks, which only the backend can tell us.
     alpn = "h2" if http2 else targets[0].alpn if is_l4(upstream.owner) else "http/1.1"
     return Transport(
@@ -151,6 +198,7 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
         exceptions=tuple((name, own) for name, own in tls.items() if own != usual),
         client_secret=view.derive(client_certificate, gateway) if encrypted else "",
         keepalive=not any(target.has_socket for target in targets),
+        callout=_is_callout(upstream),
     )
 
 

@@ -10,6 +10,7 @@ from xds.graph.view import View
 from xds.kube.callout import CalloutPolicy
 from xds.kube.duration import seconds
 from xds.model.backend import BackendName
+from xds.model.cluster import RESPONSE_WAIT
 from xds.model.ref import Ref
 from xds.model.route import RequestPolicy
 from xds.model.upstream import Upstream
@@ -17,7 +18,6 @@ from xds.translate.gateway.rules import route_rules
 from xds.translate.pools import endpoints_of
 from xds.translate.tuning import retry_limit
 
-_ROUTE_TIMEOUT = 15.0  # Envoy's, for a route that sets none
 _CALLOUT_TIMEOUT = 5.0
 _REPEATS = 5  # in one priority, after the first try there
 _REPEATING = 2  # the priorities that get them: the primary's own zone, and its other zones
@@ -75,7 +75,7 @@ def repeats_of(
 def _limit(policy: RequestPolicy) -> float:
     """The time for all of a request's tries, or 0 if it puts no limit on their number."""
     if policy.attempt is None:
-        return _ROUTE_TIMEOUT if policy.request is None else policy.request
+        return RESPONSE_WAIT if policy.request is None else policy.request
     limits = [policy.request] if policy.retry else [policy.request, policy.attempt]
     return min(filter(None, limits), default=0)
 

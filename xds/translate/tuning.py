@@ -71,7 +71,10 @@ def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | No
         attempts=_first((x.attempts for x in said), default.attempts),
         backoff=_time((x.backoff for x in said), default.backoff),
         per_try_timeout=_time((x.per_try_timeout for x in said), None),
-        also_on=_first((x.also_on for x in said), ()),
+        # Every route retries the reset of an idempotent request.
+        also_on=tuple(
+            on for on in _first((x.also_on for x in said), ()) if on != "IdempotentReset"
+        ),
     )
 
 
