@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from deploy.crd import definition
 from xds.controller.provisioning.kinds import FLEET_KINDS, TOKEN_REVIEW
-from xds.kube.crd import definition
 from xds.kube.failover_patch import PATCHED_KINDS, patch
 from xds.kube.kinds import KINDS
 from xds.kube.policy import GROUP
-from xds.translate.gateway.status import STATUS_KINDS
+from xds.status.objects import STATUS_KINDS
 
 DIRECTORY = Path(__file__).parent
 NAMESPACE = "zonewise-system"

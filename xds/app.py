@@ -11,8 +11,6 @@ from contextlib import AsyncExitStack, suppress
 from msgspec import Struct
 
 from xds.admin.access import Access
-from xds.admin.monitor import BackendMonitor
-from xds.admin.problems import Problems
 from xds.admin.running import Running
 from xds.admin.server import Admin
 from xds.graph.graph import Graph
@@ -24,16 +22,18 @@ from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.proxy import Proxy
 from xds.model.settings import Settings
+from xds.monitor.monitor import BackendMonitor
+from xds.monitor.problems import Problems
+from xds.peers.acceptance import ListenerReplies
+from xds.peers.feedback import Feedback
+from xds.peers.rebalance import Rebalancer
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
-from xds.server.acceptance import ListenerReplies
 from xds.server.connection import Shared
 from xds.server.counters import Counters
 from xds.server.discovery import Discovery
-from xds.server.feedback import Feedback
 from xds.server.health import health_rpcs
 from xds.server.hook import Hook, HookConfig
-from xds.server.rebalance import Rebalancer
 from xds.server.tls import Certificates, TlsFiles
 from xds.server.transport import Transport
 from xds.snapshots.cache import SnapshotCache

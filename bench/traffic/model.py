@@ -16,7 +16,7 @@ from xds.model.location import Location
 from xds.model.proxy import Audience
 from xds.model.traffic import Reading, Summary
 from xds.resources.assignments import tiers_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 STEP = 0.5  # seconds
 _WEB = "shop/web:80"

@@ -19,7 +19,7 @@ from tests.support.objects import (
 from xds.cli import application
 from xds.graph.graph import Graph
 from xds.sources.files import Catalog
-from xds.translate.problems import all_problems
+from xds.status.problems import all_problems
 
 EXAMPLES = sorted(Path(__file__).parents[2].glob("examples/*.yaml"))
 

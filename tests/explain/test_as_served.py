@@ -30,7 +30,7 @@ from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.resource import ResourceType
 from xds.resources.catalog import resource
-from xds.translate.drain_status import drain_status
+from xds.status.drains import drain_status
 
 NOW = 1_800_000_000
 ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]

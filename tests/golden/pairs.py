@@ -13,7 +13,7 @@ from xds.model.ref import Ref
 from xds.resources import gateways
 from xds.translate.gateway.attachment import routes_naming
 from xds.translate.gateway.filter_chains import filter_chains
-from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 HERE = Path(__file__).parent
 CASES = sorted(path.name.removesuffix(".in.yaml") for path in HERE.glob("*.in.yaml"))

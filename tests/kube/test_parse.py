@@ -5,7 +5,7 @@ import pytest
 from tests.support.manifests import changes_of, parse_problems
 from tests.support.objects import endpoint, endpoint_slice, policy, route, service, to_yaml
 from xds.kube.core import EndpointSlice, Service
-from xds.kube.parse import parse, parse_json
+from xds.kube.decode.parse import parse, parse_json
 from xds.model.ref import Ref
 
 SLICE = """\

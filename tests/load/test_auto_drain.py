@@ -18,7 +18,7 @@ from xds.model.ref import Ref
 from xds.model.traffic import Reading, Summary
 from xds.render.wire import text
 from xds.resources.assignments import assignment_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 NAMES = frozenset({WEB})
 

@@ -8,7 +8,6 @@ from pytest import approx
 from tests.support import objects
 from tests.support.objects import changes, endpoint, endpoint_slice, node, policy, route, service
 from xds.admin.backend_metrics import traffic_metrics
-from xds.admin.zones import ZoneNames
 from xds.explain.explanation_model import Question
 from xds.explain.explanations import explain
 from xds.graph.graph import Graph
@@ -19,8 +18,9 @@ from xds.model.location import Location
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.traffic import Reading, Summary
+from xds.monitor.zones import ZoneNames
 from xds.resources.assignments import assignment_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 EDGE = Ref("Gateway", "shop", "edge")
 WEB = "shop/web:80"

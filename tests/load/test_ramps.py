@@ -9,7 +9,7 @@ from xds.load.ramps import Ramps
 from xds.model.location import Location
 from xds.model.ramp import Ramp
 from xds.resources.assignments import tiers_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 
 def web(ready, size=1):

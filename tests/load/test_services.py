@@ -28,8 +28,8 @@ from xds.model.address import Address
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
 from xds.model.proxy import Audience
+from xds.peers.feedback import Feedback
 from xds.protocol.load_reports import read_report
-from xds.server.feedback import Feedback
 
 LRS = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
 WEB = "shop/web:80"
@@ -165,11 +165,11 @@ async def test_a_replica_waits_only_a_moment_for_peers(peer, monkeypatch):
     async def never_resolves(_):
         await asyncio.Event().wait()
 
-    monkeypatch.setattr("xds.server.feedback._WAIT_FOR_PEERS", 30 if peer == "released" else 0.2)
+    monkeypatch.setattr("xds.peers.feedback._WAIT_FOR_PEERS", 30 if peer == "released" else 0.2)
     address, old = Address(own_address(), 18000), grpc.aio.server()
     with ExitStack() as stack:
         if peer == "unresolvable":
-            monkeypatch.setattr("xds.server.peers.addresses_of", never_resolves)
+            monkeypatch.setattr("xds.peers.load.addresses_of", never_resolves)
         elif peer == "frozen":
             stack.enter_context(socket.create_server((address.host, address.port)))
         elif peer == "released":

@@ -15,7 +15,7 @@ from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.traffic import Reading
 from xds.resources.assignments import tiers_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 CAPPED = policy("Service", "web", mode="Balanced", balanced={"maxRequestsPerEndpoint": 50})
 

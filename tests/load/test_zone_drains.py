@@ -18,8 +18,8 @@ from xds.model.drain import DrainState, ManualDrains, Phase, timestamp
 from xds.model.location import Location
 from xds.resources.assignments import tiers_at
 from xds.sources.files.catalog import Catalog
-from xds.translate.drain_status import drain_problems, drain_status
-from xds.translate.services import service_upstream
+from xds.status.drains import drain_problems, drain_status
+from xds.translate.backends.services import service_upstream
 
 START = 1_800_000_000
 HOUR = 3600

@@ -8,7 +8,7 @@ from xds.model.location import Location
 from xds.model.policy import Mode
 from xds.model.settings import Settings
 from xds.resources.assignments import tiers_at
-from xds.translate.services import service_upstream
+from xds.translate.backends.services import service_upstream
 
 
 def first_zones(hints, *objects, node="", field="forZones", **settings):

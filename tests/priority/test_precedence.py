@@ -6,7 +6,7 @@ from xds.model.location import Level
 from xds.model.policy import Mode
 from xds.model.ref import Ref
 from xds.model.settings import Settings
-from xds.translate.policy import effective_policy
+from xds.translate.policies.locality import effective_policy
 
 TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
 OLD_HINTS = "service.kubernetes.io/topology-aware-hints"

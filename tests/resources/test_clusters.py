@@ -35,9 +35,9 @@ from xds.model.ref import Ref
 from xds.model.settings import Settings
 from xds.resources.assignments import assignment_at, tiers_at
 from xds.resources.clusters import cluster, cluster_names, upstream_named
-from xds.translate.backend_problems import backend_problems
-from xds.translate.backend_tls import tls_verdict
-from xds.translate.callouts import callout_upstreams, callouts_of
+from xds.status.backend_problems import backend_problems
+from xds.translate.backends.tls import tls_verdict
+from xds.translate.clusters.callouts import callout_upstreams, callouts_of
 
 PROXY = Audience(Ref("Gateway", "shop", "edge"), Location(zone="zone-a", node="a1"))
 WEB = "httproute/shop/web/shop/web:80"

@@ -21,7 +21,7 @@ from xds.graph.view import Change
 from xds.kube.gateway import Gateway
 from xds.kube.route import HTTPRoute
 from xds.resources import clusters, gateways
-from xds.translate.gateway.status import status_of
+from xds.status.objects import status_of
 
 NAME = f"shop/edge/{PORT}"
 

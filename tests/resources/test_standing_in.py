@@ -28,9 +28,9 @@ from tests.support.pods import Pods
 from tests.support.server import Server
 from tests.support.traffic import Traffic, count_answers, wait_for_answer
 from xds.model.location import Location
-from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
-from xds.translate.lint import lint
-from xds.translate.pools import pool_of
+from xds.status.lint import lint
+from xds.translate.backends.pools import pool_of
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 IDLE = backend_ref("web", weight=0)
 

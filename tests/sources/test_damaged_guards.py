@@ -13,9 +13,9 @@ from xds.model.cluster import Trust
 from xds.model.ref import Ref
 from xds.sources.files import Catalog
 from xds.sources.files.hold import Hold
-from xds.translate.backend_tls import tls_of
-from xds.translate.guards import authorized
-from xds.translate.withholding import withheld
+from xds.translate.backends.tls import tls_of
+from xds.translate.guards.closing import authorized
+from xds.translate.guards.withholding import withheld
 
 ADMIN = Ref("HTTPRoute", "shop", "admin")
 WEB = BackendName(Ref("Service", "shop", "web"), 80)

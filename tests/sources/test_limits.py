@@ -13,12 +13,12 @@ from tests.support.objects import endpoint, endpoint_slice, service, to_yaml
 from tests.support.server import ZONEWISE
 from xds.graph.graph import Graph
 from xds.graph.view import Change
+from xds.kube.decode.parse import parse, parse_json
 from xds.kube.kinds import KINDS
-from xds.kube.parse import parse, parse_json
 from xds.sources.files.content import read_content
 from xds.sources.files.limits import MAX_DEPTH, MAX_FILE_BYTES
-from xds.translate.lint import lint
-from xds.translate.problems import all_problems
+from xds.status.lint import lint
+from xds.status.problems import all_problems
 
 EXAMPLES = [path.read_bytes() for path in sorted(Path(__file__).parents[2].glob("examples/*.yaml"))]
 OBJECTS = [each for data in EXAMPLES for each in yaml.safe_load_all(data) if "kind" in each]

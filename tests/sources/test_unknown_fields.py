@@ -19,14 +19,14 @@ from tests.support.gateways import (
 from tests.support.guards import DENY, authorizing, foreign
 from tests.support.objects import backend_ref, gateway, policy, service
 from xds.kube.callout import CalloutPolicy
+from xds.kube.decode.stored import Schema
 from xds.kube.failover_patch import LAST_APPLIED
 from xds.kube.foreign import SecurityPolicy
 from xds.kube.gateway import Gateway
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import HTTPRoute
-from xds.kube.stored import Schema
 from xds.sources.kubernetes.mirror import Mirror
-from xds.translate.withholding import withheld
+from xds.translate.guards.withholding import withheld
 
 
 def under(*names, **fields):

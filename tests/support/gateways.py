@@ -20,8 +20,8 @@ from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.settings import Settings
 from xds.resources import gateways
-from xds.translate.gateway.problems import gateway_problems
-from xds.translate.gateway.status import STATUS_KINDS, status_of
+from xds.status.gateway_problems import gateway_problems
+from xds.status.objects import STATUS_KINDS, status_of
 
 EDGE = Ref("Gateway", "shop", "edge")
 PROXY = Audience(EDGE)

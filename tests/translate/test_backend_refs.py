@@ -19,7 +19,7 @@ from tests.support.gateways import (
 )
 from tests.support.objects import backend_ref, gateway, manifest, policy, service
 from xds.model.ref import Ref
-from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 WEB = "httproute/shop/web/shop/web:80"
 H2C = [{"port": 80, "appProtocol": "kubernetes.io/h2c"}]

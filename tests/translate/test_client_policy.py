@@ -20,8 +20,8 @@ from tests.support.gateways import (
 from tests.support.objects import backend_ref, gateway, policy, service
 from tests.support.stage import client_policy
 from xds.resources import gateways
-from xds.translate.client_policy import settings_of
-from xds.translate.problems import all_problems
+from xds.status.problems import all_problems
+from xds.translate.policies.client import settings_of
 
 TWO_PORTS = gateway(listeners=[http("one"), http("two", PORT + 1)])
 

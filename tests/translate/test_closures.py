@@ -26,7 +26,7 @@ from tests.support.guards import (
     with_metadata,
 )
 from tests.support.objects import GATEWAY_API, changes, gateway, manifest, service
-from xds.translate.problems import all_problems
+from xds.status.problems import all_problems
 
 EDGE = with_metadata(
     gateway(listeners=[http("a", hostname="a.test"), http("b", hostname="b.test")]),

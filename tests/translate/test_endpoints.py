@@ -19,10 +19,10 @@ from xds.model.location import Location
 from xds.model.ref import Ref
 from xds.model.settings import Settings
 from xds.resources.assignments import tiers_at
-from xds.translate.backend_problems import backend_problems
-from xds.translate.endpoints import service_endpoints
-from xds.translate.pools import for_grpc, pool_of
-from xds.translate.services import service_upstream
+from xds.status.backend_problems import backend_problems
+from xds.translate.backends.endpoints import service_endpoints
+from xds.translate.backends.pools import for_grpc, pool_of
+from xds.translate.backends.services import service_upstream
 
 WEB = BackendName(Ref("Service", "shop", "web"), 80)
 

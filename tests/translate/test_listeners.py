@@ -24,9 +24,9 @@ from tests.support.objects import GATEWAY_API, backend_ref, gateway, manifest, s
 from tests.support.sockets import l4_route, listener
 from xds.model.settings import Settings
 from xds.resources import gateways
-from xds.translate.gateway.features import supported_features
+from xds.status.features import supported_features
+from xds.status.lint import lint
 from xds.translate.gateway.l4_chains import routes_with_traffic
-from xds.translate.lint import lint
 
 THROUGH = {"mode": "Passthrough"}
 OK = (True, "Accepted")

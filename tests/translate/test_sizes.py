@@ -29,7 +29,7 @@ from tests.support.sockets import l4_route, listener
 from tests.support.stage import callout_policy, tls_policy
 from tests.support.traffic import send, wait_for_answer
 from xds.resources import gateways
-from xds.translate.gateway.upstreams import gateway_upstreams
+from xds.translate.routes.upstreams import gateway_upstreams
 
 MIB = 1 << 20
 HOSTNAMES = [f"h{i}.test" for i in range(16)]

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from xds.admin.exposition import Families, Series, counter, gauge, summary
-from xds.admin.monitor import BackendMonitor
-from xds.admin.tier_status import Report, standbys
-from xds.admin.zones import ZoneNames
 from xds.load.demand import LiveDemand
 from xds.load.store import Count
 from xds.model.backend import BackendName
 from xds.model.traffic import Flow
+from xds.monitor.monitor import BackendMonitor
+from xds.monitor.tier_status import Report, standbys
+from xds.monitor.zones import ZoneNames
 
 _FLOW = ("backend", "source_zone", "destination_zone")
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 import msgspec
 from aiohttp import web
 
-from xds.admin.pacing import paced
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
 from xds.explain.impact import by_service, concerned, impact
@@ -14,7 +13,8 @@ from xds.explain.subjects import Unknown
 from xds.graph.warming import warmed
 from xds.model.backend import BackendName
 from xds.model.location import Location
-from xds.translate.drain_status import all_backends
+from xds.monitor.pacing import paced
+from xds.status.drains import all_backends
 
 
 async def assessment(running: Running, request: web.Request) -> web.Response:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from aiohttp import web
 from msgspec.structs import replace
 
-from xds.admin.pacing import paced
 from xds.admin.replies import failure
 from xds.admin.running import Running
 from xds.explain.explanation_model import Explanation, Question
 from xds.explain.explanations import Inquiry, answer, inquire, inquire_for
 from xds.explain.subjects import Unknown
 from xds.graph.warming import warmed
+from xds.monitor.pacing import paced
 
 
 async def explanation(running: Running, query: Mapping[str, str]) -> Explanation:

@@ -8,7 +8,7 @@ from typing import Any
 from prometheus_client.exposition import generate_latest
 from prometheus_client.metrics_core import Metric
 
-from xds.admin.pacing import paced
+from xds.monitor.pacing import paced
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SERIES_AT_ONCE = 1000

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct, json
 
-from xds.admin.monitor import BackendMonitor
-from xds.admin.pacing import paced
-from xds.admin.tier_status import Report, Serving, roles, tier_status, tiers_shown
-from xds.admin.watchlist import FOLLOW_SECONDS, Key
 from xds.graph.view import View
 from xds.model.backend import Backend, Pool
 from xds.model.location import Location
 from xds.model.resource import version_of
+from xds.monitor.monitor import BackendMonitor
+from xds.monitor.pacing import paced
+from xds.monitor.tier_status import Report, Serving, roles, tier_status, tiers_shown
+from xds.monitor.watchlist import FOLLOW_SECONDS, Key
+from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate
-from xds.translate.pools import pool_of
 
 _KEPT_LISTINGS = 16  # a URL can name any zone
 

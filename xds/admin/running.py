@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from xds.admin.monitor import BackendMonitor
-from xds.admin.problems import Problems
 from xds.graph.graph import Graph
 from xds.load.demand import LiveDemand
+from xds.monitor.monitor import BackendMonitor
+from xds.monitor.problems import Problems
 from xds.server.connection import Connection
 from xds.server.counters import Counters
 from xds.server.reconnects import ReconnectLoops

@@ -15,8 +15,7 @@ from xds.admin.drain import assessment
 from xds.admin.explain import explanation
 from xds.admin.exposition import CONTENT_TYPE, exposed
 from xds.admin.metrics import cache_metrics, reconnect_metrics, source_metrics, stream_metrics
-from xds.admin.pacing import paced
-from xds.admin.page import Page
+from xds.admin.page.handlers import Page
 from xds.admin.proxies import proxy_state
 from xds.admin.replies import failure, json_reply
 from xds.admin.routes import Routes
@@ -24,7 +23,8 @@ from xds.admin.running import Running
 from xds.graph.warming import warmed
 from xds.model.address import Address, PortError
 from xds.model.location import Location
-from xds.translate.problems import all_problems
+from xds.monitor.pacing import paced
+from xds.status.problems import all_problems
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from xds.graph.view import Change
 from xds.kube.gateway import Gateway
 from xds.kube.kinds import KINDS
 from xds.model.problem import Problem, Severity
+from xds.status.lint import lint
+from xds.status.problems import all_problems
+from xds.translate.backends.topology import demand_for_unknown_zones
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.lint import lint
-from xds.translate.problems import all_problems
-from xds.translate.topology import demand_for_unknown_zones
 
 
 @with_inputs

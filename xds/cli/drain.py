@@ -18,9 +18,9 @@ from xds.cli.reading import read
 from xds.explain.impact import concerned, impact
 from xds.explain.impact_model import Assessment, Impact, Proposal
 from xds.explain.subjects import Unknown
+from xds.kube.decode.parse import parse
 from xds.kube.drain import LONGEST_DRAIN, ZoneDrain
 from xds.kube.duration import DURATION_PATTERN, seconds
-from xds.kube.parse import parse
 from xds.model.drain import timestamp
 from xds.sources.kubernetes.errors import ClusterError
 

@@ -10,16 +10,16 @@ from typer import Argument, BadParameter, Option
 
 from xds.cli.asking import http_address
 from xds.cli.options import Inputs, fail, with_inputs
-from xds.cli.plan_report import as_csv, as_html
 from xds.cli.plan_table import print_plan
 from xds.cli.printing import print_json, text, warn
 from xds.cli.reading import read
-from xds.explain.plan_model import PRICE_PER_GB, Scenario
-from xds.explain.plans import plan
 from xds.explain.subjects import Unknown
 from xds.model.usage import Records, UsageError
-from xds.sources.prometheus import Prometheus
-from xds.sources.traffic_file import read_traffic
+from xds.plan.model import PRICE_PER_GB, Scenario
+from xds.plan.plans import plan
+from xds.plan.prometheus import Prometheus
+from xds.plan.report import as_csv, as_html
+from xds.plan.traffic_file import read_traffic
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LARGEST = 1e12

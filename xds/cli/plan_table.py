@@ -6,9 +6,9 @@ import typer
 import yaml
 from rich.console import Console
 
-from xds.cli import plan_words as words
 from xds.cli.printing import console, print_table, table, text
-from xds.explain.plan_model import Action, BackendPlan, Plan, ServiceCase
+from xds.plan import words
+from xds.plan.model import Action, BackendPlan, Plan, ServiceCase
 
 # What keeps the summary of any cluster inside two screens.
 _MOST_RANKED = 10

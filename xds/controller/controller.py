@@ -21,7 +21,7 @@ from xds.sources.kubernetes.follower import ClusterFollower
 from xds.sources.kubernetes.patch_check import PatchCheck
 from xds.sources.kubernetes.scope import Cluster
 from xds.sources.source import Emit
-from xds.translate.gateway.status import STATUS_KINDS
+from xds.status.objects import STATUS_KINDS
 
 _DEFAULT_LEASE = "zonewise"
 

@@ -21,9 +21,9 @@ from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.query import Identity, decode
 from xds.sources.kubernetes.retry import failure_of, retrying
-from xds.translate.gateway.conditions import PROGRAMMED
-from xds.translate.gateway.programmed import PENDING
-from xds.translate.gateway.status import STATUS_KINDS, status_of
+from xds.status.objects import STATUS_KINDS, status_of
+from xds.status.programmed import PENDING
+from xds.translate.conditions import PROGRAMMED
 
 log = logging.getLogger(__name__)
 

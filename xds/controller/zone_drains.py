@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from xds.kube.decode.parse import parse_json
 from xds.kube.drain import ZoneDrain, epoch
-from xds.kube.parse import parse_json
 from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError, ClusterError
 from xds.sources.kubernetes.query import Query

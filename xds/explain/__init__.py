@@ -1,1 +1,1 @@
-"""What a proxy gets and why, and what each mode would do."""
+"""What a proxy is sent and why, and what a drain would move."""

@@ -31,15 +31,15 @@ from xds.model.tier import Tier
 from xds.priority.drain import cuts_of
 from xds.resources.assignments import assignment_at, demands_on, served_tiers
 from xds.resources.catalog import forbidden
-from xds.translate.demand import zones_with_nodes
-from xds.translate.drains import drains_on
+from xds.status.problems import all_problems
+from xds.translate.backends.demand import zones_with_nodes
+from xds.translate.backends.drains import drains_on
+from xds.translate.backends.pools import pool_of
+from xds.translate.backends.topology import endpoint_zones
+from xds.translate.clusters.served import served_backends, split_by_cluster
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.locations import locate
-from xds.translate.policy import policies_on
-from xds.translate.pools import pool_of
-from xds.translate.problems import all_problems
-from xds.translate.served import served_backends, split_by_cluster
-from xds.translate.topology import endpoint_zones
+from xds.translate.policies.locality import policies_on
 
 
 class Inquiry(Struct, frozen=True):

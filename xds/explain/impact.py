@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from xds.explain.forecasts import proxies_for
 from xds.explain.impact_model import Impact, Proposal
 from xds.explain.subjects import Unknown, route_clusters
 from xds.graph.view import View
@@ -15,16 +14,17 @@ from xds.model.drain import Drain
 from xds.model.location import Location
 from xds.model.policy import Mode
 from xds.model.ref import Ref
+from xds.plan.forecasts import proxies_for
 from xds.priority.drain import Draining, cuts_of
 from xds.priority.outcome import loads
 from xds.priority.tiers import prioritize
-from xds.translate.demand import demand_on, zones_with_nodes
-from xds.translate.drain_status import all_backends, known_zones
-from xds.translate.drains import enforced_on
+from xds.status.drains import all_backends, known_zones
+from xds.translate.backends.demand import demand_on, zones_with_nodes
+from xds.translate.backends.drains import enforced_on
+from xds.translate.backends.pools import endpoints_of
+from xds.translate.clusters.served import served_backends
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.policy import backend_of
-from xds.translate.pools import endpoints_of
-from xds.translate.served import served_backends
+from xds.translate.policies.locality import backend_of
 
 # Where no capacity is stated: what the loss of one of two equal zones does to the other.
 MOST_GROWTH = 2.0

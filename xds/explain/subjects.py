@@ -6,9 +6,9 @@ from xds.graph.view import View
 from xds.kube.spelling import nearest, quoted
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
+from xds.translate.backends.services import service_port_names, service_upstream
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
-from xds.translate.services import service_port_names, service_upstream
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 _MOST_LISTED = 12
 

@@ -18,10 +18,10 @@ from xds.model.proxy import Audience
 from xds.model.traffic import Flow, Reading
 from xds.resources.catalog import upstream_for
 from xds.resources.clusters import dns_upstream_named
-from xds.translate.demand import zone_of
-from xds.translate.drains import manual_drains
+from xds.translate.backends.demand import zone_of
+from xds.translate.backends.drains import manual_drains
+from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate, vouched_for
-from xds.translate.pools import pool_of
 
 MAX_STRANGE_ZONES = 32  # zones of proxies that no Node is in; further ones count as unknown
 _MAX_LABEL = 63

@@ -13,8 +13,8 @@ from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
 from xds.model.traffic import Users
 from xds.resources.catalog import upstream_for
-from xds.translate.demand import zone_of, zones_with_nodes
-from xds.translate.services import tiers_of
+from xds.translate.backends.demand import zone_of, zones_with_nodes
+from xds.translate.backends.services import tiers_of
 
 _MANY = 100  # Services
 

@@ -25,7 +25,7 @@ from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
 from xds.model.sickness import Observation, Sample
 from xds.model.traffic import Flow, Line, Load, PeerQuery, Reading, Summary
-from xds.translate.demand import zone_of
+from xds.translate.backends.demand import zone_of
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from xds.graph.cell import Cells
 from xds.graph.view import Change, View
 from xds.model.backend import BackendName
 from xds.model.ramp import Ramp
-from xds.translate.pools import endpoints_of
+from xds.translate.backends.pools import endpoints_of
 
 TICK = 0.25  # seconds
 _STEPS = 50

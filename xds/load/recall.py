@@ -13,8 +13,8 @@ from xds.model.proxy import Audience, Proxy, Subscriber
 from xds.protocol.load_reports import marked_versions
 from xds.render.drain_mark import Mark, marks_in
 from xds.resources.catalog import upstream_for
-from xds.translate.demand import zone_of
-from xds.translate.pools import pool_of
+from xds.translate.backends.demand import zone_of
+from xds.translate.backends.pools import pool_of
 
 _LISTEN = 120  # seconds after the start
 _ENOUGH_PROXIES = 15  # with the same assignments; asking more would only slow their return

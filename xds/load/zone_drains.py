@@ -14,7 +14,7 @@ from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy
 from xds.model.drain import Drain, DrainState, ManualDrains, Phase
 from xds.model.location import Location
-from xds.translate.drains import FADE_STEPS
+from xds.translate.backends.drains import FADE_STEPS
 
 _CLOCK_SKEW = 60  # seconds by which the clock of a ZoneDrain's author may be ahead of ours
 _SHORTEST_TICK = 0.25

@@ -20,7 +20,7 @@ from xxhash import xxh32_intdigest
 
 from xds.model.resource import NEVER_SENT, Resource, version_of
 from xds.render.wire import integer, nested, text
-from xds.translate.clusters import MEMBER_MARK
+from xds.translate.clusters.layout import MEMBER_MARK
 
 # It must fit in a resource name, and Envoy copies a version for each cluster.
 _LONGEST_NOTE = 1000

@@ -9,7 +9,7 @@ from envoy_data_plane.envoy.type.matcher import v3 as matcher
 
 from xds.model.route import Comparison, FieldMatch, Match
 from xds.render.wire import integer, nested, text
-from xds.translate.gateway.syntax import program_size
+from xds.translate.syntax import program_size
 
 # Envoy rejects over 100 instructions by default, and its RE2 may count a little differently.
 _SURELY_ACCEPTED_SIZE = 80

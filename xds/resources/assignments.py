@@ -20,10 +20,10 @@ from xds.render.drain_mark import marked
 from xds.resources.handover import overprovisioning_factor, with_leaving_pods
 from xds.resources.labels import labels_for
 from xds.resources.without_demand import despite_demand
-from xds.translate.demand import demand_on
-from xds.translate.drains import enforced_on
-from xds.translate.pools import pool_of
-from xds.translate.served import split_by_cluster
+from xds.translate.backends.demand import demand_on
+from xds.translate.backends.drains import enforced_on
+from xds.translate.backends.pools import pool_of
+from xds.translate.clusters.served import split_by_cluster
 
 
 def assignment_at(view: View, upstream: Upstream, gateway: Ref | None, proxy: Location) -> Resource:

@@ -11,7 +11,7 @@ from xds.model.callout import Callouts, Destination
 from xds.model.ref import Ref
 from xds.render.callouts import OF_GATEWAY, OF_ROUTE, filter_configs
 from xds.render.telemetry import access_log, tracing
-from xds.translate.callouts import callouts_of
+from xds.translate.clusters.callouts import callouts_of
 
 
 class Attached(Struct, frozen=True):

@@ -19,9 +19,9 @@ from xds.render.proxyless import api_listener
 from xds.resources import clusters, gateways
 from xds.resources.assignments import assignment_at, nodes_of, scope_of
 from xds.resources.proxyless import dialled_service, service_cluster
-from xds.translate.policy import policies_on
-from xds.translate.pools import for_grpc, pool_of
-from xds.translate.services import service_upstream
+from xds.translate.backends.pools import for_grpc, pool_of
+from xds.translate.backends.services import service_upstream
+from xds.translate.policies.locality import policies_on
 
 _FINE_LEVELS = frozenset({Level.NODE, Level.SUB_ZONE})
 

@@ -12,9 +12,9 @@ from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
 from xds.render.cluster import dns_cluster, eds_cluster, joined_cluster
 from xds.resources.assignments import encode_assignment, scope_of
-from xds.translate.callouts import callout_upstreams, find_callout_upstream
-from xds.translate.clusters import MEMBER_MARK, layout_of, transport_of
-from xds.translate.gateway.upstreams import find_upstream, gateway_upstreams
+from xds.translate.clusters.callouts import callout_upstreams, find_callout_upstream
+from xds.translate.clusters.layout import MEMBER_MARK, layout_of, transport_of
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 
 def cluster_names(view: View, audience: Audience) -> frozenset[str]:

@@ -16,14 +16,14 @@ from xds.render.callouts import denial
 from xds.render.routes import Entry, Placement, misdirected, route_configuration, rule_entries
 from xds.resources.callouts import on_listener, on_route, on_routes
 from xds.resources.l4_listeners import l4_listener
-from xds.translate.client_policy import chain_settings
-from xds.translate.clusters import forwarding
+from xds.translate.clusters.layout import forwarding
 from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
 from xds.translate.gateway.hosts import Host, chain_hosts
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS
-from xds.translate.gateway.rules import route_rules, upstreams_of
-from xds.translate.gateway.sizes import covering_rule, served_rules
-from xds.translate.guards import closed_hostnames, route_closures, with_closures
+from xds.translate.guards.closing import closed_hostnames, route_closures, with_closures
+from xds.translate.policies.client import chain_settings
+from xds.translate.routes.rules import route_rules, upstreams_of
+from xds.translate.routes.sizes import covering_rule, served_rules
 
 # A virtual host repeats the routes of the wildcards over it. Past this many bytes of copies,
 # hostnames share their wildcard's virtual host, which is slower to match but does not multiply.

@@ -10,8 +10,8 @@ from xds.model.ref import Ref
 from xds.model.tier import Part, Tier
 from xds.model.upstream import Upstream
 from xds.priority.groups import reachable
-from xds.translate.clusters import members_of
-from xds.translate.pools import endpoints_of, pool_of
+from xds.translate.backends.pools import endpoints_of, pool_of
+from xds.translate.clusters.layout import members_of
 
 # Envoy has one factor for all priorities. This one lets other zones help a zone that has under a
 # third of its pods, and calls on a backup only when the zones together have as little.

@@ -8,11 +8,11 @@ from xds.model.ref import Ref
 from xds.model.resource import Resource, version_of
 from xds.render.tcp_proxy import filter_chain, tcp_listener
 from xds.render.udp_proxy import udp_listener
-from xds.translate.client_policy import settings_of
+from xds.translate.clusters.l4_forwarding import l4_forwarding
 from xds.translate.gateway.filter_chains import listeners_by_name
 from xds.translate.gateway.l4_chains import l4_chains
-from xds.translate.guards import refuses_connections
-from xds.translate.l4_forwarding import l4_forwarding
+from xds.translate.guards.closing import refuses_connections
+from xds.translate.policies.client import settings_of
 
 
 def l4_listener(

@@ -6,8 +6,8 @@ from xds.model.backend import BackendName
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.render.access_log import Labeller, labeller
-from xds.translate.client_policy import logs_requests
-from xds.translate.services import tiers_of
+from xds.translate.backends.services import tiers_of
+from xds.translate.policies.client import logs_requests
 
 
 def labels_for(view: View, upstream: Upstream, gateway: Ref | None) -> Labeller | None:

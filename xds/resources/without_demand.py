@@ -7,7 +7,7 @@ from xds.model.backend import BackendName, Pool
 from xds.model.demand import DemandFault
 from xds.model.tier import Tier
 from xds.priority.drain import Draining
-from xds.translate.drains import enforced_on
+from xds.translate.backends.drains import enforced_on
 
 
 def despite_demand(

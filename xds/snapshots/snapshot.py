@@ -13,8 +13,8 @@ from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.feed import FeedKey
 from xds.snapshots.selection import NodeSelection as NodeSelection
 from xds.snapshots.selection import OnChange as OnChange
+from xds.translate.guards.withholding import withheld
 from xds.translate.locations import locate
-from xds.translate.withholding import withheld
 
 
 class NodeSnapshot:

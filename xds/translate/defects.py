@@ -6,7 +6,7 @@ from xds.graph.view import View
 from xds.model.defects import Defects
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.gateway.conditions import InvalidField
+from xds.translate.conditions import InvalidField
 
 _PART = re.compile(
     r"spec\.(rules\[\d+\](\.matches\[\d+\])?|listeners\[\d+\]|parentRefs?(\[\d+\])?)"

@@ -16,8 +16,8 @@ from xds.model.ref import Ref
 from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.query import decode
+from xds.status.programmed import service_addresses
 from xds.translate.gateway.fleets import Fleet, fleet_name
-from xds.translate.gateway.programmed import service_addresses
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from os import PathLike, fspath, sep, stat
 from msgspec.structs import replace
 
 from xds.graph.view import Change
-from xds.kube.damage import GUARD_KINDS, is_guard
+from xds.kube.decode.damage import GUARD_KINDS, is_guard
 from xds.kube.drain import ZoneDrain
 from xds.kube.meta import Object
 from xds.model.problem import Problem, Severity

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from xds.kube.damage import GUARD_KINDS
+from xds.kube.decode.damage import GUARD_KINDS
+from xds.kube.decode.parse import parse
 from xds.kube.meta import Object
-from xds.kube.parse import parse
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref

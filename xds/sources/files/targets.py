@@ -6,13 +6,13 @@ from xds.kube.backend import Backend, EnvoyGatewayBackend, target_ref
 from xds.kube.backend_tls import BackendTLSPolicy
 from xds.kube.callout import CalloutPolicy
 from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service
-from xds.kube.damage import GUARDED_KINDS
+from xds.kube.decode.damage import GUARDED_KINDS
+from xds.kube.decode.parse import DEFAULT_NAMESPACE
 from xds.kube.foreign import ForeignPolicy
 from xds.kube.gateway import Gateway, ListenerSet
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
-from xds.kube.parse import DEFAULT_NAMESPACE
 from xds.kube.route import AnyRoute
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from xds.kube.scalars import Bare, unquoted
+from xds.kube.decode.scalars import Bare, unquoted
 from xds.kube.spelling import quoted
 from xds.sources.files.limits import (
     CHARACTERS_PER_COLLECTION,

@@ -8,7 +8,7 @@ from functools import partial
 
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice
-from xds.kube.damage import GUARD_KINDS
+from xds.kube.decode.damage import GUARD_KINDS
 from xds.kube.foreign import ForeignPolicy
 from xds.kube.gateway import Gateway
 from xds.kube.meta import Object

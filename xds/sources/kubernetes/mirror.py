@@ -7,10 +7,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from xds.graph.view import Change
+from xds.kube.decode.stored import Schema, Stored, parse_stored
 from xds.kube.failover_patch import LAST_APPLIED, has_flags, with_applied_flags
 from xds.kube.meta import Object
 from xds.kube.route import AnyRoute
-from xds.kube.stored import Schema, Stored, parse_stored
 from xds.model.defects import WITHHOLDING, Defects, UnreadGuard
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref

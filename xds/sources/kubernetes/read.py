@@ -7,7 +7,7 @@ from tenacity import stop_after_attempt
 
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice, Service
-from xds.kube.damage import GUARD_KINDS
+from xds.kube.decode.damage import GUARD_KINDS
 from xds.model.problem import Problem, Severity
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ApiError, ClusterError

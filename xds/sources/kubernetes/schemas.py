@@ -4,8 +4,8 @@ from functools import partial
 
 from msgspec import Raw, Struct, field
 
+from xds.kube.decode.stored import Schema
 from xds.kube.meta import Kind
-from xds.kube.stored import Schema
 from xds.sources.kubernetes.client import Client, Resource, qualified
 from xds.sources.kubernetes.definitions import Definition
 from xds.sources.kubernetes.errors import ApiError

@@ -1,1 +1,1 @@
-"""From Gateways and their routes to listeners, rules, upstreams and status."""
+"""Gateways, their listeners and fleets, and the routes that attach to them."""

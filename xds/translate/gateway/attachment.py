@@ -9,9 +9,9 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.route import ROUTE_TYPES, AnyRoute, ParentRef, TCPRoute, UDPRoute
 from xds.model.problem import Problem
 from xds.model.ref import Ref
+from xds.translate import syntax
+from xds.translate.conditions import ACCEPTED, InvalidField
 from xds.translate.defects import refuse_defects
-from xds.translate.gateway import syntax
-from xds.translate.gateway.conditions import ACCEPTED, InvalidField
 from xds.translate.gateway.gateways import gateway_state, listener_set_state
 from xds.translate.gateway.hostnames import ANY, intersection
 from xds.translate.gateway.listeners import Listener, admits

@@ -17,7 +17,7 @@ from xds.kube.secret import ConfigMap, Secret
 from xds.model.listener import KeyPair
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.gateway.conditions import RESOLVED_REFS, field_problem, not_permitted
+from xds.translate.conditions import RESOLVED_REFS, field_problem, not_permitted
 from xds.translate.grants import permitted
 
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)

@@ -13,7 +13,7 @@ from xds.kube.parameters import GatewayParametersSpec
 from xds.model.fleet import ADMIN_PORT, STATUS_PORT
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.gateway.conditions import field_problem
+from xds.translate.conditions import field_problem
 from xds.translate.gateway.gateways import gateway_state, our_class
 from xds.translate.gateway.parameters import gateway_parameters
 

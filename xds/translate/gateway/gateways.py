@@ -9,8 +9,8 @@ from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.route import ROUTE_TYPES
 from xds.model.problem import Problem
 from xds.model.ref import Ref
+from xds.translate.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.certificates import key_pair_fault
-from xds.translate.gateway.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.listener_sets import ListenerSetState, listener_sets
 from xds.translate.gateway.listeners import Listener as Listener
 from xds.translate.gateway.listeners import read_listeners

@@ -9,7 +9,7 @@ from xds.graph.view import Index, View
 from xds.kube.gateway import Gateway, ListenerSet
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.gateway.conditions import ACCEPTED, field_problem
+from xds.translate.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.listeners import Listener, admits, conflict, read_listeners
 from xds.translate.optional_kinds import how_to_enable, is_enabled
 

@@ -10,16 +10,16 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.namespace import NAME_LABEL, Namespace
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.translate.defects import refuse_defects
-from xds.translate.gateway import syntax
-from xds.translate.gateway.certificates import ca_fault, key_pair_fault
-from xds.translate.gateway.conditions import (
+from xds.translate import syntax
+from xds.translate.conditions import (
     ACCEPTED,
     CONFLICTED,
     RESOLVED_REFS,
     InvalidField,
     field_problem,
 )
+from xds.translate.defects import refuse_defects
+from xds.translate.gateway.certificates import ca_fault, key_pair_fault
 from xds.translate.gateway.hostnames import ANY
 from xds.translate.optional_kinds import how_to_enable, is_enabled
 

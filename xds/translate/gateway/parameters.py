@@ -14,7 +14,7 @@ from xds.kube.gateway import Gateway, GatewayClass, ObjectRef
 from xds.kube.parameters import GatewayParameters, PodPart
 from xds.kube.parameters import GatewayParametersSpec as Parameters
 from xds.model.problem import Problem
-from xds.translate.gateway.conditions import ACCEPTED, field_problem
+from xds.translate.conditions import ACCEPTED, field_problem
 
 DEFAULTS = Parameters(
     image="envoyproxy/envoy:v1.40.2",

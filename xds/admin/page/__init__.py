@@ -1,0 +1,1 @@
+"""The status page: its files, and the JSON that it polls."""

@@ -1,0 +1,186 @@
+"""What the page shows of one backend: what clients get, traffic from zone to zone, priorities."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from xds.admin.page.rows import Row, calm_state, row
+from xds.graph.view import View
+from xds.model.location import Location
+from xds.model.tier import Part, Tier
+from xds.monitor.concerns import Concern, Kind, Traffic, concerns, overloads
+from xds.monitor.path_load import Loads, PathLoad, by_source, total
+from xds.monitor.tier_status import Report, Serving, by_zone
+from xds.monitor.zones import ZoneNames
+
+_UNITS = {"TCPRoute": "Connections", "TLSRoute": "Connections", "UDPRoute": "Sessions"}
+
+
+class _Target(Struct):
+    backend: str
+    zone: str
+    backup: bool
+    ready: int
+    overloaded: bool
+    failing: bool
+    drained: bool
+
+
+class _Link(Struct):
+    source: str
+    backend: str
+    zone: str
+    amount: float  # requests a second if measured, else the share of the source's traffic
+    failing: bool = False
+
+
+class _Outcome(Struct):
+    """What the clients of one zone get."""
+
+    zone: str
+    rate: float
+    failed: float | None  # the share
+    failing: bool
+    latency: float | None  # milliseconds
+    in_progress: float
+
+
+class _Group(Struct):
+    priority: int
+    backend: str
+    backup: bool
+    share: float
+    endpoints: dict[str, int]  # by zone
+    reason: str
+    decided_by: str
+    serves: bool
+
+
+class _Zone(Struct):
+    name: str
+    tier: Serving
+    state: str
+    reason: str
+    groups: list[_Group]
+
+
+class Detail(Struct):
+    summary: Row
+    measured: bool
+    zones: list[_Zone]
+    targets: list[_Target]
+    links: list[_Link]
+    outcomes: list[_Outcome] = []
+    unit: str = "Requests"
+    counts_open: bool = False  # the links' amounts are open connections or streams, not rates
+
+
+def detail(
+    view: View,
+    report: Report,
+    proxies: list[Location],
+    names: ZoneNames,
+    traffic: Traffic,
+    more: Sequence[Concern] = (),
+) -> Detail:
+    loads, found = traffic.on(report), concerns(report, traffic, more)
+    calm = calm_state(report, traffic)
+    zones = [
+        _Zone(
+            zone,
+            tier_status.tier,
+            next((c.state for c in found if zone in c.zones or not c.zones), calm),
+            tier_status.reason,
+            list(_groups(tiers, names, _serving(loads, zone))),
+        )
+        for zone, tiers, tier_status in by_zone(
+            view, report.upstream, report.gateway, proxies, names
+        )
+    ]
+    whole = total(loads.values())
+    counts_open = whole.in_progress > whole.issued and not (report.has_requests and whole.issued)
+    links = _measured(loads, counts_open) or [link for zone in zones for link in _planned(zone)]
+    return Detail(
+        row(report, found, traffic),
+        bool(loads),
+        zones,
+        list(_targets(report, traffic, links, found)),
+        links,
+        [_outcome(zone, load.as_clients_see_it()) for zone, load in by_source(loads).items()],
+        _UNITS.get(report.upstream.owner.kind if report.upstream.owner else "", "Requests"),
+        counts_open,
+    )
+
+
+def _outcome(zone: str, load: PathLoad) -> _Outcome:
+    return _Outcome(
+        zone, load.issued, load.failed_share, load.failing, load.latency, load.in_progress
+    )
+
+
+def _serving(loads: Loads, source: str) -> set[tuple[str, str]]:
+    """The backends and zones that take this zone's requests."""
+    return {
+        (str(path.backend), path.zone)
+        for path, load in loads.items()
+        if path.source == source and (load.issued or load.in_progress) and not load.cut_off
+    }
+
+
+def _groups(
+    tiers: tuple[Tier, ...], names: ZoneNames, serving: set[tuple[str, str]]
+) -> Iterator[_Group]:
+    def counted(part: Part) -> dict[str, int]:
+        return dict(sorted(Counter(names.name(e.location) for e in part.endpoints).items()))
+
+    taken: set[tuple[str, str]] = set()  # a zone can have endpoints at several priorities
+    for priority, tier in enumerate(tiers):
+        whole, left = sum(part.share for part in tier.parts), serving - taken
+        for part in tier.parts:
+            backend, share, counts = str(part.backend), part.share / whole, counted(part)
+            places = {(backend, zone) for zone in counts}
+            taken |= places
+            serves = bool(places & left) if serving else not priority
+            yield _Group(
+                priority, backend, part.backup, share, counts, part.reason, part.origin, serves
+            )
+
+
+def _measured(loads: Loads, counts_open: bool) -> list[_Link]:
+    sums: defaultdict[tuple[str, str, str], PathLoad] = defaultdict(PathLoad)
+    for path, load in loads.items():
+        sums[path.source, str(path.backend), path.zone].add(load)
+    return [
+        _Link(
+            *ends,
+            load.in_progress if counts_open else load.issued * (not load.cut_off),
+            load.failing,
+        )
+        for ends, load in sorted(sums.items())
+    ]
+
+
+def _planned(source: _Zone) -> list[_Link]:
+    shares: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for group in source.groups:
+        if group.priority == 0 and group.share:
+            for zone, count in group.endpoints.items():
+                shares[group.backend, zone] += group.share * count / sum(group.endpoints.values())
+    return [_Link(source.name, *target, share) for target, share in sorted(shares.items())]
+
+
+def _targets(
+    report: Report, traffic: Traffic, links: list[_Link], found: list[Concern]
+) -> Iterator[_Target]:
+    """The primary in every zone, and a backup where it has endpoints or traffic."""
+    drained = {zone for concern in found if concern.kind is Kind.DRAINED for zone in concern.zones}
+    for supply in report.supplies:
+        backend, ready = str(supply.name), dict(supply.ready)
+        own = [link for link in links if link.backend == backend]
+        failing = {link.zone for link in own if link.failing}
+        hot = dict(overloads(supply, traffic.rates.get(supply.name, {})))
+        present = (zone for zone in ready if ready[zone] or not supply.backup)
+        for zone in sorted({link.zone for link in own}.union(present)):
+            states = zone in hot, zone in failing, zone in drained and not supply.backup
+            yield _Target(backend, zone, supply.backup, ready.get(zone, 0), *states)

@@ -1,0 +1,73 @@
+"""The status page: its files, and the JSON that it polls."""
+
+from importlib.resources import files
+
+from aiohttp import web
+
+from xds.admin.page.detail import Detail, detail
+from xds.admin.page.overview import overview
+from xds.admin.page.proxy_list import proxy_list
+from xds.admin.page.survey import Surveyor
+from xds.admin.replies import failure, json_reply
+from xds.admin.running import Running
+from xds.model.ref import Ref
+
+_FILES = {
+    "/": ("index.html", "text/html"),
+    "/page/style.css": ("style.css", "text/css"),
+    "/page/icon.svg": ("icon.svg", "image/svg+xml"),
+    **{
+        f"/page/{name}.js": (f"{name}.js", "text/javascript")
+        for name in ("main", "elements", "list", "detail", "drawing", "cost", "proxies")
+    },
+}
+_MOST_ROWS = 2000
+_LONGEST_FILTER = 200
+
+
+class Page:
+    def __init__(self, running: Running) -> None:
+        self._running = running
+        self._surveyor = Surveyor(running)
+
+    def files(self) -> list[web.RouteDef]:
+        return [web.get(path, _file) for path in _FILES]
+
+    async def overview(self, request: web.Request) -> web.Response:
+        running = self._running
+        of_rows, of_proxies = _asked(request, "q", "limit"), _asked(request, "proxy", "proxy_limit")
+        survey = await self._surveyor.survey()
+        listed = await survey.backends(*of_rows)
+        proxies = await proxy_list(running.graph, running.connections, *of_proxies)
+        problems, drains = running.problems.current(), survey.drains.current
+        whole = overview(running.connections, running.sources, problems, listed, drains)
+        whole.proxy_list, whole.peers = proxies, running.demand.peer_count
+        return json_reply(whole)
+
+    async def backend(self, request: web.Request) -> web.Response:
+        survey, monitor = await self._surveyor.survey(), self._running.monitor
+        name, gateway = request.query.get("name", ""), request.query.get("gateway", "")
+        namespace, slash, gateway_name = gateway.partition("/")
+        key = (name, Ref("Gateway", namespace, gateway_name) if slash else None)
+        if report := survey.reports.get(key) or monitor.reports.get(key):
+            proxies, more = self._surveyor.proxies(report), survey.more(report)
+            graph = self._running.graph
+            return json_reply(detail(graph, report, proxies, monitor.names, survey.traffic, more))
+        # Whoever was looking at a backend when it was deleted is shown what became of its route.
+        for route in survey.routes():
+            if route.gateway == gateway and f"{name}/".startswith(f"{route.name}/"):
+                return json_reply(Detail(route, False, [], [], []))
+        raise failure(web.HTTPNotFound, "This backend does not exist now.")
+
+
+def _asked(request: web.Request, filter_name: str, limit_name: str) -> tuple[str, int]:
+    words, limit = request.query.get(filter_name, ""), request.query.get(limit_name, "50")
+    if not (limit.isdecimal() and len(limit) < 10):
+        raise failure(web.HTTPBadRequest, f"{limit_name}: not a number")
+    return words[:_LONGEST_FILTER], min(int(limit), _MOST_ROWS)
+
+
+async def _file(request: web.Request) -> web.Response:
+    name, content_type = _FILES[request.path]
+    body = files("xds.admin.page").joinpath("static", name).read_bytes()
+    return web.Response(body=body, content_type=content_type, charset="utf-8")

@@ -1,0 +1,127 @@
+"""What the page lists: the state of the server, and its backends with the worst first."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from msgspec import Struct
+
+from xds.admin.page.proxy_list import ProxyList
+from xds.admin.page.rows import UNMEASURED, Flowing, Row, TrafficSum, calm_state, row
+from xds.admin.proxies import SyncState, sync_states
+from xds.model.problem import Problem, Severity
+from xds.monitor.concerns import Concern, Kind, Traffic, concerns
+from xds.monitor.drain_status import Listed, described
+from xds.monitor.pacing import paced
+from xds.monitor.tier_status import Report
+from xds.monitor.wording import matches
+from xds.server.connection import Connection
+from xds.sources.source import Source
+
+_MOST_NOTICES = 20
+_MOST_DRAINS = 5
+
+More = Callable[[Report], Sequence[Concern]]  # what neither a report nor its traffic shows
+
+
+class Notice(Struct):
+    severity: Severity
+    text: str
+
+
+class Backends(Struct):
+    total: int
+    concerned: dict[Kind, int]  # each backend counts under its worst
+    traffic: Flowing
+    matching: int
+    rows: list[Row]
+    states: list[tuple[str, int]] = []  # `concerned` in the page's words, the worst first
+    unmeasured: int = 0  # of the rest, those whose outage would not show
+
+
+class Overview(Struct):
+    proxies: dict[SyncState, int]
+    notices: list[Notice]
+    further_notices: int
+    backends: Backends
+    errors: int = 0  # among the notices, shown or not
+    proxy_list: ProxyList | None = None
+    peers: int = 0
+
+
+def overview(
+    connections: Collection[Connection],
+    sources: Sequence[Source],
+    problems: Sequence[Problem],
+    backends: Backends,
+    drains: Listed = (),
+) -> Overview:
+    notices = [
+        Notice(Severity.ERROR, f"The {source.name} source has been stale for {seconds:.0f} s.")
+        for source in sources
+        if (seconds := source.staleness()) >= 1
+    ]
+    errors = len(notices) + sum(problem.severity is Severity.ERROR for problem in problems)
+    notices += [Notice(Severity.WARNING, described(*each)) for each in drains[:_MOST_DRAINS]]
+    if len(drains) > _MOST_DRAINS:
+        text = f"And {len(drains) - _MOST_DRAINS} more drains. Filter by drained or sick."
+        notices.append(Notice(Severity.WARNING, text))
+    worst = sorted(problems, key=lambda problem: problem.severity)[:_MOST_NOTICES]
+    notices += [Notice(problem.severity, str(problem)) for problem in worst]
+    return Overview(sync_states(connections), notices, len(problems) - len(worst), backends, errors)
+
+
+async def backends(
+    reports: Sequence[Report],
+    traffic: Traffic,
+    query: str,
+    limit: int,
+    more: More = lambda _: (),
+    routes: Sequence[Row] = (),
+) -> Backends:
+    """An unused Service port is nobody's concern, unless nothing at all is in use.
+
+    `routes` are the rows of routes that fail with no backend to show for it.
+    """
+    any_in_use = bool(routes) or any(report.in_use for report in reports)
+    concerned = Counter(each.concerns[0].kind for each in routes)
+    everything, unmeasured = TrafficSum(), 0
+    # A row is worded only to be searched or shown, since most of a long list is neither.
+    ranked: list[tuple[_Place, Row | tuple[Report, list[Concern]]]] = [
+        (_place(False, each.concerns, each.backend, each.name), each)
+        async for each in paced(routes)
+        if matches(query, _shown(each))
+    ]
+    async for report in paced(reports):
+        found = concerns(report, traffic, more(report))
+        idle = any_in_use and not report.in_use
+        if found and not idle:
+            concerned[found[0].kind] += 1
+        unmeasured += not found and calm_state(report, traffic) == UNMEASURED
+        if loads := traffic.on(report):
+            everything.add(report, loads)
+        if not query.strip() or matches(query, _shown(row(report, found, traffic))):
+            place = _place(idle, found, str(report.upstream.primary), report.upstream.name)
+            ranked.append((place, (report, found)))
+    ranked.sort(key=lambda entry: entry[0])
+    rows = [
+        each if isinstance(each, Row) else row(*each, traffic)
+        async for _, each in paced(ranked[:limit])
+    ]
+    states = [(kind.label, concerned[kind]) for kind in Kind if concerned[kind]]
+    total = len(reports) + len(routes)
+    return Backends(
+        total, dict(concerned), everything.flowing(), len(ranked), rows, states, unmeasured
+    )
+
+
+_Place = tuple[bool, int, str, str]
+
+
+def _place(idle: bool, found: Sequence[Concern], backend: str, name: str) -> _Place:
+    return idle, found[0].kind.rank if found else len(Kind), backend, name
+
+
+def _shown(entry: Row) -> Iterable[str]:
+    """A row says "in 2 zones", and their names find it too."""
+    zones = (zone for concern in entry.concerns for zone in concern.zones)
+    return entry.backend, entry.state, entry.used_by, " · ".join(entry.facts), *zones

@@ -1,0 +1,154 @@
+"""All that the page knows at one moment: reports, their load, and the routes that fail."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+
+from msgspec.structs import replace
+
+from xds.admin.page.overview import Backends, backends
+from xds.admin.page.rows import Row, fault_concern, fault_row
+from xds.admin.running import Running
+from xds.model.location import Level, Location
+from xds.model.ref import Ref
+from xds.monitor.concerns import Concern, Traffic, by_route
+from xds.monitor.drain_status import Drains
+from xds.monitor.meter import Meter
+from xds.monitor.pacing import paced
+from xds.monitor.path_load import Loads
+from xds.monitor.route_faults import Cause, RouteFault
+from xds.monitor.samples import Sample, samples
+from xds.monitor.tier_status import Report, report_on
+from xds.monitor.watchlist import Key
+from xds.resources.assignments import scope_of
+
+_SAMPLE_EVERY = 0.9  # seconds; however many people have the page open
+_FORGET_AFTER = 30.0  # seconds after the last of them closed it
+_REST_FACTOR = 30  # times the CPU that a survey took
+_LONGEST_REST = 4.0  # seconds
+
+_Faults = dict[tuple[Ref | None, Ref | None], RouteFault]  # by route and Gateway
+
+
+@dataclass(frozen=True)
+class Survey:
+    reports: dict[Key, Report]
+    traffic: Traffic
+    faults: _Faults
+    drains: Drains
+    _listed: dict[tuple[str, int], Backends] = field(default_factory=dict)
+
+    async def backends(self, query: str, limit: int) -> Backends:
+        if (query, limit) not in self._listed:
+            reports = list(self.reports.values())
+            found = await backends(reports, self.traffic, query, limit, self.more, self.routes())
+            self._listed[query, limit] = found
+        return self._listed[query, limit]
+
+    def more(self, report: Report) -> Sequence[Concern]:
+        found = list(self.drains.concerns(report))
+        fault = self.faults.get((report.upstream.owner, report.gateway)) if self.faults else None
+        # A broken rule spares the backends of the route's other rules.
+        if fault and fault.cause is not Cause.RULE:
+            found.append(fault_concern(fault))
+        return found
+
+    def routes(self) -> list[Row]:
+        """The faults that no backend's row tells of."""
+        listed = {(r.upstream.owner, r.gateway) for r in self.reports.values() if self.faults}
+        return [
+            fault_row(fault)
+            for key, fault in self.faults.items()
+            if fault.cause is Cause.RULE or key not in listed
+        ]
+
+
+class Surveyor:
+    """Does nothing while nobody has the page open."""
+
+    def __init__(self, running: Running) -> None:
+        self._running = running
+        self._lock = asyncio.Lock()
+        self._meters: dict[Key, Meter] = {}
+        self._traffic = Traffic({}, set())
+        self._sampled_at = 0.0
+        self._sources: dict[Key, frozenset[Location]] = {}  # the zones that load comes from
+        self._widened: dict[Key, tuple[Report, frozenset[Location], Report]] = {}
+        self._last: Survey | None = None
+        self._last_until = 0.0
+        self._forget: asyncio.TimerHandle | None = None
+
+    async def survey(self) -> Survey:
+        """One that was costly is given out again for a while, so that the page stays cheap."""
+        async with self._lock:
+            if self._last is None or time.monotonic() >= self._last_until:
+                await self._running.monitor.catch_up(everything=True)
+                began = time.thread_time()
+                self._last = await self._survey()
+                rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST)
+                self._last_until = time.monotonic() + rest
+            if self._forget:
+                self._forget.cancel()
+            self._forget = asyncio.get_running_loop().call_later(_FORGET_AFTER, self._clear)
+            return self._last
+
+    async def _survey(self) -> Survey:
+        monitor = self._running.monitor
+        if time.monotonic() - self._sampled_at > _SAMPLE_EVERY:
+            await self._sample()
+        reports = {report.key: report for report in monitor.distinct()}
+        async for key in paced(list(self._traffic.loads)):
+            if report := self._report(key):
+                reports[key] = report
+        faults: _Faults = {(f.route, f.gateway): f for f in monitor.route_faults.current}
+        return Survey(reports, self._traffic, faults, monitor.drains)
+
+    def proxies(self, report: Report) -> list[Location]:
+        """Where its proxies are, those of the other replicas included."""
+        own = self._running.monitor.watchlist.locations(report.key)
+        zones = {place.zone for place in own}
+        others = [p for p in self._sources.get(report.key, ()) if p.zone not in zones]
+        # Load tells a proxy's zone and no more, which is too little for a policy that reads more.
+        scope = self._running.graph.derive(scope_of, report.upstream, report.gateway)
+        return own if scope & {Level.NODE, Level.SUB_ZONE} else own + sorted(others)
+
+    async def _sample(self) -> None:
+        self._sampled_at = now = time.monotonic()
+        demand, monitor = self._running.demand, self._running.monitor
+        # A report that spans a move comes within one interval, and stands for another.
+        lately = now - 2 * demand.interval - 1
+        latest = await samples(self._running.graph, demand, monitor)
+        loads: dict[Key, Loads] = {}
+        async for key in paced({*latest, *self._meters}):
+            sample = latest.get(key) or Sample()
+            if not sample.sources <= self._sources.get(key, frozenset()):
+                self._sources[key] = self._sources.get(key, frozenset()) | sample.sources
+            meter, report = self._meters.setdefault(key, Meter()), self._report(key)
+            settling = monitor.moved_at.get(key, -inf) > lately
+            if report and (steady := meter.read(report, sample.loads, now, settling)):
+                loads[key] = steady
+            else:
+                for table in (self._meters, self._sources, self._widened):
+                    table.pop(key, None)
+        self._traffic = await by_route(loads)
+
+    def _report(self, key: Key) -> Report | None:
+        """Of a backend with load. The monitor judges it only where this replica's proxies are."""
+        monitor = self._running.monitor
+        own, sources = monitor.reports.get(key), self._sources.get(key, frozenset())
+        if own is None:
+            return None
+        known = self._widened.get(key)
+        if known is None or known[0] is not own or known[1] is not sources:
+            report, judged = own, dict(own.zones)
+            if not own.subscribed or any(monitor.names.name(p) not in judged for p in sources):
+                arguments = own.upstream, own.gateway, self.proxies(own), monitor.names
+                report = replace(report_on(self._running.graph, *arguments), subscribed=True)
+            known = self._widened[key] = own, sources, report
+        return known[2]
+
+    def _clear(self) -> None:
+        self._meters, self._sources, self._widened = {}, {}, {}
+        self._traffic, self._last = Traffic({}, set()), None

@@ -1,0 +1,1 @@
+"""Turns YAML and JSON into the typed objects, or into problems."""

@@ -1,0 +1,117 @@
+"""Drained zones for the page, the log and the metrics: which, on what evidence, until when."""
+
+import logging
+from collections.abc import Hashable, Iterator
+
+from xds.admin.exposition import Families, Series, gauge
+from xds.graph.cell import Cells, Held
+from xds.graph.view import View
+from xds.model.backend import BackendName
+from xds.model.drain import AutoDrains, Drain, ManualDrains, timestamp
+from xds.monitor.concerns import Concern, Kind
+from xds.monitor.tier_status import Report
+from xds.monitor.zones import ZoneNames
+from xds.translate.backends.drains import drains_on
+from xds.translate.backends.pools import pool_of
+
+log = logging.getLogger(__name__)
+
+_LONGEST_LABEL = 200
+_LABELS = ("zone", "backend", "by", "mode", "evidence")
+
+# With each automatic drain its backend. A ZoneDrain is for all of them, and has none.
+Listed = tuple[tuple[BackendName | None, Drain], ...]
+
+
+class Drains:
+    """Logs a drain as it begins, deepens, eases and ends, but not as its evidence is renewed."""
+
+    def __init__(self, cells: Cells, names: ZoneNames) -> None:
+        self.current: Listed = ()
+        self._cells, self._names = cells, names
+        self._held: Held[Listed] | None = None
+        self._backends: set[BackendName | None] = set()
+
+    def start(self) -> None:
+        self._held = self._cells.hold(self, None, _all_drains)
+        self.changed(None)
+
+    def changed(self, tag: Hashable) -> None:
+        before = {(name, d.source, d.zone): d for name, d in self.current}
+        self.current = (self._held and self._held.value) or ()
+        self._backends = {name for name, _ in self.current}
+        for name, drain in self.current:
+            old = before.pop((name, drain.source, drain.zone), None)
+            if old is None or _terms(old) != _terms(drain):
+                self._log(name, drain, str(drain), logging.INFO if old else logging.WARNING)
+        for (name, _, _), drain in before.items():
+            verb = "is no longer" if drain.enforced else "would no longer be"
+            text = f"{self._names.name(drain.zone)} {verb} drained by {drain.origin}"
+            self._log(name, drain, text, logging.INFO, ended=True)
+
+    def concerns(self, report: Report) -> Iterator[Concern]:
+        """Each route has its own policy, and so its own answer to whether a drain is enforced."""
+        if None not in self._backends and not any(
+            s.name in self._backends for s in report.supplies
+        ):
+            return
+        pool = self._cells.derive(pool_of, report.upstream, report.gateway)
+        told = set()
+        for backend in pool.backends:
+            for drain in drains_on(self._cells, backend):
+                own = drain.automatic and backend is not pool.primary
+                text = f"{backend.name}: {drain}" if own else str(drain)
+                if text not in told:
+                    told.add(text)
+                    kind = Kind.DRAINED if drain.enforced else Kind.SICK
+                    yield Concern(kind, (self._names.name(drain.zone),), text)
+
+    def metrics(self) -> Families:
+        labelled = {self._labels(name, drain): drain for name, drain in self.current}
+        shares: Series = ((labels, drain.percent / 100) for labels, drain in labelled.items())
+        yield gauge(
+            "zone_drain_ratio", "The part of a zone's traffic moved away.", shares, *_LABELS
+        )
+        ends: Series = ((labels, drain.until) for labels, drain in labelled.items() if drain.until)
+        yield gauge("zone_drain_end_timestamp_seconds", "When a drain expires.", ends, *_LABELS)
+
+    def _labels(self, name: BackendName | None, drain: Drain) -> tuple[str, ...]:
+        """An automatic drain's evidence has figures, which would make a new series each second."""
+        evidence = drain.symptom if drain.automatic else drain.evidence[:_LONGEST_LABEL]
+        mode = "enforced" if drain.enforced else "observed"
+        return self._names.name(drain.zone), str(name or ""), drain.origin, mode, evidence
+
+    def _log(
+        self, name: BackendName | None, drain: Drain, text: str, level: int, ended: bool = False
+    ) -> None:
+        fields = {
+            "event": "drain_ended" if ended else "drain",
+            "zone": self._names.name(drain.zone),
+            "backend": str(name or ""),
+            "by": drain.origin,
+            "enforced": drain.enforced,
+            "percent": 0 if ended else drain.percent,
+            "evidence": drain.evidence,
+            "until": timestamp(drain.until) if drain.until else None,
+        }
+        log.log(level, "%s", described(name, text), extra={"fields": fields})
+
+
+def described(name: BackendName | None, drain: object) -> str:
+    return f"{name}: {drain}" if name else str(drain)
+
+
+def _terms(drain: Drain) -> object:
+    return round(drain.percent), drain.enforced, drain.automatic or drain.until, drain.namespaces
+
+
+def _all_drains(view: View) -> Listed:
+    """A ZoneDrain that has ended counts no more, though it still fades where there is a rampUp."""
+    manual = view.get(ManualDrains)
+    listed: list[tuple[BackendName | None, Drain]] = [
+        (None, drain) for drain in (manual.drains if manual else ()) if drain.ended_ago is None
+    ]
+    for (name,) in sorted(view.keys(AutoDrains), key=str):
+        found = view.get(AutoDrains, name)
+        listed += ((name, drain) for drain in (found.drains if found else ()))
+    return tuple(listed)

@@ -1,0 +1,132 @@
+"""Steadies load for people to read. Most seconds' reports do not mention a rare request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from xds.model.traffic import Load
+from xds.monitor.path_load import Loads, Path, PathLoad, total
+from xds.monitor.tier_status import Report, Serving
+
+# A mean covers about so many requests, within these bounds in seconds.
+_REQUESTS_IN_A_MEAN, _MEAN_SECONDS = 20, (1.5, 15.0)
+# A path is forgotten once so many expected requests have not come, within these bounds.
+_REQUESTS_MISSED, _SILENT_SECONDS = 30, (4.0, 30.0)
+
+_NONE = Load()
+
+
+@dataclass(slots=True)
+class _Source:
+    """One zone's paths are averaged alike, so that a refusal and its retry fade together."""
+
+    means: dict[Path, Load] = field(default_factory=dict)
+    lapses_at: dict[Path, float] = field(default_factory=dict)
+    samples: int = 0
+    failing: bool = False
+
+    def add(self, sample: Mapping[Path, Load], elapsed: float, now: float) -> None:
+        self.samples += 1
+        rate = sum(map(_rate, self.means.values()))
+        seconds = min(self.samples, _time_for(_REQUESTS_IN_A_MEAN, rate, _MEAN_SECONDS))
+        weight = min(max(elapsed, 1) / seconds, 1)
+        for path in self.means.keys() | sample.keys():
+            latest = sample.get(path, _NONE)
+            mean = self.means[path] = _blended(self.means.get(path, _NONE), latest, weight)
+            if _rate(latest):
+                silence = _time_for(_REQUESTS_MISSED, _rate(mean), _SILENT_SECONDS)
+                self.lapses_at[path] = now + silence
+            elif self.lapses_at.setdefault(path, 0) < now:
+                # A pooled connection or a stream can stay open long after the last one began.
+                self.means[path] = Load(in_progress=latest.in_progress)
+                if not latest.in_progress:
+                    self.forget(path)
+
+    def forget(self, path: Path) -> None:
+        del self.means[path], self.lapses_at[path]
+
+
+class Meter:
+    """The recent load of one route's cluster."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, _Source] = {}
+        self._read_at = 0.0
+
+    def read(
+        self, report: Report, sample: Mapping[Path, Load], now: float, settling: bool = False
+    ) -> Loads:
+        """Takes in the latest rates. Call it about once a second.
+
+        Envoy files a report's requests under the priorities that their endpoints have at its end.
+        So while reports are `settling` after a move of ours, a later priority proves nothing,
+        unless connections are being refused too.
+        """
+        elapsed, self._read_at = now - self._read_at, now
+        loads: Loads = {}
+        for zone in self._sources.keys() | {path.source for path in sample}:
+            source = self._sources.pop(zone, None) or _Source()
+            source.add({p: load for p, load in sample.items() if p.source == zone}, elapsed, now)
+            own = {path: _judged(report, mean) for path, mean in source.means.items()}
+            if settling and not any(load.cut_off for load in own.values()):
+                for path in [path for path in own if off_plan(report, path)]:
+                    source.forget(path)
+                    del own[path]
+            if own:
+                for load in own.values():
+                    load.was_failing = source.failing
+                source.failing = total(own.values()).as_clients_see_it().failing
+                self._sources[zone] = source
+                loads |= own
+        return loads
+
+
+def off_plan(report: Report, path: Path) -> bool:
+    """Whether the proxies went past what we put first for them."""
+    if path.priority:
+        return True
+    # A backup in a cluster of its own, under an aggregate, has its own priority 0.
+    if not any(supply.backup and supply.name == path.backend for supply in report.supplies):
+        return False
+    told = dict(report.zones).get(path.source)
+    return told is not None and told.tier in (Serving.PREFERRED, Serving.WIDENED)
+
+
+def _judged(report: Report, load: Load) -> PathLoad:
+    """Envoy counts a refused connection as an error that was never issued."""
+    if not report.has_requests:
+        return PathLoad(load.requests, in_progress=load.in_progress)
+    ended = load.successes + load.errors + load.abandoned
+    refused = min(max(ended - load.requests, 0), load.errors)
+    return PathLoad(
+        issued=load.requests,
+        failed=load.errors - refused + load.abandoned,
+        refused=refused,
+        retried=load.retries,
+        in_progress=load.in_progress,
+        timed=load.timed,
+        milliseconds=load.milliseconds,
+        bytes=load.bytes,
+    )
+
+
+def _rate(load: Load) -> float:
+    return max(load.requests, load.errors)
+
+
+def _time_for(requests: int, rate: float, bounds: tuple[float, float]) -> float:
+    return min(max(requests / rate, bounds[0]), bounds[1]) if rate else bounds[0]
+
+
+def _blended(old: Load, new: Load, weight: float) -> Load:
+    keep = 1 - weight
+    return Load(
+        requests=keep * old.requests + weight * new.requests,
+        successes=keep * old.successes + weight * new.successes,
+        errors=keep * old.errors + weight * new.errors,
+        in_progress=new.in_progress,
+        timed=keep * old.timed + weight * new.timed,
+        milliseconds=keep * old.milliseconds + weight * new.milliseconds,
+        bytes=keep * old.bytes + weight * new.bytes,
+        retries=keep * old.retries + weight * new.retries,
+        abandoned=keep * old.abandoned + weight * new.abandoned,
+    )

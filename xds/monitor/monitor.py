@@ -1,0 +1,136 @@
+"""A report on each backend that is followed, kept up to date just after the pushes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from xds.graph.cell import Held
+from xds.graph.graph import Graph
+from xds.model.location import Location
+from xds.monitor.drain_status import Drains
+from xds.monitor.pacing import paced
+from xds.monitor.route_faults import RouteFaults
+from xds.monitor.tier_log import Move, log_moves, moves_between
+from xds.monitor.tier_status import Report, report_on
+from xds.monitor.watchlist import Key, Watchlist
+from xds.monitor.zones import ZoneNames
+from xds.translate.backends.demand import zones_with_nodes
+
+log = logging.getLogger(__name__)
+
+_DELAY = 0.1  # seconds after a change: its push goes first, and changes close together merge
+_MOST_DELAYS = 20  # while a large push is still going out
+# Reading this many cached values for the first time would hold up a fleet that is connecting.
+_LARGE_GRAPH, _MOST_FIRST_DELAYS = 10_000, 150
+
+
+class BackendMonitor:
+    def __init__(
+        self,
+        graph: Graph,
+        pushing: Callable[[], bool] = lambda: False,
+        arriving: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._pushing, self._arriving = pushing, arriving
+        self._wake = asyncio.Event()
+        self.watchlist = Watchlist(graph, self._wake.set)
+        self.names = ZoneNames()
+        self.reports: dict[Key, Report] = {}  # a backend that may have changed has a new object
+        self.moved_at: dict[Key, float] = {}  # when its priority 0 last changed in kind
+        self.revision = 0
+        self.drains = Drains(graph, self.names)
+        self.route_faults = RouteFaults(graph, self._wake.set)
+        self._graph = graph
+        self._zones: Held[frozenset[Location]] | None = None
+        self._lock = asyncio.Lock()
+
+    async def run(self) -> None:
+        for _ in range(_MOST_FIRST_DELAYS if len(self._graph) > _LARGE_GRAPH else 0):
+            await asyncio.sleep(_DELAY)
+            if not self._arriving():
+                break
+        await self.catch_up()
+        while True:
+            await self._wake.wait()
+            for _ in range(_MOST_DELAYS):
+                await asyncio.sleep(_DELAY)
+                if not self._pushing():
+                    break
+            self._wake.clear()
+            await self.catch_up()
+
+    async def catch_up(self, everything: bool = False) -> None:
+        """With `everything`, the reports also cover the Services that nothing uses."""
+        async with self._lock:
+            watchlist = self.watchlist
+            await self.route_faults.revise()
+            if self._zones is None:
+                self._zones = self._graph.hold(watchlist, None, zones_with_nodes)
+                watchlist.start()
+                self.drains.start()
+            if self._zones.value != self.names.of_nodes:
+                self.names.learn(self._zones.value)
+                watchlist.stale.update(dict.fromkeys(self.reports))
+            if everything:
+                watchlist.ask_for_all()
+            watchlist.revise()
+            async for holding in paced(list(watchlist.unread)):
+                watchlist.read(holding)
+            moved = {
+                key: m async for key in paced(list(watchlist.stale)) if (m := self._update(key))
+            }
+            if moved:
+                self._log(moved)
+            if self.names.release_unused(z for r in self.reports.values() for z, _ in r.zones):
+                unnamed = (key for key, report in self.reports.items() if "" in dict(report.zones))
+                watchlist.stale.update(dict.fromkeys(unnamed))
+                self._wake.set()
+
+    def distinct(self) -> list[Report]:
+        """Without the unused Service ports that a backend in use already tells of."""
+        reports = self.reports.values()
+        told = {supply.name for report in reports if report.in_use for supply in report.supplies}
+        return [r for r in reports if r.in_use or r.upstream.primary not in told]
+
+    def monitored(self) -> list[Report]:
+        """For metrics and logs, which must not depend on whether someone has the page open."""
+        if self.watchlist.few_services:
+            return self.distinct()
+        return [report for report in self.reports.values() if report.in_use]
+
+    def _update(self, key: Key) -> tuple[Move, ...]:
+        del self.watchlist.stale[key]
+        self.revision += 1
+        before, upstream = self.reports.get(key), self.watchlist.upstream(key)
+        if upstream is None:
+            self.reports.pop(key, None)
+            self.moved_at.pop(key, None)
+            return ()
+        try:
+            after = report_on(
+                self._graph, upstream, key[1], self.watchlist.locations(key), self.names
+            )
+        except Exception:
+            log.exception("kept the last report on %s", key[0])
+            return ()
+        self.reports[key] = after
+        if before and before.zones != after.zones and _reordered(before, after):
+            self.moved_at[key] = time.monotonic()
+        return moves_between(before, after) if before else ()
+
+    def _log(self, moved: dict[Key, tuple[Move, ...]]) -> None:
+        also = self.distinct() if self.watchlist.few_services else ()
+        wanted = {id(report) for report in also}
+        reports = ((self.reports[key], moves) for key, moves in moved.items())
+        log_moves([(r, moves) for r, moves in reports if r.in_use or id(r) in wanted])
+
+
+def _reordered(before: Report, after: Report) -> bool:
+    """A drain changes no tier, but it changes what decided the tier."""
+    was = dict(before.zones)
+    return any(
+        (was[zone].tier, was[zone].backups, was[zone].origins) != (to.tier, to.backups, to.origins)
+        for zone, to in after.zones
+        if zone in was
+    )

@@ -1,0 +1,73 @@
+"""One log line when a backend changes tier, however many zones, routes and proxies it touches."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct, to_builtins
+
+from xds.monitor.tier_status import Report, Serving, TierStatus
+
+log = logging.getLogger(__name__)
+
+_ROUTES_NAMED = 3
+
+
+class Move(Struct, frozen=True, rename={"before": "from", "after": "to"}):
+    zones: tuple[str, ...]
+    before: Serving
+    after: Serving
+    backups: tuple[str, ...]
+    reason: str
+    decided_by: str
+
+    def __str__(self) -> str:
+        zones = ", ".join(zone or "an unknown zone" for zone in self.zones)
+        after = " ".join([self.after, *self.backups])
+        why = f"{self.reason} [{self.decided_by}]" if self.decided_by else self.reason
+        return f"in {zones} from {self.before} to {after}: {why}"
+
+
+def moves_between(before: Report, after: Report) -> tuple[Move, ...]:
+    """A zone whose first proxy has just come, or whose last has gone, has not moved."""
+    if before.zones == after.zones:
+        return ()
+    was = dict(before.zones)
+    moved: defaultdict[tuple[Serving, TierStatus], list[str]] = defaultdict(list)
+    for zone, now in after.zones:
+        if zone in was and _place(was[zone]) != _place(now):
+            moved[was[zone].tier, now].append(zone)
+    return tuple(
+        Move(tuple(zones), tier, now.tier, now.backups, now.reason, _deciders(now, after))
+        for (tier, now), zones in moved.items()
+    )
+
+
+def log_moves(moved: Iterable[tuple[Report, tuple[Move, ...]]]) -> None:
+    alike: defaultdict[tuple[str, tuple[Move, ...]], set[str]] = defaultdict(set)
+    for report, moves in moved:
+        alike[str(report.upstream.primary), moves].add(str(report.upstream.owner or ""))
+    for (backend, moves), owners in alike.items():
+        routes = sorted(filter(None, owners))
+        named = routes[:_ROUTES_NAMED] + ["..."] * (len(routes) > _ROUTES_NAMED)
+        grave = any(move.after.rank <= Serving.BACKUP.rank for move in moves)
+        fields = {"backend": backend, "routes": routes, "changes": to_builtins(moves)}
+        log.log(
+            logging.WARNING if grave else logging.INFO,
+            "%s%s changed tier %s",
+            backend,
+            f" ({', '.join(named)})" if routes else "",
+            " | ".join(map(str, moves)),
+            extra={"fields": {"event": "tier_changed", **fields}},
+        )
+
+
+def _deciders(tier_status: TierStatus, report: Report) -> str:
+    """Without the route, which the line names anyway, so that like routes share a line."""
+    route = str(report.upstream.owner)
+    return "; ".join(origin for origin in tier_status.origins if origin != route)
+
+
+def _place(tier_status: TierStatus) -> object:
+    """Not the reason, whose counts change with every pod."""
+    return tier_status.tier, tier_status.backups, tier_status.leaves_region

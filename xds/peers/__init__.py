@@ -1,0 +1,1 @@
+"""What replicas ask each other."""

@@ -1,0 +1,1 @@
+"""What cross-zone traffic costs today, and what would cut it."""

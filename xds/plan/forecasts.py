@@ -1,0 +1,177 @@
+"""What each mode would do to one backend's traffic, by the rules that the server applies."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from xds.explain.subjects import Subject
+from xds.graph.view import View
+from xds.kube.core import Node
+from xds.model.backend import Backend, Pool, variant
+from xds.model.demand import Basis, Demand
+from xds.model.location import Level, Location
+from xds.model.policy import Mode
+from xds.plan.kube_proxy import is_external
+from xds.plan.model import BackendPlan, Forecast, Scenario
+from xds.plan.volumes import Volume
+from xds.priority.outcome import Outcome, outcome
+from xds.priority.scope import levels_read, narrow
+from xds.priority.tiers import prioritize
+from xds.resources.assignments import demands_on
+from xds.translate.backends.demand import equal_demand, fixed_demand, zone_called, zone_of
+from xds.translate.backends.pools import pool_of
+from xds.translate.locations import locate
+
+_CHOICES = (Mode.DISABLED, Mode.PREFER_ZONE, Mode.BALANCED)
+_NEGLIGIBLE = 0.005
+
+
+def backend_plan(
+    view: View, subject: Subject, scenario: Scenario, volume: Volume | None = None
+) -> BackendPlan:
+    """`volume` is this backend's own traffic, where that is known."""
+    whole = view.derive(pool_of, subject.upstream, subject.gateway)
+    pool = after_loss(whole, scenario.fail_zone)
+    demand = demand_in(view, whole.primary, scenario, volume)
+    gb = volume.gb if volume else scenario.gb_per_month
+    cost = None if gb is None else gb * scenario.price_per_gb
+    outside = not whole.primary.endpoints and is_external(view, whole.primary.name.ref)
+    now = pool.primary.policy.mode
+    modes = {
+        mode: _forecast(
+            Outcome(0, 0, 0) if outside else expected(view, in_mode(pool, mode), demand), cost
+        )
+        for mode in dict.fromkeys((*_CHOICES, now))
+    }
+    pods = Counter(e.location.zone for e in pool.primary.endpoints if e.ready)
+    shares: dict[str, float] = defaultdict(float)
+    for place, share in demand.offered:
+        shares[place.zone] += share
+    recommended, reason = _recommend(pool.primary, modes)
+    return BackendPlan(
+        name=subject.upstream.name,
+        pods=dict(sorted(pods.items())),
+        demand={zone: round(share, 3) for zone, share in sorted(shares.items())},
+        mode=now,
+        modes=modes,
+        recommended=recommended,
+        reason=reason,
+        notes=("it is an ExternalName, outside the cluster",)
+        if outside
+        else tuple(_notes(whole, pool, demand, scenario)),
+    )
+
+
+def after_loss(pool: Pool, zone: str) -> Pool:
+    """The pods of a lost zone go unready, and neither serve nor terminate."""
+    if not zone:
+        return pool
+    return variant(
+        pool, lambda _, e: replace(e, ready=False, serving=False) if e.location.zone == zone else e
+    )
+
+
+def demand_in(view: View, primary: Backend, scenario: Scenario, volume: Volume | None) -> Demand:
+    """The clients of a lost zone go to the proxies of the others, in proportion."""
+    if scenario.demand:
+        rates = {zone_called(view, zone): rate for zone, rate in scenario.demand}
+        demand = Demand.of(Basis.MEASURED, rates)
+    elif volume and any(gb and zone not in ("", scenario.fail_zone) for zone, gb in volume.by_zone):
+        # Bytes give shares and no rate of requests, as a count of proxies does.
+        shares = {zone_called(view, zone): gb for zone, gb in volume.by_zone if zone}
+        demand = Demand.of(Basis.PROXIES, shares)
+    else:
+        fixed = fixed_demand(view, primary)
+        survives = fixed and any(place.zone != scenario.fail_zone for place, _ in fixed.offered)
+        demand = fixed if fixed and survives else equal_demand(view, primary)
+    left = {place: x for place, x in demand.offered if place.zone != scenario.fail_zone}
+    return replace(Demand.of(demand.basis, left), rate=demand.rate)
+
+
+def in_mode(pool: Pool, mode: Mode) -> Pool:
+    """No policy overrides internalTrafficPolicy: Local."""
+    policy = pool.primary.policy
+    if policy.mode is Mode.NODE_LOCAL:
+        return pool
+    return replace(pool, primary=replace(pool.primary, policy=replace(policy, mode=mode)))
+
+
+def expected(view: View, pool: Pool, demand: Demand) -> Outcome:
+    # The server would measure this demand, unless a policy fixes another.
+    believed = {
+        name: known if known.basis is Basis.POLICY else demand
+        for name, known in demands_on(view, pool).items()
+    }
+    proxies = proxies_for(view, pool, demand).items()
+    return outcome(pool, ((at, share, prioritize(pool, at, believed, {})) for at, share in proxies))
+
+
+def _forecast(result: Outcome, cost_if_all_crossed: float | None) -> Forecast:
+    cost = cost_if_all_crossed
+    return Forecast(
+        round(result.cross_zone_share, 3),
+        round(result.hottest_pod, 2),
+        round(result.unserved_share, 3) or None,
+        None if cost is None else round(result.cross_zone_share * cost, 2),
+    )
+
+
+def proxies_for(view: View, pool: Pool, demand: Demand) -> dict[Location, float]:
+    """Where a policy tells a zone's Nodes apart, each has a proxy with an even part."""
+    read = levels_read(pool) | {Level.ZONE}
+    nodes = view.derive(_nodes_by_zone) if read & {Level.NODE, Level.SUB_ZONE} else {}
+    proxies: dict[Location, float] = defaultdict(float)
+    for zone, share in demand.offered or [(Location(), 1.0)]:
+        places = nodes.get(zone, [zone])
+        for place in places:
+            proxies[narrow(place, read)] += share / len(places)
+    return proxies
+
+
+def _nodes_by_zone(view: View) -> dict[Location, list[Location]]:
+    found = defaultdict(list)
+    for node in view.all(Node):
+        place = locate(view, Location(node=node.metadata.name))
+        found[zone_of(place)].append(place)
+    return dict(found)
+
+
+def _recommend(primary: Backend, modes: dict[Mode, Forecast]) -> tuple[Mode, str]:
+    now, tolerance = primary.policy.mode, primary.policy.tolerance_percent
+    if now is Mode.NODE_LOCAL:
+        return now, "no policy overrides internalTrafficPolicy: Local"
+    if not any(e.ready and e.location.zone for e in primary.endpoints):
+        return now, "it has no ready pod in a known zone, so the mode makes no difference"
+    strict, balanced = modes[Mode.PREFER_ZONE], modes[Mode.BALANCED]
+    if strict.hottest_pod > max(1 + tolerance / 100, balanced.hottest_pod) + _NEGLIGIBLE:
+        return Mode.BALANCED, f"prefer-zone runs a pod at {strict.hottest_pod:.2f} times the mean"
+    if strict.cross_zone_share > balanced.cross_zone_share + _NEGLIGIBLE:
+        return Mode.BALANCED, "it sends less across zones than prefer-zone"
+    if now is Mode.BALANCED:
+        return now, "it does as well as prefer-zone now, and adapts when demand moves"
+    if strict.hottest_pod > 1 + tolerance / 100 + _NEGLIGIBLE:
+        return Mode.PREFER_ZONE, "balanced would run its hottest pod no cooler"
+    return Mode.PREFER_ZONE, "it overloads no pod, and needs no load reports"
+
+
+def _notes(whole: Pool, pool: Pool, demand: Demand, scenario: Scenario) -> Iterator[str]:
+    before, after = (sum(e.ready for e in p.primary.endpoints) for p in (whole, pool))
+    policy = pool.primary.policy
+    if after and after < before:
+        yield (
+            f"losing {scenario.fail_zone} leaves {after} of {before} pods,"
+            f" so the mean load is {before / after:.2f} times today's"
+        )
+    if not after:
+        spare = any(e.ready for backend in pool.backends for e in backend.endpoints)
+        yield f"no pod is ready, so {'its backups serve' if spare else 'requests fail'}"
+    if zoneless := sum(e.ready and not e.location.zone for e in pool.primary.endpoints):
+        yield f"{zoneless} of its pods have no zone, and their traffic counts as cross-zone"
+    if policy.demand and scenario.demand:
+        yield f"balanced splits by the demand that {policy.origin('demand')} fixes, not by --demand"
+    if capacity := policy.max_requests_per_endpoint:
+        if demand.basis is not Basis.MEASURED:
+            yield "maxRequestsPerEndpoint is left out: it needs request rates, from --demand"
+        elif demand.rate > capacity * after:
+            yield f"{demand.rate:g} requests a second are more than its pods' {capacity * after:g}"

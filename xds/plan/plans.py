@@ -1,0 +1,167 @@
+"""The business case, a forecast for each backend, and what both take for granted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from xds.explain.subjects import Subject, Unknown, gateway_called, service_ports, subjects
+from xds.graph.view import View
+from xds.kube.policy import LocalityPolicy
+from xds.kube.route import ROUTE_TYPES
+from xds.model.backend import Backend
+from xds.model.policy import Mode
+from xds.model.ref import Ref
+from xds.plan.cases import ranked, service_case, total_of, unpriced
+from xds.plan.forecasts import backend_plan
+from xds.plan.model import Advice, BackendPlan, Plan, Scenario
+from xds.plan.policies import TARGET_GROUPS, policy_for, rival_of
+from xds.plan.volumes import Volume, Volumes, shared_out, volumes
+from xds.translate.backends.demand import zones_with_nodes
+from xds.translate.backends.pools import pool_of
+from xds.translate.backends.services import service_refs
+from xds.translate.backends.topology import (
+    demand_for_unknown_zones,
+    endpoint_zones,
+    topology_warnings,
+)
+from xds.translate.gateway.gateways import our_gateways
+from xds.translate.policies.locality import MODES
+
+# Each Service with the port that has the most ready pods, or None if it has no TCP port.
+_Services = Mapping[Ref, Backend | None]
+
+
+def plan(view: View, scenario: Scenario) -> Plan:
+    """Raises Unknown and UsageError."""
+    known = sorted({p.zone for p in view.derive(zones_with_nodes)} | view.derive(endpoint_zones))
+    for zone in filter(None, [scenario.fail_zone, *dict(scenario.demand)]):
+        # With no Nodes, the input cannot show a zone that has only proxies.
+        if zone not in known and (view.derive(zones_with_nodes) or zone == scenario.fail_zone):
+            raise Unknown("zone", zone, known)
+    found = _subjects(view, scenario)
+    services = _services(view, found, everything=not scenario.backend)
+    traffic = _traffic(view, scenario, services)
+    cases = ranked(
+        [
+            service_case(view, ref, port, scenario, traffic.of.get(ref))
+            for ref, port in services.items()
+        ]
+    )
+    parts = _by_backend(found, traffic.of if scenario.records else {})
+    backends = [
+        view.derive(backend_plan, s, scenario, part) for s, part in zip(found, parts, strict=True)
+    ]
+    unknown = (case.name for case in cases if case.gb_per_month is None and not case.set_aside)
+    return Plan(
+        backends=tuple(backends),
+        advice=tuple(_advice(view, found, backends)),
+        assumptions=(*_assumptions(scenario, traffic), *_left_out(view, found)),
+        warnings=(
+            *topology_warnings(view),
+            *map(str, demand_for_unknown_zones(view)),
+            *traffic.warnings,
+        ),
+        total=total_of(cases, priced=bool(scenario.records) or scenario.gb_per_month is not None),
+        services=cases,
+        no_data=tuple(sorted(unknown)) if scenario.records else (),
+    )
+
+
+def _subjects(view: View, scenario: Scenario) -> list[Subject]:
+    """Service ports, unless the name is only a route's."""
+    gateway = gateway_called(view, scenario.gateway) if scenario.gateway else None
+    if not scenario.backend:
+        return service_ports(view, gateway)
+    found = subjects(view, scenario.backend, gateway, (gateway,) if gateway else our_gateways(view))
+    return [subject for subject in found if subject.upstream.owner is None] or found
+
+
+def _services(view: View, found: list[Subject], everything: bool) -> _Services:
+    services: dict[Ref, Backend | None] = dict.fromkeys(service_refs(view) if everything else ())
+    for subject in found:
+        port = view.derive(pool_of, subject.upstream, subject.gateway).primary
+        if port.name.ref.kind == "Service":
+            services[port.name.ref] = max(port, services.get(port.name.ref) or port, key=_ready)
+    return services
+
+
+def _ready(backend: Backend) -> int:
+    return sum(e.ready for e in backend.endpoints)
+
+
+def _traffic(view: View, scenario: Scenario, shown: _Services) -> Volumes:
+    """A single volume is counted once, and not once for each Service or port."""
+    # Records are of the whole cluster, whichever Service is asked about.
+    services = shown
+    if scenario.records and scenario.backend:
+        services = _services(view, service_ports(view, None), everything=True)
+    pods = {ref: _ready(p) for ref, p in services.items() if p and not unpriced(view, ref, p)}
+    if scenario.records:
+        return volumes(view, scenario.records, services.keys(), pods)
+    if scenario.gb_per_month is None:
+        return Volumes({})
+    parts = shared_out(scenario.gb_per_month, pods)
+    return Volumes({ref: Volume((("", gb),)) for ref, gb in parts.items()})
+
+
+def _by_backend(found: list[Subject], traffic: Mapping[Ref, Volume]) -> Iterator[Volume | None]:
+    """The ports of a Service have equal parts of its traffic."""
+    counts = Counter(subject.upstream.primary.ref for subject in found)
+    for subject in found:
+        ref = subject.upstream.primary.ref
+        whole = traffic.get(ref)
+        yield whole and Volume(tuple((zone, gb / counts[ref]) for zone, gb in whole.by_zone))
+
+
+def _advice(view: View, found: list[Subject], backends: list[BackendPlan]) -> Iterator[Advice]:
+    """A policy covers all ports of a Service, and Balanced does no harm to any of them."""
+    by_target: dict[Ref, list[BackendPlan]] = defaultdict(list)
+    for subject, backend in zip(found, backends, strict=True):
+        target = subject.upstream.owner or subject.upstream.primary.ref
+        if target.kind in TARGET_GROUPS and backend.recommended in MODES.values():
+            by_target[target].append(backend)
+    for target, plans in by_target.items():
+        modes = [plan.recommended for plan in plans]
+        mode = Mode.BALANCED if Mode.BALANCED in modes else modes[0]
+        needed, rival = any(plan.mode is not mode for plan in plans), rival_of(view, target)
+        manifest = None if rival else policy_for(view, target, mode)
+        yield Advice(str(target), mode, needed, manifest, str(rival.ref) if rival else None)
+
+
+def _assumptions(scenario: Scenario, traffic: Volumes) -> Iterator[str]:
+    yield "Today is what kube-proxy does with each Service as it stands."
+    sources = {volume.source for volume in traffic.of.values()}
+    used = [each for each in scenario.records if each.source in sources]
+    price = f"A GB that crosses zones costs {scenario.price_per_gb:g}."
+    if scenario.records:
+        yield f"Traffic is from {'; '.join(e.source for e in used or scenario.records)}. {price}"
+        yield from (each.caveat for each in used if each.caveat)
+    elif scenario.gb_per_month is not None:
+        volume = f"{scenario.gb_per_month:,.10g} GB a month, both directions together"
+        shared = ", shared among the Services by their ready pods" if len(traffic.of) > 1 else ""
+        yield f"Traffic is {volume}{shared}. {price}"
+
+    if scenario.demand:
+        yield "Each backend gets the request rates of --demand."
+    elif not scenario.records:
+        yield (
+            "Demand is equal among the zones that have Nodes, unless a policy fixes it."
+            " --traffic, --prometheus or --demand gives the real one."
+        )
+    elif any(not zone for volume in traffic.of.values() for zone, _ in volume.by_zone):
+        yield "Traffic from no known zone is spread like the Service's other traffic, or equally."
+    yield "Requests cost the same and meet equal pods. What pods and proxies cost is not counted."
+    if scenario.fail_zone:
+        yield (
+            f"{scenario.fail_zone} loses its pods and its proxies, and its clients"
+            " go to the other zones in proportion. No pod is added."
+        )
+
+
+def _left_out(view: View, found: list[Subject]) -> Iterator[str]:
+    """Policies that act on the same traffic, and that a Service port by itself does not show."""
+    kinds = {t.kind for policy in view.all(LocalityPolicy) for t in policy.spec.target_refs}
+    ports = [subject for subject in found if subject.upstream.owner is None]
+    if ports and not kinds.isdisjoint(ROUTE_TYPES):
+        yield "Policies on routes are left out. To apply one, name its route, as httproute/NS/NAME."
+    if "Gateway" in kinds and any(subject.gateway is None for subject in ports):
+        yield "Policies on Gateways are left out. --gateway applies one."

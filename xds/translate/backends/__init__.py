@@ -1,0 +1,1 @@
+"""Services and Backends: their endpoints, TLS, backups, demand and drains."""

@@ -1,0 +1,1 @@
+"""The Envoy clusters of an upstream, with their health checks and retries."""

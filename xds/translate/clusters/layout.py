@@ -1,0 +1,249 @@
+"""The Envoy clusters of an upstream: one, or an aggregate where its tiers cannot share one."""
+
+from collections.abc import Iterator, Sequence
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from xds.graph.view import View
+from xds.kube.route import is_l4
+from xds.model.backend import BackendName
+from xds.model.cluster import (
+    Balancer,
+    CheckType,
+    Forwarding,
+    Handling,
+    Join,
+    Layout,
+    Member,
+    Probe,
+    Tls,
+    Transport,
+    Trust,
+    Tuning,
+)
+from xds.model.ref import Ref
+from xds.model.upstream import Upstream
+from xds.translate.backends.describe import describe
+from xds.translate.backends.services import tiers_of
+from xds.translate.backends.tls import lacks_tls, tls_of
+from xds.translate.clusters.callout_entry import CALLOUT_PREFIX, with_callout_entry
+from xds.translate.clusters.l4 import originates_tls
+from xds.translate.clusters.retries import repeats_of, use_of
+from xds.translate.clusters.tuning import (
+    hash_key_of,
+    retry_limit,
+    retry_of,
+    shares_with_backups,
+    tuning_of,
+)
+from xds.translate.gateway.filter_chains import client_certificate
+
+# The first member keeps the upstream's name and the aggregate takes a new one, so that a backup
+# that brings an aggregate with it closes no connection and sends nothing to a warming cluster.
+MEMBER_MARK = "#"
+
+# Longer than a round trip between any two regions. TLS needs three, and a host name may be far.
+_CONNECT_TO_PODS, _CONNECT_ELSEWHERE = 0.5, 2.0
+_LONGEST_HOST = 253
+
+
+def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
+    layout = view.derive(layout_of, upstream, gateway)
+    primary, owner = layout.members[0].backends[0], upstream.owner
+    retry = retry_of(view, primary, owner, gateway)
+    if retry_limit(view, primary, owner, gateway) is None:
+        repeats = sum(sum(join.repeats) for join in layout.joins)
+        retry = replace(retry, attempts=retry.attempts + repeats)
+    hashed = next((member for member in layout.members if _hashes(member)), None)
+    key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
+    return Forwarding(
+        layout.entry, layout.names, Handling(retry, key), layout.mirror, layout.websocket
+    )
+
+
+def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
+    members = members_of(view, upstream, gateway)
+    names = tuple(member.name for member in members)
+    tuning = members[0].tuning
+    common = {
+        "callout": _is_callout(upstream),
+        "reads_statuses": tuning.ejection.reads_statuses,
+        "max_retries": tuning.circuit_breakers.max_retries,
+    }
+    joins: list[Join] = []
+
+    def joined(label: str, join: Join) -> str:
+        name = f"{upstream.name}{MEMBER_MARK}{label}"
+        joins.append(replace(join, name=name, **common))
+        return name
+
+    def aggregate(label: str, clusters: tuple[str, ...]) -> str:
+        return clusters[0] if len(clusters) == 1 else joined(label, Join("", clusters))
+
+    entry = onward = aggregate("all", names)
+    if is_l4(upstream.owner):
+        return Layout(entry, members, tuple(joins))
+    mirror = ""
+    if view.derive(use_of, upstream).mirrored:
+        # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
+        mirror = joined("mirror", Join("", names, buffered=True, stat_name=entry))
+    websocket, for_websockets = "", _for_websockets(view, upstream, members)
+    if for_websockets:
+        # Few HTTP/2 servers take a WebSocket (RFC 8441). One that takes nothing else gets a retry.
+        websocket = aggregate("websocket", (*(each.name for each in for_websockets), *names))
+    if any(map(_hashes, members)):
+        # Envoy's hashing balancers keep every retry in the dead priority, so retries get
+        # clusters that do not hash.
+        twins = [_unhashed(member) for member in members]
+        names = tuple(twin.name for twin in twins)
+        onward = aggregate("all-retries", names)
+        members += tuple(twin for twin in twins if twin not in members)
+    if len(tiers_of(view, upstream)) > 1:
+        # A retry skips the priorities that were tried. An aggregate that lists its clusters twice
+        # marks only the second listing as tried, so a retry through it stays where it was.
+        again = aggregate("again", names * 2)
+        timeout = transport_of(view, upstream, members[0], gateway).connect_timeout
+        repeats = repeats_of(view, upstream, members[0].backends[0], gateway, timeout)
+        stat_name = entry if onward == entry else ""  # as if it had no backups
+        clusters = (entry, onward, again)
+        entry = joined("by-attempt", Join("", clusters, True, repeats, stat_name=stat_name))
+    elif onward != entry:
+        entry = joined("by-attempt", Join("", (entry, onward), True))
+    layout = Layout(entry, members + for_websockets, tuple(joins), mirror, websocket)
+    return with_callout_entry(upstream, layout, MEMBER_MARK)
+
+
+def _is_callout(upstream: Upstream) -> bool:
+    return upstream.name.startswith(f"{CALLOUT_PREFIX}/")
+
+
+def _for_websockets(
+    view: View, upstream: Upstream, members: Sequence[Member]
+) -> tuple[Member, ...]:
+    """An HTTP/1.1 cluster beside each cluster of an HTTPRoute that speaks HTTP/2."""
+    if upstream.owner is None or upstream.owner.kind != "HTTPRoute":
+        return ()
+    return tuple(
+        replace(
+            member,
+            name=f"{member.name}{MEMBER_MARK}http1",
+            tuning=replace(member.tuning, probe=_http1_check(member.tuning.probe)),
+            http1=True,
+        )
+        for member in members
+        if _speaks_http2(view, upstream, member.backends) and not _checks_grpc(member)
+    )
+
+
+def _checks_grpc(member: Member) -> bool:
+    return member.tuning.probe is not None and member.tuning.probe.type is CheckType.GRPC
+
+
+def _http1_check(probe: Probe | None) -> Probe | None:
+    return probe if probe and probe.type in (CheckType.HTTP, CheckType.TCP) else None
+
+
+def _hashes(member: Member) -> bool:
+    return member.tuning.balancer is Balancer.CONSISTENT_HASH
+
+
+def _unhashed(member: Member) -> Member:
+    if not _hashes(member):
+        return member
+    tuning = replace(member.tuning, balancer=Balancer.ROUND_ROBIN)
+    return replace(member, name=f"{member.name}{MEMBER_MARK}retries", tuning=tuning)
+
+
+def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ...]:
+    """The best first. Neighbours share a cluster unless DNS or their settings part them."""
+    members: list[Member] = []
+    tiers = tiers_of(view, upstream)
+    http2 = _speaks_http2(view, upstream, [name for tier in tiers for name in tier])
+    for rank, tier in enumerate(tiers):
+        beside = rank == 1 and shares_with_backups(view, upstream.primary, upstream.owner, gateway)
+        # Behind an aggregate, a UDP session would outlive its endpoint.
+        beside = beside or upstream.primary.protocol == "UDP"
+        for by_dns, names in _by_discovery(view, tier):
+            tuning = view.derive(tuning_of, names[0], upstream.owner, gateway, http2)
+            if by_dns:  # a server behind a host name may refuse a check that asks for another
+                tuning = _with_probe_host(view, tuning, names[0])
+            last = members[-1] if members else None
+            if last and last.by_dns == by_dns and (beside or last.tuning == tuning):
+                members[-1] = replace(last, backends=last.backends + names)
+            else:
+                name = f"{upstream.name}{MEMBER_MARK}{len(members)}" if last else upstream.name
+                members.append(Member(name, names, tuning, by_dns))
+    reads_statuses = any(member.tuning.ejection.server_errors for member in members)
+
+    def completed(member: Member) -> Member:
+        tuning = _with_probe_host(view, member.tuning, member.backends[0])
+        ejection = replace(tuning.ejection, reads_statuses=reads_statuses)
+        return replace(member, tuning=replace(tuning, ejection=ejection))
+
+    return tuple(map(completed, members))
+
+
+def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -> Transport:
+    wraps = originates_tls(view, upstream.owner, gateway)
+    tls = {str(name): _tls(view, upstream, name) if wraps else None for name in member.backends}
+    usual = tls[str(member.backends[0])]
+    targets = [view.derive(describe, name) for name in member.backends]
+    encrypted = any(tls.values())
+    near = not encrypted and not any(target.listed for target in targets)
+    http2 = not member.http1 and (
+        _checks_grpc(member) or _speaks_http2(view, upstream, member.backends)
+    )
+    # A TCP or TLS route carries whatever its client speaks, which only the backend can tell us.
+    alpn = "h2" if http2 else targets[0].alpn if is_l4(upstream.owner) else "http/1.1"
+    return Transport(
+        member.tuning.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
+        http2=http2,
+        alpn=alpn if encrypted else "",
+        tls=usual,
+        exceptions=tuple((name, own) for name, own in tls.items() if own != usual),
+        client_secret=view.derive(client_certificate, gateway) if encrypted else "",
+        keepalive=not any(target.has_socket for target in targets),
+        callout=_is_callout(upstream),
+    )
+
+
+def _tls(view: View, upstream: Upstream, name: BackendName) -> Tls | None:
+    """A TCP client may bring its own TLS. A request is never sent in plain text by mistake."""
+    if not is_l4(upstream.owner) and view.derive(lacks_tls, name):
+        return Tls(Trust.NOBODY)
+    return view.derive(tls_of, name)
+
+
+def _speaks_http2(view: View, upstream: Upstream, names: Sequence[BackendName]) -> bool:
+    """The backends agree, but for one that is missing."""
+    declared = any(view.derive(describe, name).http2 for name in names)
+    return not is_l4(upstream.owner) and (upstream.grpc or declared)
+
+
+def authority_of(view: View, name: BackendName) -> str:
+    """A Host for the requests that Envoy itself makes. Its own choice, the cluster, is invalid."""
+    host = view.derive(describe, name).host_name or f"{name.ref.name}.{name.ref.namespace}"
+    # The name of a missing backend can be any text, which Envoy would reject here.
+    return quote(host, safe="")[:_LONGEST_HOST]
+
+
+def _by_discovery(
+    view: View, tier: Sequence[BackendName]
+) -> Iterator[tuple[bool, tuple[BackendName, ...]]]:
+    """A DNS cluster takes IP addresses too, but no socket and nothing that changes with pods."""
+    targets = {name: view.derive(describe, name) for name in tier}
+    any_named = any(target.host_name for target in targets.values())
+    by_eds = [n for n, t in targets.items() if not (any_named and t.listed) or t.has_socket]
+    by_dns = [n for n, t in targets.items() if t.host_name or n not in by_eds]
+    if by_eds:
+        yield False, tuple(by_eds)
+    if by_dns:
+        yield True, tuple(by_dns)
+
+
+def _with_probe_host(view: View, tuning: Tuning, name: BackendName) -> Tuning:
+    probe = tuning.probe
+    if probe is None or probe.host or probe.type in (CheckType.TCP, CheckType.HTTP2):
+        return tuning
+    return replace(tuning, probe=replace(probe, host=authority_of(view, name)))

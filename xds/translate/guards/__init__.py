@@ -1,0 +1,1 @@
+"""Closes routes and listeners whose access control is not in force."""

@@ -1,0 +1,272 @@
+"""What is closed, because something should guard it and nothing does.
+
+A closed route or HTTP listener answers 403. Any other closed listener or route takes no connection.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xds.graph.view import View
+from xds.kube.annotations import (
+    IGNORE_POLICIES,
+    REQUIRES_AUTHORIZATION,
+    ignores,
+    requires_authorization,
+)
+from xds.kube.callout import CalloutPolicy
+from xds.kube.foreign import ForeignPolicy
+from xds.kube.gateway import Gateway, ObjectRef
+from xds.kube.meta import Object
+from xds.kube.route import is_l4
+from xds.model.callout import FORBIDDEN, MAX_AUTHORIZERS
+from xds.model.listener import FilterChain, L4Chain
+from xds.model.problem import Problem
+from xds.model.ref import Ref
+from xds.model.route import Rule, Share
+from xds.translate.conditions import ACCEPTED, RESOLVED_REFS, InvalidField, field_problem
+from xds.translate.gateway.attachment import attachments, get_route, hosts_on
+from xds.translate.gateway.gateways import gateway_state
+from xds.translate.gateway.hosts import narrowest
+from xds.translate.gateway.listeners import HTTP_PROTOCOLS
+from xds.translate.guards.foreign import (
+    any_foreign,
+    attached_through,
+    attached_to,
+    extension_policy,
+    guarded_object,
+    other_parents,
+    restricts,
+)
+from xds.translate.policies.callout_precedence import authorizers_of
+
+# Given for one target. Selectors could otherwise make them as many as policies times routes.
+MAX_REASONS = 8
+
+_NOT_ENFORCED, _REQUIRED, _DAMAGED = "PolicyNotEnforced", "AuthorizationRequired", "InvalidPolicy"
+
+
+class Closure(Struct, frozen=True):
+    target: Ref
+    problem: Problem
+    section: str = ""  # the name of a listener or of a rule; empty for the whole target
+
+    def covers(self, section: str) -> bool:
+        return self.section in ("", section)
+
+
+def authorized(view: View, target: Ref) -> bool:
+    """Whether valid CalloutPolicies of the target's own have each of its requests checked."""
+    return any(map(_is_valid, authorizers_of(view, target)))
+
+
+def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
+    """A Gateway's authorizer checks its routes' requests too."""
+    found = view.derive(_unguarded, route)
+    if view.derive(other_parents, route):
+        found += view.derive(_guarded_elsewhere, route, gateway)
+    checked = found and not is_l4(route) and (authorized(view, route) or authorized(view, gateway))
+    return _damaged(found) if checked else found
+
+
+def closed_listeners(view: View, gateway: Ref) -> dict[str, tuple[Closure, ...]]:
+    """By the listener's key. No author of a route or of a ListenerSet can open the Gateway's."""
+    state = view.derive(gateway_state, gateway)
+    found = {}
+    for listener in state.all_listeners if state else ():
+        closures = tuple(x for x in view.derive(_unguarded, gateway) if x.covers(listener.key))
+        if owner := listener.listener_set:
+            own = view.derive(_unguarded, owner)
+            closures += tuple(each for each in own if each.covers(listener.spec.name))
+        if authorized(view, gateway):
+            if listener.spec.protocol in HTTP_PROTOCOLS:
+                closures = _damaged(closures)
+            elif listener.accepted:
+                closures += tuple(_unchecked(view, gateway, listener.key))
+        if closures:
+            found[listener.key] = closures
+    return found
+
+
+def closed_hostnames(
+    view: View, gateway: Ref, chain: FilterChain, hostnames: Iterable[str]
+) -> list[str]:
+    """Those of the chain's hostnames whose listener is closed."""
+    closed = view.derive(_closed_keys, gateway)
+    keys = {hostname: key for key, hostname in chain.listeners} if closed else {}
+    return [each for each in hostnames if keys[narrowest(each, keys)] in closed] if keys else []
+
+
+def refuses_connections(view: View, gateway: Ref, chain: L4Chain) -> bool:
+    if chain.route is None or chain.listener in view.derive(_closed_keys, gateway):
+        return True
+    route = get_route(view, chain.route)
+    names = [rule.name for rule in route.spec.rules] if route else []
+    closures = route_closures(view, chain.route, gateway)
+    return any(each.covers(name) for each in closures for name in names)
+
+
+def with_closures(
+    view: View, route: Ref, gateway: Ref, rules: tuple[Rule, ...]
+) -> tuple[Rule, ...]:
+    """A closed rule keeps its matches, so that its requests do not fall to an open one."""
+    closures = route_closures(view, route, gateway)
+    if not closures:
+        return rules
+    prefix = f"{route.kind.lower()}/{route.path}"
+    return tuple(
+        replace(rule, shares=(Share(None),), failure_status=FORBIDDEN)
+        if any(each.covers(rule.name.removeprefix(prefix)[1:]) for each in closures)
+        else rule
+        for rule in rules
+    )
+
+
+def check_extension(view: View, route: Ref, field: str, ref: ObjectRef | None) -> None:
+    """Raises InvalidField unless a rule may be served without this ExtensionRef filter."""
+    value = guarded_object(view, route)
+    if value and ref and ignores(value.metadata, ref.kind, ref.name):
+        return
+    policy = extension_policy(view, route, ref) if ref else None
+    if policy is None:
+        message = "no kind of ExtensionRef is supported"
+        raise InvalidField(field, message, RESOLVED_REFS, "InvalidKind")
+    if restricts(policy) and not authorized(view, route):
+        gateways = [each.gateway for each in view.derive(attachments, route) if each.hosts]
+        if not all(authorized(view, gateway) for gateway in gateways):
+            raise InvalidField(
+                field, _not_enforced(policy, route, "the rule"), reason=_NOT_ENFORCED
+            )
+
+
+def _closed_keys(view: View, gateway: Ref) -> frozenset[str]:
+    return frozenset(view.derive(closed_listeners, gateway))
+
+
+def _damaged(closures: tuple[Closure, ...]) -> tuple[Closure, ...]:
+    """Those that no other policy lifts: the damaged one may be the stricter."""
+    return tuple(each for each in closures if each.problem.reason == _DAMAGED)
+
+
+def _unguarded(view: View, target: Ref) -> tuple[Closure, ...]:
+    """What closes the target, unless its requests are authorized."""
+    value = guarded_object(view, target)
+    counts: Counter[str] = Counter()
+    found = []
+    for closure in _reasons(view, value) if value else ():
+        counts[closure.section] += 1
+        if counts[closure.section] <= MAX_REASONS:
+            found.append(closure)
+    return tuple(found)
+
+
+def _reasons(view: View, value: Object) -> Iterator[Closure]:
+    target = value.ref
+    authorizers = authorizers_of(view, target)
+    for position, policy in enumerate(authorizers):
+        if not _is_valid(policy):
+            cause = f"closed until {policy.ref} is valid"
+            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+        elif position >= MAX_AUTHORIZERS:
+            cause = (
+                f"closed, since {policy.ref} cannot be enforced: at most {MAX_AUTHORIZERS} "
+                "CalloutPolicies may authorize one target"
+            )
+            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+    if requires_authorization(value.metadata):
+        cause = "closed, since no valid CalloutPolicy authorizes its requests"
+        field = f"metadata.annotations.{REQUIRES_AUTHORIZATION}"
+        yield Closure(target, field_problem(field, cause, ACCEPTED, _REQUIRED))
+    for each in attached_to(view, target) if view.derive(any_foreign) else ():
+        foreign = each.policy
+        if restricts(foreign) and not ignores(value.metadata, *_listed_as(foreign)):
+            part = "rule" if target.kind.endswith("Route") else "listener"
+            what = f"{part} {each.section!r}" if each.section else "it"
+            cause = _not_enforced(foreign, target, what)
+            yield Closure(target, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), each.section)
+
+
+def _guarded_elsewhere(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
+    """Closes a route on our Gateway for what protects it on another controller's."""
+    owners = [value for ref in (route, gateway) if (value := guarded_object(view, ref))]
+    causes = (
+        f"it is closed on {gateway}, since {cause}. To open it, "
+        f"{'authorize its requests with a CalloutPolicy, or ' * (not is_l4(route))}{_advice(guard)}"
+        for guard, cause in _other_guards(view, route, gateway)
+        if not any(ignores(each.metadata, *_listed_as(guard)) for each in owners)
+    )
+    return tuple(
+        Closure(route, field_problem("", cause, ACCEPTED, _NOT_ENFORCED))
+        for cause in dict.fromkeys(islice(causes, MAX_REASONS))
+    )
+
+
+def _other_guards(view: View, route: Ref, gateway: Ref) -> Iterator[tuple[Object, str]]:
+    """Each object that keeps clients from the route on another controller's Gateway, and how."""
+    for parent in view.derive(other_parents, route):
+        for policy in filter(restricts, attached_through(view, parent)):
+            fields = ", ".join(policy.spec.restrictions)
+            cause = f"{policy.ref} restricts access to it through {parent.ref} ({fields})"
+            yield policy, f"{cause} and zonewise does not enforce it"
+        other = guarded_object(view, parent.ref)
+        if (
+            isinstance(other, Gateway)
+            and any(_requires_certificate(other, port) for port in parent.https_ports)
+            and not _validates_clients(view, route, gateway)
+        ):
+            yield other, f"{other.ref} requires a client certificate for it and ours does not"
+
+
+def _requires_certificate(gateway: Gateway, port: int) -> bool:
+    validation = gateway.spec.tls.frontend.validation(port)
+    return validation is not None and validation.mode == "AllowValidOnly"
+
+
+def _validates_clients(view: View, route: Ref, gateway: Ref) -> bool:
+    """Whether every listener of ours that serves the route requires a client certificate."""
+    ours = view.get(Gateway, gateway.namespace, gateway.name)
+    state = view.derive(gateway_state, gateway)
+    keys = {key for key, _ in view.derive(hosts_on, route, gateway)}
+    if ours is None or state is None:
+        return False
+    return all(
+        each.spec.protocol == "HTTPS" and _requires_certificate(ours, each.spec.port)
+        for each in state.all_listeners
+        if each.key in keys
+    )
+
+
+def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Closure]:
+    """An authorizer is asked about HTTP requests, and this listener has none to show it."""
+    value = guarded_object(view, gateway)
+    for policy in authorizers_of(view, gateway):
+        if value and not ignores(value.metadata, *_listed_as(policy)):
+            cause = (
+                f"listener {listener!r} is closed, since {policy.ref} can authorize only HTTP. "
+                f"To serve it unchecked, {_advice(policy)}"
+            )
+            yield Closure(gateway, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), listener)
+
+
+def _is_valid(policy: CalloutPolicy) -> bool:
+    return bool(policy.spec.authorization and policy.spec.authorization.backend_refs)
+
+
+def _not_enforced(policy: ForeignPolicy, target: Ref, what: str) -> str:
+    can_authorize = not is_l4(target)
+    return (
+        f"{what} is closed, since {policy.ref} restricts access "
+        f"({', '.join(policy.spec.restrictions)}) and zonewise does not enforce it. To open it, "
+        f"{'authorize its requests with a CalloutPolicy, or ' * can_authorize}{_advice(policy)}"
+    )
+
+
+def _advice(policy: Object) -> str:
+    return f"list {'/'.join(_listed_as(policy))} in its annotation {IGNORE_POLICIES}"
+
+
+def _listed_as(policy: Object) -> tuple[str, str]:
+    return policy.KIND.name, policy.metadata.name

@@ -1,0 +1,1 @@
+"""Which policy applies to a backend, a listener or a route."""

@@ -1,0 +1,1 @@
+"""The rules of a route, and the upstreams that they lead to."""
