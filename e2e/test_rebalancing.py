@@ -55,7 +55,8 @@ class Service:
 
 def test_proxies_even_out_over_three_replicas_and_no_request_fails(tmp_path):
     ca, hosts = authority(), [own_address() for _ in range(3)]
-    flags = [*Files(tmp_path / "server", ca).server_flags, f"--peers={NAME}", "--rebalance"]
+    flags = [*Files(tmp_path / "server", ca).server_flags, f"--peers={NAME}"]
+    flags += ["--rebalance", "--rebalance-seconds=5"]
     tls = Files(tmp_path / "proxy", ca, EDGE).client_tls()
     with ExitStack() as stack:
         stack.enter_context(resolving_to(tmp_path, hosts))

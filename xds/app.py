@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import time
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 
@@ -15,6 +16,7 @@ from xds.admin.running import Running
 from xds.admin.server import Admin
 from xds.graph.graph import Graph
 from xds.graph.warming import warmed
+from xds.load.timers import LoadTimers
 from xds.load.zone_drains import DrainTimer
 from xds.model.address import Address
 from xds.model.certificates import Issuing
@@ -24,9 +26,10 @@ from xds.model.proxy import Proxy
 from xds.model.settings import Settings
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.problems import Problems
-from xds.peers.acceptance import ListenerReplies
-from xds.peers.feedback import Feedback
-from xds.peers.rebalance import Rebalancer
+from xds.peers.acceptance import ListenerReplies, publish_acceptance
+from xds.peers.client import PeerClient
+from xds.peers.exchange import Exchange
+from xds.peers.service import peer_rpc
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
 from xds.server.connection import Shared
@@ -34,6 +37,7 @@ from xds.server.counters import Counters
 from xds.server.discovery import Discovery
 from xds.server.health import health_rpcs
 from xds.server.hook import Hook, HookConfig
+from xds.server.load_reports import LoadReports
 from xds.server.tls import Certificates, TlsFiles
 from xds.server.transport import Transport
 from xds.snapshots.cache import SnapshotCache
@@ -58,7 +62,7 @@ class Config(Struct, frozen=True, kw_only=True):
     cluster: Cluster | None = None
     issuing: Issuing | None = None  # in place of `tls`
     provisioning: Provisioning | None = None
-    rebalance: bool = False  # among `peers`
+    max_connection_age: float | None = None  # seconds
 
 
 class App:
@@ -94,15 +98,21 @@ class App:
         self._drains = DrainTimer(self._graph, reconciler.submit)
         shared = Shared(cache, limits, counters, lambda: reconciler.changed_at)
         discovery = Discovery(shared, self._ready)
-        self._feedback = feedback = Feedback(self._graph, reconciler.submit, limits, shared.busy)
+        self._load = LoadTimers(self._graph, reconciler.submit, cache.arrivals.in_progress)
+        demand = self._load.demand
         shared.resumed = self._resumed
-        self._replies = ListenerReplies(discovery.connections, reconciler.submit, certificates)
-        rpcs = [*discovery.rpcs(), *feedback.rpcs(), *health_rpcs(self._ready)]
-        self._rebalancer = Rebalancer(discovery.connections, self._ready)
-        rpcs += [*self._replies.rpcs(), *self._rebalancer.rpcs()]
+        self._exchange = Exchange(demand, ListenerReplies(discovery.connections).by_gateway)
+        rpcs = [
+            *discovery.rpcs(),
+            *LoadReports(demand, limits, cache.arrivals, shared.busy).rpcs(),
+            *health_rpcs(self._ready),
+            peer_rpc(self._exchange),
+        ]
         review = self._controller.review_token if self._controller else None
-        self.transport = Transport(rpcs, certificates, limits, counters, review)
-        monitor = BackendMonitor(self._graph, shared.busy, lambda: cache.arriving)
+        self.transport = Transport(
+            rpcs, certificates, limits, counters, review, config.max_connection_age
+        )
+        monitor = BackendMonitor(self._graph, shared.busy, cache.arrivals)
         self._admin = Admin(
             Running(
                 ready=self._ready,
@@ -110,7 +120,7 @@ class App:
                 connections=discovery.connections,
                 sources=sources,
                 counters=counters,
-                demand=feedback.demand,
+                demand=demand,
                 monitor=monitor,
                 problems=Problems(self._graph, sources, discovery.reconnect_loops.problems),
                 reconnect_loops=discovery.reconnect_loops,
@@ -150,17 +160,31 @@ class App:
             yield self._hook.run()
         if self._issuer:
             yield self._issuer.run()
-        address = None
         if peers := self._config.peers:
-            address = Address(peers.host, peers.port or listen.port)
-            if self._config.rebalance:
-                yield self._rebalancer.run(address, self._certificates)
-            yield self._feedback.ask_peers(address, self._certificates, self._synced)
-        if controller := self._controller:
-            yield self._replies.run(lambda: controller.leading, address)
+            name = Address(peers.host, peers.port or listen.port)
+            client = PeerClient(self._exchange, name, self._certificates, self._leading)
+            yield client.run()
+            yield self._hear_peers(client)
+        if self._controller:
+            yield publish_acceptance(self._exchange, self._reconciler.submit, self._leading)
+
+    def _leading(self) -> bool:
+        return self._controller is not None and self._controller.leading
+
+    async def _hear_peers(self, client: PeerClient) -> None:
+        """Takes over the peers' drains before serving, so that nothing is sent into a sick zone."""
+        await client.first_answers()
+        demand = self._load.demand
+        if demand.peers_reporting:  # they know the drains, so no proxy need be asked
+            demand.recall.stop()
+        self._reconciler.submit(demand.drainer.publish(time.monotonic()))
+        self._synced()
 
     def _resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> None:
-        if self._feedback.resumed(proxy, names, versions):
+        demand, now = self._load.demand, time.monotonic()
+        if demand.recall.hear(proxy, names, versions, now):
+            self._reconciler.submit(demand.drainer.publish(now))
+            self._load.wake()
             self._reconciler.flush()  # before the proxy is answered
 
     def _publish(self) -> None:

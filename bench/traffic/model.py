@@ -14,7 +14,9 @@ from xds.load.demand import LiveDemand
 from xds.model.drain import AutoDrains
 from xds.model.location import Location
 from xds.model.proxy import Audience
-from xds.model.traffic import Reading, Summary
+from xds.model.traffic import Reading
+from xds.peers.exchange import Exchange
+from xds.peers.messages import State
 from xds.resources.assignments import tiers_at
 from xds.translate.backends.services import service_upstream
 
@@ -90,6 +92,7 @@ class _Replica:
             )
         )
         self.demand = LiveDemand(self.graph, lambda: None)
+        self.exchange = Exchange(self.demand)
         upstream = service_upstream(self.graph, _WEB)
         self._tiers = [
             self.graph.hold(self, None, tiers_at, upstream, None, Location(zone=zone))
@@ -118,8 +121,8 @@ class _Replica:
             self.drained = {d.zone.zone: d.percent for each in found for d in each.drains}
 
     def ask(self, peer: "_Replica", now: float) -> None:
-        summary = peer.demand.summary(self.demand.query(peer.demand.replica, now), now)
-        self.demand.hear(msgspec.json.decode(msgspec.json.encode(summary), type=Summary), now, 1)
+        state = peer.exchange.answer(self.exchange.query(peer.exchange.replica, now), now)
+        self.exchange.hear(msgspec.json.decode(msgspec.json.encode(state), type=State), now)
 
 
 @dataclass

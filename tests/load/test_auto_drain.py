@@ -15,7 +15,9 @@ from xds.model.drain import AutoDrains, Drain, ManualDrains
 from xds.model.location import Location
 from xds.model.proxy import Proxy, Subscriber
 from xds.model.ref import Ref
-from xds.model.traffic import Reading, Summary
+from xds.model.traffic import Reading
+from xds.peers.exchange import Exchange
+from xds.peers.messages import State
 from xds.render.wire import text
 from xds.resources.assignments import assignment_at
 from xds.translate.backends.services import service_upstream
@@ -37,6 +39,7 @@ class Replica:
         )
         self.now = time.monotonic()
         self.demand = LiveDemand(self.graph, lambda: None)
+        self.exchange = Exchange(self.demand)
 
     def run(self, seconds, zones="abc", also=(), fails=lambda source, to: to == "a"):
         """Zone a fails half. Each zone's proxy sends 100 a second where it is told to."""
@@ -59,9 +62,9 @@ class Replica:
         return {d.zone.zone: d.percent for each in self.graph.all(AutoDrains) for d in each.drains}
 
     def ask(self, peer):
-        summary = peer.demand.summary(self.demand.query(peer.demand.replica, self.now), peer.now)
-        heard = msgspec.json.decode(msgspec.json.encode(summary), type=Summary)
-        self.demand.hear(heard, self.now, 1)
+        query = self.exchange.query(peer.exchange.replica, self.now)
+        sent = msgspec.json.encode(peer.exchange.answer(query, peer.now))
+        self.exchange.hear(msgspec.json.decode(sent, type=State), self.now)
 
     def version(self):
         upstream = service_upstream(self.graph, WEB)

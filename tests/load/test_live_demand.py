@@ -1,5 +1,7 @@
 """From reports to what is served, on a clock that the test turns."""
 
+import itertools
+
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -15,10 +17,12 @@ from xds.load.attribution import MAX_STRANGE_ZONES
 from xds.load.demand import LiveDemand
 from xds.model.demand import Basis, Demand
 from xds.model.location import Location
-from xds.model.proxy import Audience
+from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
-from xds.model.traffic import Reading, Summary
+from xds.model.traffic import Reading
 from xds.monitor.zones import ZoneNames
+from xds.peers.exchange import Exchange
+from xds.peers.messages import State
 from xds.resources.assignments import assignment_at
 from xds.translate.backends.services import service_upstream
 
@@ -45,7 +49,17 @@ class Replica:
         nodes = [node(f"node-{zone}", zone) for zone in "abc"]
         base = (*nodes, objects.gateway(), service("web"), endpoint_slice("web", pods))
         self.graph, self.now = Graph(changes=changes(*base, *more)), 0
-        self.demand = LiveDemand(self.graph, lambda: None)
+        self.arriving, self._ids = False, itertools.count()
+        self.demand = LiveDemand(self.graph, lambda: None, lambda: self.arriving)
+        self.exchange = Exchange(self.demand)
+
+    def connect(self, zone, names=frozenset({WEB})):
+        self.demand.subscribed(Subscriber(str(next(self._ids)), proxy(zone), names), True)
+
+    def ask(self, peer):
+        query = self.exchange.query(peer.exchange.replica, self.now)
+        sent = msgspec.json.encode(peer.exchange.answer(query, peer.now))
+        self.exchange.hear(msgspec.json.decode(sent, type=State), self.now)
 
     def run(self, seconds, reports=()):
         """`reports` are pairs of a proxy and the readings that it sends each second."""
@@ -76,7 +90,7 @@ def test_demand_is_fixed_else_measured_else_by_proxies_else_equal():
     replica = Replica(BALANCED)
     assert replica.used() == (Basis.EQUAL, dict.fromkeys("abc", 0.3333))
     for zone in ("a", "b", "b", "b", ""):
-        replica.demand.count_proxy(proxy(zone), +1)
+        replica.connect(zone)
     replica.run(1)
     assert replica.used() == (Basis.PROXIES, {"a": 0.25, "b": 0.75})
     replica.run(10, BUSY_A)
@@ -90,9 +104,9 @@ def test_demand_is_fixed_else_measured_else_by_proxies_else_equal():
 def test_steady_demand_and_one_proxy_more_among_many_change_nothing():
     replica = Replica(BALANCED)
     for zone in "ab" * 50:
-        replica.demand.count_proxy(proxy(zone), +1)
+        replica.connect(zone)
     replica.run(12, BUSY_A)
-    replica.demand.count_proxy(proxy("a"), +1)
+    replica.connect("a")
     assert replica.run(300, BUSY_A) == []
 
 
@@ -154,7 +168,7 @@ def test_an_idle_backend_with_a_capacity_keeps_traffic_in_its_zone():
     replica = Replica(
         policy("Service", "web", mode="Balanced", balanced={"maxRequestsPerEndpoint": 9})
     )
-    replica.demand.count_proxy(proxy("a"), +1)
+    replica.connect("a")
     replica.run(1)
     assert replica.local_share() == approx(0.55)
     replica.run(8, [(proxy("a"), [])])
@@ -171,7 +185,7 @@ def test_a_prefer_zone_backend_is_counted_but_reads_no_demand():
     graph.hold(
         Holder(), None, assignment_at, service_upstream(graph, WEB), None, Location(zone="a")
     )
-    replica.demand.count_proxy(proxy("a"), +1)
+    replica.connect("a")
     made = replica.run(10, [(proxy("a"), [sent(500, to="b", errors=5)])])
     graph.settle()
     assert graph.computed["encode_assignment"] == 1
@@ -257,8 +271,7 @@ def test_two_replicas_reach_the_bytes_of_one_and_a_lost_peer_only_narrows_the_es
     for _ in range(12):
         alone.run(1, BUSY_A)
         for replica, peer, report in zip((first, second), (second, first), BUSY_A, strict=True):
-            summary = msgspec.json.decode(msgspec.json.encode(peer.demand.summary()), type=Summary)
-            replica.demand.hear(summary, replica.now, 1)
+            replica.ask(peer)
             replica.run(1, [report])
 
     def served(replica):

@@ -2,8 +2,6 @@
 
 import asyncio
 import itertools
-import json
-import socket
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -21,14 +19,14 @@ from envoy_data_plane.envoy.service.load_stats.v3 import LoadStatsRequest, LoadS
 from tests.support.certificates import EDGE, Files, authority, credentials
 from tests.support.client import EDS, Client, proxy_node
 from tests.support.envoy import own_address
-from tests.support.objects import endpoint, endpoint_slice, policy, service
+from tests.support.objects import changes, endpoint, endpoint_slice, policy, service
 from tests.support.server import Server, eventually
 from xds.graph.graph import Graph
-from xds.model.address import Address
+from xds.load.timers import LoadTimers
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
-from xds.model.proxy import Audience
-from xds.peers.feedback import Feedback
+from xds.model.proxy import Audience, Subscriber
+from xds.peers.service import PATH
 from xds.protocol.load_reports import read_report
 
 LRS = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
@@ -107,7 +105,7 @@ def test_replicas_share_demand_over_mutual_tls_and_outlive_each_other(tmp_path):
         wait_for_local_share(client, 0.55 / 0.8)
 
         with grpc.secure_channel(first.address, tls) as channel, pytest.raises(grpc.RpcError) as no:
-            channel.unary_unary("/zonewise.v1alpha1.Peers/GetDemand")(b"", timeout=30)
+            channel.unary_unary(PATH)(b"", timeout=30)
         assert no.value.code() is grpc.StatusCode.PERMISSION_DENIED
 
         second.kill()
@@ -117,8 +115,8 @@ def test_replicas_share_demand_over_mutual_tls_and_outlive_each_other(tmp_path):
 
 async def test_no_timer_runs_while_nothing_reports():
     loop, submitted = asyncio.get_running_loop(), []
-    feedback = Feedback(Graph(), submitted.extend, Limits())
-    feedback.demand.count_proxy(Audience(location=Location(zone="a")), +1)
+    demand = LoadTimers(Graph(changes=changes(*OBJECTS)), submitted.extend, lambda: False).demand
+    demand.subscribed(Subscriber("", Audience(location=Location(zone="a")), frozenset({WEB})), True)
     await asyncio.sleep(0)
     assert len(submitted) == 1
 
@@ -148,39 +146,3 @@ def test_a_metric_that_cannot_be_true_is_left_out_and_the_counts_stay():
     assert reading("named_metrics.ms", 350) == reading("ms", 350) == (7, 7, 350)
     for value in (1e300, -1, float("nan")):
         assert reading("named_metrics.ms", value) == (7, 0, 0)
-
-
-@pytest.mark.parametrize("peer", ["unresolvable", "absent", "frozen", "released"])
-async def test_a_replica_waits_only_a_moment_for_peers(peer, monkeypatch):
-    async def released(_, context):
-        """Version 0.1 ignores the question, and knows only these fields."""
-        summary = {
-            "replica": "old",
-            "proxies": [[{"zone": "a"}, 2]],
-            "reporting": True,
-            "rates": [],
-        }
-        return json.dumps(summary).encode()
-
-    async def never_resolves(_):
-        await asyncio.Event().wait()
-
-    monkeypatch.setattr("xds.peers.feedback._WAIT_FOR_PEERS", 30 if peer == "released" else 0.2)
-    address, old = Address(own_address(), 18000), grpc.aio.server()
-    with ExitStack() as stack:
-        if peer == "unresolvable":
-            monkeypatch.setattr("xds.peers.load.addresses_of", never_resolves)
-        elif peer == "frozen":
-            stack.enter_context(socket.create_server((address.host, address.port)))
-        elif peer == "released":
-            methods = {"GetDemand": grpc.unary_unary_rpc_method_handler(released)}
-            handler = grpc.method_handlers_generic_handler("zonewise.v1alpha1.Peers", methods)
-            old.add_generic_rpc_handlers([handler])
-            old.add_insecure_port(str(address))
-            await old.start()
-        feedback, heard = Feedback(Graph(), lambda _: None, Limits()), asyncio.Event()
-        asking = asyncio.create_task(feedback.ask_peers(address, None, heard.set))
-        await asyncio.wait_for(heard.wait(), 20)
-        assert feedback.demand.peer_count == (peer == "released")
-        asking.cancel()
-        await old.stop(None)

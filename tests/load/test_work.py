@@ -141,7 +141,7 @@ def test_no_history_of_demand_fails_a_computation(spells, chosen):
 
 async def test_a_fault_in_demand_is_shown_and_holds_back_no_endpoint(monkeypatch):
     replica = Replica(BALANCED)
-    LoadTimers(replica.graph, list, lambda: None)
+    LoadTimers(replica.graph, list, lambda: False)
     assignment = Assignment(replica)
     monkeypatch.setattr("xds.priority.balanced.split", lambda *_: 1 / 0)
     assert assignment.after_losing_pods() == ["192.0.2.9"]
@@ -156,7 +156,7 @@ async def test_a_fault_in_demand_is_shown_and_holds_back_no_endpoint(monkeypatch
     replica.graph.apply(changes(BALANCED))
 
     monkeypatch.setattr("xds.load.work.Meter.observe", lambda *_: 1 / 0)
-    replica.demand.count_proxy(proxy("a"), +1)
+    replica.connect("a")
     assert replica.run(1, [(proxy("a"), [sent(5)])])  # the count of proxies
     assert replica.demand.failed.total() == 1
 
@@ -166,10 +166,11 @@ def test_a_large_fleet_is_counted_once_it_has_arrived_and_only_if_it_is_uneven()
     names = frozenset(f"shop/service-{n}:80" for n in range(101))
 
     def arrive(zones):
-        made = []
+        made, replica.arriving = [], True
         for zone in zones:
-            replica.demand.subscribed(Subscriber(str(replica.now), proxy(zone), names), True)
+            replica.connect(zone, names)
             made += replica.run(1)
+        replica.arriving = False
         assert not made
         assert replica.demand.busy
         return replica.run(5)

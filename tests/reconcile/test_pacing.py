@@ -7,8 +7,9 @@ from tests.support.objects import changes, endpoint, endpoint_slice, service
 from tests.support.wire import Plane
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice
-from xds.model.demand import Census
+from xds.model.demand import ProxyCounts
 from xds.reconcile.pacer import Pacer
+from xds.snapshots.arrivals import QUIET_SECONDS, Arrivals
 
 
 def storm(pacer, rounds, cost, urgent=False):
@@ -84,12 +85,14 @@ async def test_demand_waits_for_an_arriving_fleet_and_endpoints_do_not():
                 await asyncio.sleep(0.01)
 
     plane = Plane()
-    plane.cache.last_arrival = float("inf")
+    now = 0
+    plane.cache.arrivals = Arrivals(lambda: now)
+    plane.cache.arrivals.note()
     running = asyncio.create_task(plane.reconciler.run())
-    counts = [Change(Census, (number,), Census(())) for number in range(100)]
+    counts = [Change(ProxyCounts, (number,), ProxyCounts(())) for number in range(100)]
     plane.reconciler.submit([*counts, *changes(endpoint_slice("web", []))])
     await until(lambda: plane.graph.all(EndpointSlice))
-    assert plane.graph.all(Census) == ()
-    plane.cache.last_arrival = float("-inf")
-    await until(lambda: len(plane.graph.all(Census)) == 100)
+    assert plane.graph.all(ProxyCounts) == ()
+    now = QUIET_SECONDS
+    await until(lambda: len(plane.graph.all(ProxyCounts)) == 100)
     running.cancel()

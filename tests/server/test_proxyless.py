@@ -133,6 +133,19 @@ def test_the_four_tiers_serve_in_order(tmp_path, start_pod, caller):
         assert server.metric("zonewise_rejections_total") == 0
 
 
+@pytest.mark.slow
+def test_no_call_fails_while_rebalancing_closes_the_connection(tmp_path, start_pod, caller):
+    def connections():
+        assert call(20) == {"web-a": 20}
+        seen.update(each["address"] for each in json.loads(server.get("/proxies")[1])["proxies"])
+        return len(seen)
+
+    objects = service("web"), endpoint_slice("web", [start_pod("web-a", "a").endpoint])
+    flags, seen = ["--rebalance", "--rebalance-seconds=1"], set()
+    with Server(tmp_path, *objects, flags=flags) as server, caller(server) as call:
+        eventually(lambda: connections() >= 3, 90)
+
+
 def test_balanced_weights_split_a_thin_zones_calls(tmp_path, start_pod, caller):
     zones = "a" + "b" * 5 + "c" * 6
     members = [start_pod(zone, zone).endpoint for zone in zones]

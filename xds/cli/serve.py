@@ -50,8 +50,18 @@ def command(
     issuer: IssuerOptions = IssuerOptions(),  # noqa: B008
     provision: ProvisionOptions = ProvisionOptions(),  # noqa: B008
     rebalance: Annotated[
-        bool, option("--rebalance", "Even out Envoys among the replicas of --peers.")
+        bool, option("--rebalance", "Make proxies reconnect now and then, to even out replicas.")
     ] = False,
+    rebalance_seconds: Annotated[
+        int,
+        option(
+            "--rebalance-seconds",
+            "The age at which --rebalance closes a connection.",
+            min=1,
+            max=86_400,
+            metavar="SECONDS",
+        ),
+    ] = 1800,
     admin_open: Annotated[
         bool, option("--admin-open", "Serve the status page and the JSON views off loopback too.")
     ] = False,
@@ -72,8 +82,6 @@ def command(
         from xds.app import Config, serve
 
     inputs.check()
-    if rebalance and not peers:
-        raise typer.BadParameter("--rebalance needs --peers")
     issuing = issuer.issuing(inputs, security)
     tls = bool(issuing or security.files())
     provisioning = provision.provisioning(inputs, tls)
@@ -92,7 +100,7 @@ def command(
         limits=limits.limits(),
         tls=security.files(),
         hook=hook.config(),
-        rebalance=rebalance,
+        max_connection_age=rebalance_seconds if rebalance else None,
         peers=address("--peers", peers if ":" in peers else f"{peers}:0") if peers else None,
         cluster=_cluster(inputs, lease),
     )

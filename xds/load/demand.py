@@ -7,66 +7,80 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from itertools import chain, islice
 from uuid import uuid4
 
+from msgspec import Struct, field
+
 from xds.graph.view import Change, View
 from xds.load.attribution import Attribution
 from xds.load.auto_drain import AutoDrainer
-from xds.load.census import CensusTaker, added
-from xds.load.exchange import Exchange, cuts_in
+from xds.load.proxy_counts import ProxyCounter
 from xds.load.recall import Recall
 from xds.load.schedule import Schedule, work_of
-from xds.load.smoothing import WINDOW, reshaped
+from xds.load.smoothing import WINDOW
 from xds.load.steps import Terms
 from xds.load.store import Loads, LoadStore, rates_of
 from xds.load.work import Meter
 from xds.model.backend import BackendName
-from xds.model.demand import ByZone, Census, Demand
+from xds.model.demand import Demand, LoadIsReported, ProxyGroup
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
 from xds.model.sickness import Observation, Sample
-from xds.model.traffic import Flow, Line, Load, PeerQuery, Reading, Summary
-from xds.translate.backends.demand import zone_of
+from xds.model.traffic import Flow, Line, Load, Reading
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0  # seconds
 _METERED_PER_TICK = 100  # Services; more take turns
-_HURRY = 6  # seconds for which more proxies report promptly, after a sign of a sick zone
+_HURRY = 6  # seconds for which more proxies report fast, after a sign of a sick zone
 _UNUSED_CLUSTERS = 300  # seconds between looks for them
 
 
-class LiveDemand:
-    """Does no I/O. `wake` asks for `tick` to be called each TICK for as long as it is `busy`."""
+class PeerLoad(Struct):
+    """What another replica's proxies report and use."""
 
-    def __init__(self, view: View, wake: Callable[[], None]) -> None:
-        self.replica = uuid4().hex
+    until: float = 0  # when it is forgotten, unless that replica answers again
+    reporting: bool = False
+    loads: Loads = field(default_factory=Loads)
+    proxy_groups: tuple[ProxyGroup, ...] = ()
+
+
+class LiveDemand:
+    """Turns load reports and counts of proxies into demand and drains, with no I/O.
+
+    `wake` asks for `tick` to be called each TICK for as long as `busy` holds.
+    """
+
+    def __init__(
+        self, view: View, wake: Callable[[], None], arriving: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.on_observation: Callable[[Observation, float], None] = lambda *_: None
         self.store = LoadStore()
         self.schedule = Schedule()
         self.drainer = AutoDrainer(self, time.time() - time.monotonic())
         self.recall = Recall(view, self.drainer, time.monotonic())
         self.failed: Counter[str] = Counter()  # faults in our own code, by part
-        self._wake = wake
+        self._wake, self._arriving = wake, arriving
+        self._id = uuid4().hex
         self._attribution = Attribution(view)
         self._refresh_at = 0.0
-        self._exchange = Exchange()
-        self._users = CensusTaker(view)
-        self._connected: Counter[Location] = Counter()
+        self._peers: dict[str, PeerLoad] = {}
+        self._counter = ProxyCounter(view)
         self._meters: dict[Ref, Meter] = {}  # the longest unread first
         self._ticks_reporting = 0
-        self._census = Census(())
 
     @property
     def interval(self) -> int:
         """How often most proxies should report, in seconds."""
-        return self.schedule.seldom
+        return self.schedule.slow
 
     @property
     def peer_count(self) -> int:
-        return len(self._exchange.peers)
+        return len(self._peers)
 
     @property
-    def serving(self) -> bool:
-        return bool(len(self._users) or self._connected)
+    def proxy_groups(self) -> tuple[ProxyGroup, ...]:
+        """This replica's proxies, by the Services that they use."""
+        return self._counter.groups
 
     @property
     def reporting(self) -> bool:
@@ -75,28 +89,20 @@ class LiveDemand:
 
     @property
     def peers_reporting(self) -> bool:
-        return any(peer.reporting for peer in self._exchange.peers.values())
+        return any(peer.reporting for peer in self._peers.values())
 
     @property
     def busy(self) -> bool:
-        waiting = self.drainer.busy or self._users.busy
-        return bool(len(self.store) or self._exchange.peers or self._meters or waiting)
+        waiting = self.drainer.busy or self._counter.stale
+        return bool(len(self.store) or self._peers or self._meters or waiting)
 
     # What proxies say.
 
     def subscribed(self, subscriber: Subscriber, present: bool) -> None:
-        self._users.subscribed(subscriber, present)
+        self._counter.subscribed(subscriber, present)
         if present:
             self.recall.subscribed(subscriber)
             self.schedule.expect(len(subscriber.names))
-        self._wake()
-
-    def count_proxy(self, audience: Audience, step: int) -> None:
-        """A proxy whose subscriptions are not known has come (+1) or left (-1)."""
-        zone = zone_of(audience.location)
-        self._connected[zone] += step
-        if not self._connected[zone]:
-            del self._connected[zone]
         self._wake()
 
     def join(self, reporter: Hashable, audience: Audience, now: float) -> None:
@@ -123,61 +129,35 @@ class LiveDemand:
         """
         readings, source = list(readings), self._attribution.source(audience.location)
         self.schedule.note(reporter, (audience.gateway, source), work_of(len(readings), size), now)
-        until = now + _lifetime(max(interval, self.schedule.interval(reporter)))
+        until = now + lifetime(max(interval, self.schedule.interval(reporter)))
         flows = self._attribution.flows(audience, readings)
         if lines := self.store.record(reporter, flows, now, until, audience.gateway):
-            self._observe(proxy or f"{self.replica} {hash(reporter)}", lines, now)
+            self._observe(proxy or f"{self._id} {hash(reporter)}", lines, now)
         self._wake()
 
     def _observe(self, proxy: str, lines: list[tuple[Flow, Reading]], now: float) -> None:
         seconds = max(reading.seconds for _, reading in lines)
-        prompt, wants = seconds <= self.schedule.prompt + 2, self.drainer.wants
+        fast, wants = seconds <= self.schedule.fast + 2, self.drainer.wants
         samples = [
             (flow.backend, flow.destination, _sample(reading))
             for flow, reading in lines
-            if flow.judged and (prompt or wants(flow.backend)) and flow.destination.zone
+            if flow.judged and (fast or wants(flow.backend)) and flow.destination.zone
         ]
         if samples:
-            seen = Observation(proxy, lines[0][0].source, now - seconds, prompt, samples)
+            seen = Observation(proxy, lines[0][0].source, now - seconds, fast, samples)
             self.drainer.observe(seen)
-            self._exchange.keep(seen, now)
+            self.on_observation(seen, now)
 
-    # What replicas say to each other.
+    # What other replicas say.
 
-    def query(self, replica: str, now: float) -> PeerQuery:
-        """What to ask of a peer that last answered as this replica."""
-        return self._exchange.query(replica, now)
-
-    def summary(self, query: PeerQuery | None = None, now: float = 0) -> Summary:
-        reporting = bool(len(self.store))
-        if query is None:
-            proxies = _zoned(self._connected + self._users.by_zone())
-            return Summary(self.replica, proxies, reporting, tuple(self.store.rates().items()))
-        known = query.replica == self.replica
-        whole = query.loads or not known
-        return Summary(
-            self.replica,
-            (),
-            reporting,
-            (),
-            clock=now,
-            loads=tuple(self.store.loads) if whole else None,
-            users=self._users.users if whole else None,
-            observed=self._exchange.observed,
-            observations=self._exchange.observations_after(query.observed if known else 0),
-            cuts=tuple(self.drainer.cuts()),
-        )
-
-    def hear(self, summary: Summary, now: float, interval: float) -> None:
-        for seen in self._exchange.hear(summary, now, now + _lifetime(interval)):
-            self.drainer.observe(seen)
-        self.drainer.adopt(cuts_in(summary, now), now)
+    def hear(self, replica: str, load: PeerLoad) -> None:
+        self._peers[replica] = load
         self._wake()
 
     # Loads, as last reported to this replica and to the others.
 
     def rates(self) -> dict[Flow, float]:
-        """Requests a second."""
+        """The requests a second of each flow."""
         return rates_of(chain.from_iterable(self._all_loads()))
 
     def clusters(self) -> set[str]:
@@ -211,15 +191,15 @@ class LiveDemand:
             yield from loads.by_service.get(service, {}).items()
 
     def _all_loads(self) -> list[Loads]:
-        return [self.store.loads, *(p.loads for p in self._exchange.peers.values() if p.loads)]
+        return [self.store.loads, *(peer.loads for peer in self._peers.values())]
 
     # Inputs of the graph.
 
     def tick(self, now: float) -> list[Change]:
-        """Only what has changed enough to matter."""
+        """Returns the inputs that have changed enough to matter."""
         for reporter in self.store.expire(now):
             self.schedule.leave(reporter)
-        self._exchange.expire(now)
+        self._peers = {name: peer for name, peer in self._peers.items() if peer.until >= now}
         if now >= self._refresh_at:
             self._refresh_at = now + _UNUSED_CLUSTERS
             self._attribution.refresh()
@@ -234,7 +214,7 @@ class LiveDemand:
         return changes
 
     def _judge_zones(self, now: float) -> list[Change]:
-        changes = self.drainer.tick(now, self.schedule.prompt, self.schedule.seldom)
+        changes = self.drainer.tick(now, self.schedule.fast, self.schedule.slow)
         self.schedule.tick(hurry=now < self.drainer.pressed_at + _HURRY)
         return changes
 
@@ -246,7 +226,7 @@ class LiveDemand:
             for service, lines in loads.by_service.items():
                 if service not in self._meters and any(line.flow.balanced for line in lines):
                     self._meters[service] = Meter()
-        # Where most proxies report seldom, their sum changes little from one tick to the next.
+        # Where most proxies report slowly, their sum changes little from one tick to the next.
         count = _METERED_PER_TICK // 2 if self.interval > 30 else _METERED_PER_TICK
         for service in list(islice(self._meters, count)):
             meter = self._meters.pop(service)
@@ -259,19 +239,12 @@ class LiveDemand:
                 yield Change(Demand, (service,), demand)
 
     def _count_proxies(self, now: float) -> Iterator[Change]:
-        peers = self._exchange.peers.values()
-        yield from self._users.tick((users for peer in peers for users in peer.users), now)
-        proxies = added([_zoned(self._connected), *(peer.proxies for peer in peers)])
+        elsewhere = (group for peer in self._peers.values() for group in peer.proxy_groups)
+        yield from self._counter.tick(elsewhere, self._arriving(), now)
+        was_reported = self._ticks_reporting > WINDOW
         self._ticks_reporting = self._ticks_reporting + 1 if self.reporting else 0
-        census = Census(
-            proxies
-            if reshaped(dict(self._census.proxies), dict(proxies))
-            else self._census.proxies,
-            reporting=self._ticks_reporting > WINDOW,
-        )
-        if census != self._census:
-            self._census = census
-            yield Change(Census, (), census)
+        if was_reported != (self._ticks_reporting > WINDOW):
+            yield Change(LoadIsReported, (), None if was_reported else LoadIsReported())
 
 
 def _sample(reading: Reading) -> Sample:
@@ -286,9 +259,6 @@ def _sample(reading: Reading) -> Sample:
     )
 
 
-def _zoned(proxies: Mapping[Location, int]) -> ByZone:
-    return tuple(sorted(item for item in proxies.items() if item[0].zone))
-
-
-def _lifetime(interval: float) -> float:
+def lifetime(interval: float) -> float:
+    """The seconds for which news stays valid, if it is due at this interval."""
     return 3 * interval + 2

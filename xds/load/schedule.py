@@ -1,8 +1,8 @@
 """How often each proxy reports, so that reading the reports takes a fixed part of a core.
 
 A small fleet reports every second. In a large one, a few proxies of each Gateway and zone take
-turns to report promptly, which is enough to see a sick zone, and the others report seldom.
-While a zone is being drained, more report promptly for a short time.
+turns to report fast, which is enough to see a sick zone, and the others report slowly.
+While a zone is being drained, more report fast for a short time.
 """
 
 from collections import Counter
@@ -14,12 +14,12 @@ from msgspec import Struct
 # Work is in microseconds of CPU, as estimated from a report's size.
 _PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 18, 150
 _NODE_BYTES, _CLUSTER_BYTES = 60_000, 100  # in each of an Envoy's reports
-_PROMPT_BUDGET, _SELDOM_BUDGET = 35_000, 20_000  # each second
+_FAST_BUDGET, _SLOW_BUDGET = 35_000, 20_000  # each second
 
-_FEWEST_PROMPT = 3  # of each group, so that they can bear each other out
+_FEWEST_FAST = 3  # of each group, so that they can bear each other out
 _TURN = 60  # seconds
 _LONGEST_INTERVAL = 180
-_HURRY = 3  # times as many prompt proxies, and as often
+_HURRY = 3  # times as many fast proxies, and as often
 _MOST_HURRY, _HURRY_SHARE = 30, 0.05  # seconds on end, and of all time
 
 
@@ -30,15 +30,15 @@ def work_of(lines: int, size: int) -> int:
 class _Reporter(Struct):
     group: Hashable
     work: int
-    prompt_since: float | None = None
+    fast_since: float | None = None
 
 
 class Schedule:
     def __init__(self) -> None:
         self._reporters: dict[Hashable, _Reporter] = {}
         self._members: Counter[Hashable] = Counter()  # by group
-        self._prompt: Counter[Hashable] = Counter()
-        self._work = self._prompt_work = 0
+        self._fast: Counter[Hashable] = Counter()
+        self._work = self._fast_work = 0
         self._scale = 1
         self._hurry_left = float(_MOST_HURRY)
         self._unseen = 0
@@ -58,35 +58,33 @@ class Schedule:
         self._scale = _HURRY if hurry else 1
 
     @property
-    def prompt(self) -> int:
+    def fast(self) -> int:
         """The seconds between the reports of the quickest proxies."""
-        seconds = ceil(self._prompt_work / (_PROMPT_BUDGET * self._scale**2))
-        return min(self.seldom, max(1, seconds))
+        seconds = ceil(self._fast_work / (_FAST_BUDGET * self._scale**2))
+        return min(self.slow, max(1, seconds))
 
     @property
-    def seldom(self) -> int:
-        return 1 if self._small else min(_LONGEST_INTERVAL, ceil(self._work / _SELDOM_BUDGET))
+    def slow(self) -> int:
+        return 1 if self._small else min(_LONGEST_INTERVAL, ceil(self._work / _SLOW_BUDGET))
 
     @property
     def _small(self) -> bool:
-        return self._work <= _PROMPT_BUDGET + _SELDOM_BUDGET
+        return self._work <= _FAST_BUDGET + _SLOW_BUDGET
 
     def interval(self, reporter: Hashable) -> int:
         known = self._reporters.get(reporter)
-        return self.prompt if known and known.prompt_since is not None else self.seldom
+        return self.fast if known and known.fast_since is not None else self.slow
 
     def note(self, reporter: Hashable, group: Hashable, work: int | None, now: float) -> None:
         """A proxy has reported, or with no `work` it has connected."""
         known = self._reporters.get(reporter)
-        since = known.prompt_since if known else None
+        since = known.fast_since if known else None
         self.leave(reporter)
         if work is None:
             work = max(self._unseen, self._work // (len(self._reporters) or 1))
         self._members[group] += 1
-        places = self._scale * max(
-            _FEWEST_PROMPT, _PROMPT_BUDGET // (2 * work * len(self._members))
-        )
-        if self._prompt[group] >= places:
+        places = self._scale * max(_FEWEST_FAST, _FAST_BUDGET // (2 * work * len(self._members)))
+        if self._fast[group] >= places:
             since = None
         elif since is None:
             since = now
@@ -95,15 +93,15 @@ class Schedule:
         self._reporters[reporter] = _Reporter(group, work, since)
         self._work += work
         if since is not None:
-            self._prompt[group] += 1
-            self._prompt_work += work
+            self._fast[group] += 1
+            self._fast_work += work
 
     def leave(self, reporter: Hashable) -> None:
         if known := self._reporters.pop(reporter, None):
             self._work -= known.work
             self._members[known.group] -= 1
-            if known.prompt_since is not None:
-                self._prompt[known.group] -= 1
-                self._prompt_work -= known.work
+            if known.fast_since is not None:
+                self._fast[known.group] -= 1
+                self._fast_work -= known.work
             if not self._members[known.group]:
-                del self._members[known.group], self._prompt[known.group]
+                del self._members[known.group], self._fast[known.group]

@@ -42,14 +42,13 @@ class LoadTimers:
     """Runs demand and ramps, and submits what they change as inputs of the graph."""
 
     def __init__(
-        self, graph: Graph, submit: Callable[[Iterable[Change]], None], woken: Callable[[], None]
+        self, graph: Graph, submit: Callable[[Iterable[Change]], None], arriving: Callable[[], bool]
     ) -> None:
-        """`woken` is called whenever a proxy comes, goes or reports."""
+        """`arriving` says whether a fleet is arriving."""
         self._submit = submit
-        self._woken = woken
         self._demand_timer = Ticker(demand.TICK, lambda now: self._tick(self.demand, now))
         self._ramp_timer = Ticker(ramps.TICK, lambda now: self._tick(self._ramps, now))
-        self.demand = demand.LiveDemand(graph, self.wake)
+        self.demand = demand.LiveDemand(graph, self.wake, arriving)
         self.demand.failed = graph.failed  # one metric and one alert for every failed computation
         self._ramps = ramps.Ramps(graph, self._ramp_timer.start)
         self._faults = DemandFaults(graph, Ticker(demand.TICK, self._show_faults).start)
@@ -66,7 +65,6 @@ class LoadTimers:
 
     def wake(self) -> None:
         self._demand_timer.start()
-        self._woken()
 
     def _tick(self, machine: demand.LiveDemand | ramps.Ramps, now: float) -> bool:
         changes = machine.tick(now)

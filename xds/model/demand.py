@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from xds.model.location import Location
+from xds.model.ref import Ref
 
 # By region and zone, in order. The empty location stands for an unknown zone.
 ByZone = tuple[tuple[Location, float], ...]
@@ -50,15 +52,21 @@ class Demand(Struct, frozen=True):
         return cls(basis, shares(offered), shares(background), rate)
 
 
-class Census(Struct, frozen=True):
-    """An input: how many proxies are connected from each zone.
-
-    With the key `(Ref of a Service,)`, those that take its endpoints. With an empty key, those of
-    which that is not known, and `reporting`.
-    """
+class ProxyCounts(Struct, frozen=True):
+    """An input, with the key `(Ref of a Service,)`: the proxies that take its endpoints."""
 
     proxies: ByZone
-    reporting: bool = False  # so a backend with no measured demand is idle, not unmeasured
+
+
+class ProxyGroup(Struct, frozen=True):
+    """Proxies that take the assignments of the same Services, counted by zone."""
+
+    services: tuple[Ref, ...]
+    proxies: tuple[tuple[Location, Annotated[float, Meta(ge=1, le=1e9)]], ...]
+
+
+class LoadIsReported(Struct, frozen=True):
+    """An input with an empty key. While it is there, a backend with no measured demand is idle."""
 
 
 class DemandFault:

@@ -1,16 +1,12 @@
 """Requests as proxies report them."""
 
 from enum import StrEnum
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from xds.model.backend import BackendName
 from xds.model.location import Location
 from xds.model.ref import Ref
-from xds.model.sickness import Cut, Observation
-
-_Amount = Annotated[float, Meta(ge=1e-6, le=1e12)]
 
 
 class Metric(StrEnum):
@@ -84,33 +80,3 @@ class Load(Struct, gc=False, array_like=True):
             self.retries + other.retries,
             self.abandoned + other.abandoned,
         )
-
-
-class Users(Struct, frozen=True):
-    """Proxies that take the assignments of the same Services, by zone."""
-
-    services: tuple[Ref, ...]
-    proxies: tuple[tuple[Location, _Amount], ...]
-
-
-class PeerQuery(Struct, frozen=True):
-    """What one replica asks another for. Version 0.1 sends none."""
-
-    replica: str = ""  # who answered last
-    observed: int = 0  # how many observations that one had made by then
-    loads: bool = True  # they are large, and so are not asked for every time
-
-
-class Summary(Struct, frozen=True):
-    """What one replica's own proxies tell it, for the other replicas."""
-
-    replica: str
-    proxies: tuple[tuple[Location, _Amount], ...]
-    reporting: bool
-    rates: tuple[tuple[Flow, _Amount], ...]  # requests a second; empty in answer to a PeerQuery
-    clock: float | None = None  # the sender's, which the times below are on. Version 0.1 has none
-    loads: tuple[tuple[Line, Load], ...] | None = None
-    users: tuple[Users, ...] | None = None
-    observed: int = 0
-    observations: tuple[Observation, ...] = ()
-    cuts: tuple[tuple[BackendName, Location, Cut], ...] = ()

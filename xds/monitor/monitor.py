@@ -15,6 +15,7 @@ from xds.monitor.tier_log import Move, log_moves, moves_between
 from xds.monitor.tier_status import Report, report_on
 from xds.monitor.watchlist import Key, Watchlist
 from xds.monitor.zones import ZoneNames
+from xds.snapshots.arrivals import Arrivals
 from xds.translate.backends.demand import zones_with_nodes
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 _DELAY = 0.1  # seconds after a change: its push goes first, and changes close together merge
 _MOST_DELAYS = 20  # while a large push is still going out
 # Reading this many cached values for the first time would hold up a fleet that is connecting.
-_LARGE_GRAPH, _MOST_FIRST_DELAYS = 10_000, 150
+_LARGE_GRAPH = 10_000
 
 
 class BackendMonitor:
@@ -30,9 +31,9 @@ class BackendMonitor:
         self,
         graph: Graph,
         pushing: Callable[[], bool] = lambda: False,
-        arriving: Callable[[], bool] = lambda: False,
+        arrivals: Arrivals | None = None,
     ) -> None:
-        self._pushing, self._arriving = pushing, arriving
+        self._pushing, self._arrivals = pushing, arrivals
         self._wake = asyncio.Event()
         self.watchlist = Watchlist(graph, self._wake.set)
         self.names = ZoneNames()
@@ -46,10 +47,9 @@ class BackendMonitor:
         self._lock = asyncio.Lock()
 
     async def run(self) -> None:
-        for _ in range(_MOST_FIRST_DELAYS if len(self._graph) > _LARGE_GRAPH else 0):
-            await asyncio.sleep(_DELAY)
-            if not self._arriving():
-                break
+        if self._arrivals and len(self._graph) > _LARGE_GRAPH:
+            await asyncio.sleep(_DELAY)  # for the first of the waiting proxies
+            await self._arrivals.ended()
         await self.catch_up()
         while True:
             await self._wake.wait()

@@ -1,1 +1,1 @@
-"""What replicas ask each other."""
+"""What replicas tell each other, since each hears only from its own proxies."""

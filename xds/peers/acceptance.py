@@ -3,29 +3,19 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 
-import grpc
 import msgspec
+from cachetools import TTLCache, cached
 
 from xds.graph.view import Change
-from xds.model.address import Address
 from xds.model.fleet import Acceptance, AcceptanceKnown
-from xds.model.identity import Identity
 from xds.model.resource import ResourceType
-from xds.peers.replicas import addresses_of, channel_to
+from xds.peers.exchange import Exchange
+from xds.peers.messages import ByGateway
 from xds.server.connection import Connection
-from xds.server.gate import Context, Rpc, peers
-from xds.server.tls import Certificates
 
-ByGateway = dict[str, Acceptance]  # by a Gateway's namespace/name
-
-_PATH = "/zonewise.v1alpha1.Peers/GetAcceptance"
 _LONGEST_MESSAGE = 1000
-# In seconds.
-_INTERVAL = 1
-_DEADLINE = 2
-_LOOK_UP_EVERY = 5
+_INTERVAL = 1  # second
 
 
 class _Reply(msgspec.Struct, frozen=True):
@@ -37,28 +27,15 @@ class _Reply(msgspec.Struct, frozen=True):
 
 
 class ListenerReplies:
-    def __init__(
-        self,
-        connections: Iterable[Connection],
-        submit: Callable[[Iterable[Change]], None],
-        certificates: Certificates | None,
-    ) -> None:
+    """What this replica's own proxies have said of their listeners."""
+
+    def __init__(self, connections: Iterable[Connection]) -> None:
         self._connections = connections
-        self._submit = submit
-        self._certificates = certificates
         self._replies: dict[Connection, _Reply] = {}
-        self._channels: dict[Address, grpc.aio.Channel] = {}
-        self._looked_up_at = float("-inf")
+        # Every peer asks, and the answer takes a walk over all connections.
+        self.by_gateway = cached(TTLCache[object, ByGateway](1, _INTERVAL / 2))(self._by_gateway)
 
-    def rpcs(self) -> list[Rpc]:
-        async def answer(_: Identity, context: Context) -> None:
-            await context.read()
-            await context.write(msgspec.json.encode(self.by_gateway()))
-
-        return [Rpc(_PATH, peers, answer)]
-
-    def by_gateway(self) -> ByGateway:
-        """Of this replica's own proxies."""
+    def _by_gateway(self) -> ByGateway:
         known, self._replies = self._replies, {}
         found: ByGateway = {}
         for connection in self._connections:
@@ -68,61 +45,23 @@ class ListenerReplies:
                 _add(found, gateway.path, reply.acceptance)
         return found
 
-    async def run(self, leading: Callable[[], bool], peers_name: Address | None) -> None:
-        """Only the replica that writes status has a use for the answers."""
-        published: ByGateway = {}
-        known = True
-        self._submit([Change(AcceptanceKnown, (), AcceptanceKnown())])
-        try:
-            while True:
-                await asyncio.sleep(_INTERVAL)
-                if not leading():
-                    continue
-                answers = await self._ask_all(peers_name) if peers_name else []
-                total = self.by_gateway()
-                for answer in filter(None, answers):
-                    for gateway, acceptance in answer.items():
-                        _add(total, gateway, acceptance)
-                changes = _differences(published, total)
-                if known != (None not in answers):
-                    known = not known
-                    changes.append(
-                        Change(AcceptanceKnown, (), AcceptanceKnown() if known else None)
-                    )
-                if changes:
-                    self._submit(changes)
-                published = total
-        finally:
-            for channel in self._channels.values():
-                await channel.close()
 
-    async def _ask_all(self, name: Address) -> list[ByGateway | None]:
-        if time.monotonic() - self._looked_up_at > _LOOK_UP_EVERY:
-            self._looked_up_at = time.monotonic()
-            with suppress(OSError, UnicodeError):  # the known peers stay
-                await self._look_up(name)
-        return await asyncio.gather(*map(_ask, self._channels.values()))
-
-    async def _look_up(self, name: Address) -> None:
-        addresses = set(await addresses_of(name))
-        for address, channel in list(self._channels.items()):
-            # A new channel after a failure also picks up renewed certificates.
-            failed = channel.get_state() is grpc.ChannelConnectivity.TRANSIENT_FAILURE
-            if failed or address not in addresses:
-                await self._channels.pop(address).close()
-        for address in addresses - self._channels.keys():
-            self._channels[address] = channel_to(address, self._certificates)
-
-
-async def _ask(channel: grpc.aio.Channel) -> ByGateway | None:
-    """None from a replica of an older release, which may have proxies and cannot tell."""
-    call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_PATH)
-    try:
-        return msgspec.json.decode(await call(b"", timeout=_DEADLINE), type=ByGateway)
-    except grpc.aio.AioRpcError as error:
-        return None if error.code() is grpc.StatusCode.UNIMPLEMENTED else {}
-    except msgspec.DecodeError:
-        return {}
+async def publish_acceptance(
+    exchange: Exchange, submit: Callable[[Iterable[Change]], None], leading: Callable[[], bool]
+) -> None:
+    """Keeps the replies of all replicas' proxies in the graph, while this one writes status."""
+    published: ByGateway = {}
+    submit([Change(AcceptanceKnown, (), AcceptanceKnown())])
+    while True:
+        await asyncio.sleep(_INTERVAL)
+        if leading():
+            total: ByGateway = {}
+            for of_replica in exchange.acceptances(time.monotonic()):
+                for gateway, acceptance in of_replica.items():
+                    _add(total, gateway, acceptance)
+            if changes := _differences(published, total):
+                submit(changes)
+            published = total
 
 
 def _reply(connection: Connection, last: _Reply) -> _Reply:

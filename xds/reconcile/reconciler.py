@@ -9,14 +9,14 @@ from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.graph.warming import pause
 from xds.kube.core import EndpointSlice
-from xds.model.demand import Census, Demand
+from xds.model.demand import Demand, ProxyCounts
 from xds.reconcile.pacer import Pacer
 from xds.snapshots.cache import SnapshotCache
 
 _STRETCH_SECONDS = 0.04
 # While a fleet arrives its demand changes every second, and each time would recompute and push
-# every Balanced assignment. So this many such changes wait for the last proxy, within a bound.
-_MANY_DEMANDS, _LONGEST_DEFERRAL_SECONDS = 100, 60.0
+# every Balanced assignment. So this many such changes wait for the last proxy.
+_MANY_DEMANDS = 100
 
 
 class Reconciler:
@@ -30,7 +30,6 @@ class Reconciler:
         self._cache = cache
         self._pending: dict[tuple[type, Hashable], Change] = {}
         self._pending_since = 0.0
-        self._deferred_since: float | None = None
         self._pacer = Pacer()
         self._retry: asyncio.TimerHandle | None = None
         self._pacing = False
@@ -77,14 +76,11 @@ class Reconciler:
             self._graph.apply(hook(changes))
 
     def _deferred(self) -> dict[tuple[type, Hashable], Change]:
-        now, demands = time.monotonic(), {}
-        since = self._deferred_since or now
-        if self._cache.arriving and now - since < _LONGEST_DEFERRAL_SECONDS:
-            demands = {k: c for k, c in self._pending.items() if c.kind in (Census, Demand)}
-        if len(demands) < _MANY_DEMANDS:
-            self._deferred_since = None
+        if not self._cache.arrivals.in_progress():
             return {}
-        self._deferred_since = since
+        demands = {k: c for k, c in self._pending.items() if c.kind in (ProxyCounts, Demand)}
+        if len(demands) < _MANY_DEMANDS:
+            return {}
         if self._retry:
             self._retry.cancel()
         self._retry = asyncio.get_running_loop().call_later(1, self.submit, ())

@@ -76,7 +76,7 @@ class Connection:
     async def open(self, request: Request) -> None:
         """Receives the first request of a type, which is costly, without stalling the loop."""
         cache, kind = self._shared.cache, _KINDS.get(request.type_url)
-        cache.last_arrival = time.monotonic()
+        cache.arrivals.note()
         if kind and not cache.serves(kind, audience_for(kind, self.snapshot.audience)):
             async with self._shared.computing:
                 audience = audience_for(kind, self.snapshot.audience)
@@ -87,13 +87,13 @@ class Connection:
                         await pause()
                         await self.receive_when_settled(request)
                     await pause()  # its response is encoded before the next audience begins
-                    cache.last_arrival = time.monotonic()
+                    cache.arrivals.note()
                     return
         await self._shared.opening.turn()
         while not cache.settled.is_set():
             await cache.settled.wait()
             await self._shared.opening.turn()
-        cache.last_arrival = time.monotonic()
+        cache.arrivals.note()
         self.receive(request)
 
     async def receive_when_settled(self, request: Request) -> None:

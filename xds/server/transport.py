@@ -19,11 +19,20 @@ class Transport:
         limits: Limits,
         counters: Counters,
         review: Review | None = None,
+        max_connection_age: float | None = None,
     ) -> None:
+        """A connection is closed at `max_connection_age` seconds, give or take a tenth."""
         self.rpcs = {rpc.path: rpc for rpc in rpcs}
         self._certificates = certificates
         gate = Gate(self.rpcs, certificates is not None, limits, counters, review)
-        self._server = grpc.aio.server(handlers=[gate], options=_options(limits))
+        options = _options(limits)
+        if max_connection_age:
+            options += [
+                ("grpc.max_connection_age_ms", round(max_connection_age * 1000)),
+                # Streams never end of their own accord, so this only lets a peer's call finish.
+                ("grpc.max_connection_age_grace_ms", 2000),
+            ]
+        self._server = grpc.aio.server(handlers=[gate], options=options)
 
     async def start(self, address: Address, for_tokens: Address | None = None) -> Address:
         """Returns the address with the port that was bound.

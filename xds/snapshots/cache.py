@@ -1,7 +1,6 @@
 """The feeds in use, and the way from a change to the streams that it concerns."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from weakref import WeakValueDictionary
@@ -14,13 +13,13 @@ from xds.model.location import Location
 from xds.model.proxy import Audience
 from xds.model.resource import Resource, ResourceType
 from xds.snapshots.amendments import Amendments
+from xds.snapshots.arrivals import Arrivals
 from xds.snapshots.feed import Feed, FeedKey, Reader
 from xds.translate.locations import vouched_for
 
 # Proxies that all lost their connections are about to ask for the same again.
 _LINGER_SECONDS = 3.0
 _LINGERING_FEEDS = 16
-_ARRIVAL_SECONDS = 1.5
 
 
 class _Lingerer:
@@ -50,7 +49,7 @@ class SnapshotCache:
         # Clear while a round is half computed. A new feed would then be ahead of a stream's others.
         self.settled = asyncio.Event()
         self.settled.set()
-        self.last_arrival = float("-inf")
+        self.arrivals = Arrivals()
         self._name_lists: WeakValueDictionary[int, frozenset[str]] = WeakValueDictionary()
         self._limits = limits or Limits()
         self._feeds: dict[FeedKey, Feed] = {}
@@ -63,11 +62,6 @@ class SnapshotCache:
 
     def __len__(self) -> int:
         return len(self._feeds)
-
-    @property
-    def arriving(self) -> bool:
-        """Whether some proxy has just asked for its first resources of a type."""
-        return time.monotonic() - self.last_arrival < _ARRIVAL_SECONDS
 
     def publish(self) -> None:
         """Tells streams what has changed. Called once the cells have settled."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from xds.graph.view import View
 from xds.kube.core import Node
 from xds.model.backend import Backend
-from xds.model.demand import Basis, ByZone, Census, Demand
+from xds.model.demand import Basis, ByZone, Demand, LoadIsReported, ProxyCounts
 from xds.model.location import Location
 from xds.translate.locations import locate
 
@@ -23,11 +23,10 @@ def demand_on(view: View, backend: Backend) -> Demand:
         return measured if measured.rate else _IDLE
     if measured and measured.offered:
         return measured
-    if capacity and (everyone := view.get(Census)) and everyone.reporting:
+    if capacity and view.get(LoadIsReported) is not None:
         return _IDLE
-    census = view.get(Census, backend.name.ref) or view.get(Census)
-    if census and census.proxies:
-        return _by_proxies(census.proxies)
+    if counts := view.get(ProxyCounts, backend.name.ref):
+        return _by_proxies(counts.proxies)
     return equal_demand(view, backend)
 
 

@@ -1,85 +1,63 @@
-"""How many proxies of each zone use each Service. It stands in for demand that is not measured."""
+"""How many proxies of each zone use each Service. That is the demand where none is measured."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from math import inf
 
 from xds.graph.view import Change, View
 from xds.load.smoothing import reshaped
-from xds.model.demand import ByZone, Census
+from xds.model.demand import ByZone, ProxyCounts, ProxyGroup
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
-from xds.model.traffic import Users
 from xds.resources.catalog import upstream_for
 from xds.translate.backends.demand import zone_of, zones_with_nodes
 from xds.translate.backends.services import tiers_of
 
 _MANY = 100  # Services
-
-# In seconds.
-_LOOK_UP_EVERY = 300  # an edit can give an assignment other backups
-_QUIET, _LONGEST_WAIT = 3, 60
+_LOOK_UP_EVERY = 300  # seconds; an edit can give an assignment other backups
 
 _List = tuple[Audience, frozenset[str]]  # who may read what, and the assignments that it takes
 
 
-class CensusTaker:
+class ProxyCounter:
     def __init__(self, view: View) -> None:
-        self.users: tuple[Users, ...] = ()  # of this replica
+        self.groups: tuple[ProxyGroup, ...] = ()  # of this replica
         self._view = view
         self._subscribers: dict[Subscriber, None] = {}
         self._services: dict[tuple[Audience, str], tuple[Ref, ...]] = {}  # by assignment
         self._published: dict[Ref, ByZone] = {}
-        self._counted: list[Users] = []
-        self._stale = self._moved = False
-        self._moved_at, self._waiting_since = -inf, inf
+        self._counted: list[ProxyGroup] = []
+        self.stale = False  # proxies have come or gone since the last count
         self._look_up_at = 0.0
-
-    def __len__(self) -> int:
-        return len(self._subscribers)
 
     def subscribed(self, subscriber: Subscriber, present: bool) -> None:
         if present:
             self._subscribers[subscriber] = None
         else:
             del self._subscribers[subscriber]
-        self._moved = True
+        self.stale = True
 
-    @property
-    def busy(self) -> bool:
-        return self._moved or self._stale
-
-    def by_zone(self) -> Counter[Location]:
-        """This replica's proxies, whatever they use."""
-        zones = {each.proxy: zone_of(each.audience.location) for each in self._subscribers}
-        return Counter(zones.values())
-
-    def tick(self, elsewhere: Iterable[Users], now: float) -> Iterator[Change]:
-        if self._moved:
-            self._moved, self._moved_at, self._stale = False, now, True
-            self._waiting_since = min(self._waiting_since, now)
+    def tick(self, elsewhere: Iterable[ProxyGroup], arriving: bool, now: float) -> Iterator[Change]:
+        """Yields the counts that have changed. `elsewhere` are the other replicas' proxies."""
         # Each count makes every Balanced assignment be computed again. So where there are many,
         # a fleet is counted once it has arrived, and not each second while it does.
-        arriving = now < min(self._moved_at + _QUIET, self._waiting_since + _LONGEST_WAIT)
         if arriving and any(len(each.names) > _MANY for each in self._subscribers):
             return
-        self._waiting_since = inf
         if now >= self._look_up_at:
-            self._look_up_at, self._stale = now + _LOOK_UP_EVERY, True
+            self._look_up_at, self.stale = now + _LOOK_UP_EVERY, True
             self._services.clear()
-        if self._stale:
-            self.users, self._stale = tuple(self._own_users()), False
-        users = [*self.users, *elsewhere]
-        if users != self._counted:
-            self._counted = users
-            yield from self._publish(_by_service(users))
+        if self.stale:
+            self.groups, self.stale = tuple(self._own_groups()), False
+        groups = [*self.groups, *elsewhere]
+        if groups != self._counted:
+            self._counted = groups
+            yield from self._publish(_by_service(groups))
 
     def _publish(self, counts: Mapping[Ref, ByZone]) -> Iterator[Change]:
         for service in self._published.keys() - counts.keys():
             del self._published[service]
-            yield Change(Census, (service,), None)
+            yield Change(ProxyCounts, (service,), None)
         # With no count, demand is taken to be equal. One that says the same is left out.
         zones = self._view.derive(zones_with_nodes) if len(counts) > _MANY else ()
         assumed = tuple((zone, 1.0) for zone in zones)
@@ -87,10 +65,10 @@ class CensusTaker:
         for service, proxies in counts.items():
             if differ(self._published.get(service, assumed), proxies):
                 self._published[service] = proxies
-                yield Change(Census, (service,), Census(proxies))
+                yield Change(ProxyCounts, (service,), ProxyCounts(proxies))
 
-    def _own_users(self) -> Iterator[Users]:
-        """A proxy counts once, in one zone, however many streams it has."""
+    def _own_groups(self) -> Iterator[ProxyGroup]:
+        """Groups this replica's proxies. Each counts once, however many streams it has."""
         lists: dict[str, set[_List]] = defaultdict(set)
         zones: dict[str, Location] = {}
         for each in self._subscribers:
@@ -105,7 +83,7 @@ class CensusTaker:
         for taken, proxies in alike.items():
             services = {s for reader, names in taken for n in names for s in self._in(reader, n)}
             if services:
-                yield Users(tuple(services), tuple(sorted(proxies.items())))
+                yield ProxyGroup(tuple(services), tuple(sorted(proxies.items())))
 
     def _in(self, reader: Audience, name: str) -> tuple[Ref, ...]:
         services = self._services.get((reader, name))
@@ -122,15 +100,15 @@ def _services_in(view: View, reader: Audience, name: str) -> tuple[Ref, ...]:
     return tuple(backend.ref for tier in tiers for backend in tier)
 
 
-def _by_service(users: Iterable[Users]) -> dict[Ref, ByZone]:
-    groups: dict[Ref, list[ByZone]] = defaultdict(list)
-    for each in users:
+def _by_service(groups: Iterable[ProxyGroup]) -> dict[Ref, ByZone]:
+    counts: dict[Ref, list[ByZone]] = defaultdict(list)
+    for each in groups:
         for service in each.services:
-            groups[service].append(each.proxies)
-    return {ref: found[0] if len(found) == 1 else added(found) for ref, found in groups.items()}
+            counts[service].append(each.proxies)
+    return {ref: found[0] if len(found) == 1 else _added(found) for ref, found in counts.items()}
 
 
-def added(counts: Iterable[ByZone]) -> ByZone:
+def _added(counts: Iterable[ByZone]) -> ByZone:
     total: dict[Location, float] = defaultdict(float)
     for counted in counts:
         for zone, count in counted:
