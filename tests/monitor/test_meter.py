@@ -9,7 +9,7 @@ from xds.model.ref import Ref
 from xds.model.traffic import Load
 from xds.monitor.concerns import Kind, Traffic, concerns
 from xds.monitor.meter import Meter
-from xds.monitor.path_load import Path
+from xds.monitor.path_load import Path, outcome_of
 from xds.monitor.tier_status import report_on
 from xds.monitor.zones import ZoneNames
 from xds.resources.clusters import whole_upstream
@@ -33,7 +33,7 @@ def states(*seconds, settling=False):
     meter, found = Meter(), []
     for second, sample in enumerate(seconds):
         loads = meter.read(REPORT, sample, 1000.0 + second, settling)
-        listed = concerns(REPORT, Traffic({}, set(), {REPORT.key: loads}))
+        listed = concerns(REPORT, Traffic({}, {REPORT.key: loads}))
         found.append(listed[0].kind if listed else None)
     return found
 
@@ -93,6 +93,22 @@ def test_a_rare_refusal_among_rare_requests_is_never_taken_for_a_failure():
     """An ejected endpoint is tried again now and then, long after its path was forgotten."""
     served, retried = {AWAY: answered(1)}, {HOME: Load(errors=1), AWAY: answered(1, retries=1)}
     assert set(states(*([retried] + [{}, {}, served] * 15) * 3)) == {Kind.UNREACHABLE}
+
+
+@pytest.mark.parametrize(
+    ("loads", "share"),
+    [
+        ([Load()], None),
+        ([Load(100, 90, 10, timed=100)], 0.1),  # answered 5xx
+        ([Load(100, 75, abandoned=25, timed=75)], 0.25),  # never answered
+        ([Load(errors=80)], 1),  # refused, with nowhere else to go
+        ([Load(errors=50), answered(50, retries=50)], 0),  # refused, and retried
+        ([Load(10, errors=10), answered(10, retries=10)], 0),  # reset, and retried
+        ([Load(errors=80), answered(30)], 0.25),  # ten requests were refused eight times each
+    ],
+)
+def test_the_share_of_requests_that_fail(loads, share):
+    assert outcome_of(loads).failed == share
 
 
 def test_errors_near_the_threshold_do_not_flicker():

@@ -7,14 +7,12 @@ from enum import StrEnum
 from msgspec import Struct
 
 from xds.model.backend import BackendName
-from xds.model.traffic import Flow
 from xds.monitor.meter import off_plan
 from xds.monitor.pacing import paced
-from xds.monitor.path_load import Loads, Path, PathLoad, by_source, total
-from xds.monitor.tier_status import Report, Serving, Supply, standbys
+from xds.monitor.path_load import Path, RouteLoad
+from xds.monitor.tier_status import Report, Serving, Supply
 from xds.monitor.watchlist import Key
 from xds.monitor.wording import zone_name
-from xds.monitor.zones import ZoneNames
 
 # With no stated capacity, a zone is overloaded when its pods get this many times the mean load,
 # and at least this many requests a second each. The alert ZonewiseLocalPoolSaturated agrees.
@@ -27,7 +25,7 @@ Rates = Mapping[tuple[str, str], float]  # requests a second, by source and dest
 
 
 class Kind(StrEnum):
-    """The worst first."""
+    """What can be wrong with a backend, the worst first."""
 
     FAILING = "failing"
     CLOSED = "closed"
@@ -65,64 +63,39 @@ class Concern(Struct):
 
 class Traffic(Struct, frozen=True):
     rates: Mapping[BackendName, Rates]  # by all routes together, as its pods feel it
-    standbys: set[BackendName]
-    loads: Mapping[Key, Loads] = {}  # route by route
+    loads: Mapping[Key, RouteLoad]  # route by route
 
-    def on(self, report: Report) -> Loads:
-        return self.loads.get(report.key, {})
+    def on(self, report: Report) -> RouteLoad:
+        return self.loads.get(report.key) or RouteLoad()
 
     def of(self, report: Report) -> Iterator[tuple[Supply, Rates]]:
         """The rates of its primaries, and of the backups that it uses."""
-        used = {path.backend for path in self.on(report)}
+        used = {path.backend for path in self.on(report).paths}
         for supply in report.supplies:
             if supply.name in self.rates and (not supply.backup or supply.name in used):
                 yield supply, self.rates[supply.name]
 
 
-async def by_route(loads: Mapping[Key, Loads]) -> Traffic:
+async def by_route(loads: Mapping[Key, RouteLoad]) -> Traffic:
     rates: dict[BackendName, dict[tuple[str, str], float]] = {}
     async for own in paced(loads.values()):
-        for path, load in own.items():
+        for path, load in own.paths.items():
             sums = rates.setdefault(path.backend, defaultdict(float))
-            sums[path.source, path.zone] += load.issued
-    return Traffic(rates, set(), loads)
-
-
-async def measured(
-    flows: Mapping[Flow, float], reports: Sequence[Report], names: ZoneNames
-) -> Traffic:
-    """For rates that name no route, as in 0.1. Each route is given all that its backends get."""
-    rates: dict[BackendName, dict[tuple[str, str], float]] = {}
-    async for flow, rate in paced(flows.items()):
-        own = rates.setdefault(flow.backend, defaultdict(float))
-        own[names.name(flow.source), names.name(flow.destination)] += rate
-    spare = standbys(reports)
-    loads = {
-        report.key: {
-            Path(source, supply.name, zone, 0): PathLoad(issued=rate)
-            for supply in report.supplies
-            if not supply.backup
-            or supply.name in spare
-            or any(str(supply.name) in told.backups for _, told in report.zones)
-            for (source, zone), rate in rates.get(supply.name, {}).items()
-        }
-        async for report in paced(reports)
-    }
-    return Traffic(rates, spare, loads)
+            sums[path.source, path.zone] += load.requests
+    return Traffic(rates, loads)
 
 
 def concerns(report: Report, traffic: Traffic, more: Sequence[Concern] = ()) -> list[Concern]:
-    """The worst first, with `more` sorted in."""
+    """Lists what is wrong with a backend, the worst first, with `more` sorted in."""
     found: defaultdict[tuple[Kind, str], list[str]] = defaultdict(list)
     for zone, tier_status in report.zones:
         if tier_status.tier is not Serving.PREFERRED:
             serves = f"{', '.join(tier_status.backups)} serves: " if tier_status.backups else ""
             found[Kind(tier_status.tier), serves + tier_status.reason].append(zone)
-    if loads := traffic.on(report):
-        for zone, load in by_source(loads).items():
-            own = {path: each for path, each in loads.items() if path.source == zone}
-            for kind, reason in _experienced(report, own, load):
-                found[kind, reason].append(zone)
+    load = traffic.on(report)
+    for zone, paths in load.by_source().items():
+        for kind, reason in _experienced(report, load, paths):
+            found[kind, reason].append(zone)
     for supply, rates in traffic.of(report) if traffic.rates else ():
         for zone, reason in overloads(supply, rates):
             found[Kind.OVERLOADED, reason].append(zone)
@@ -131,7 +104,7 @@ def concerns(report: Report, traffic: Traffic, more: Sequence[Concern] = ()) -> 
 
 
 def arriving(rates: Rates) -> dict[str, float]:
-    """By destination zone."""
+    """Sums the rates by destination zone."""
     sums: defaultdict[str, float] = defaultdict(float)
     for (_, zone), rate in rates.items():
         sums[zone] += rate
@@ -139,7 +112,7 @@ def arriving(rates: Rates) -> dict[str, float]:
 
 
 def overloads(supply: Supply, rates: Rates) -> Iterator[tuple[str, str]]:
-    """Zones, each with the reason."""
+    """Yields each zone whose endpoints get too many requests, with the reason."""
     load, pods = arriving(rates), Counter(dict(supply.ready))
     for zone in sorted(load.keys() & +pods):
         each, mean = load[zone] / pods[zone], sum(load.values()) / pods.total()
@@ -150,18 +123,18 @@ def overloads(supply: Supply, rates: Rates) -> Iterator[tuple[str, str]]:
             yield zone, f"{told}, {each / mean:.1f} times the mean"
 
 
-def _experienced(report: Report, loads: Loads, whole: PathLoad) -> Iterator[tuple[Kind, str]]:
-    """What the proxies of one zone report. The reasons hold no figure, so that they keep still."""
+def _experienced(report: Report, load: RouteLoad, paths: list[Path]) -> Iterator[tuple[Kind, str]]:
+    """Yields what is wrong on one zone's paths. Reasons hold no figure, so they keep still."""
+    whole = load.outcome(*paths)
     if whole.cut_off:
         yield Kind.FAILING, "every request fails, as proxies can connect to no endpoint"
         return
-    if whole.as_clients_see_it().failing:
-        cause = "get errors or no answer" if whole.failing else "find no endpoint to connect to"
+    if whole.failing:
+        cause = "get errors or no answer" if whole.pods_fail else "find no endpoint to connect to"
         yield Kind.FAILING, f"requests {cause}"
-    past = {path: load for path, load in loads.items() if off_plan(report, path)}
-    later = {path: load for path, load in past.items() if load.issued}
-    first = [load for path, load in loads.items() if path not in past]
-    if any(load.failing and not load.cut_off for load in first):
+    past = {path: load.paths[path] for path in paths if off_plan(report, path)}
+    later = {path: each.requests for path, each in past.items() if each.requests}
+    if any(load.outcome(path).pods_fail for path in paths if path not in past):
         cause = "their pods fail requests"
     else:
         cause = "proxies cannot reach their pods, or those fail health checks"
@@ -172,8 +145,8 @@ def _experienced(report: Report, loads: Loads, whole: PathLoad) -> Iterator[tupl
         {str(p.backend) for p in past if p.backend in spare and past[p].in_progress}
     ):
         yield Kind.BACKUP, f"connections or streams are still open to the backup {', '.join(held)}"
-    elif total(later.values()).issued > _SPILL_SHARE * whole.issued:
-        priority = max(later, key=lambda path: later[path].issued).priority
+    elif sum(later.values()) > _SPILL_SHARE * whole.rate:
+        priority = max(later, key=later.__getitem__).priority
         yield Kind.UNREACHABLE, f"{cause}, and priority {priority} serves"
-    elif lost := sorted({zone_name(path.zone) for path, load in loads.items() if load.cut_off}):
+    elif lost := sorted({zone_name(path.zone) for path in paths if load.outcome(path).cut_off}):
         yield Kind.UNREACHABLE, f"proxies cannot reach the pods in {', '.join(lost)}"

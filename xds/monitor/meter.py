@@ -1,10 +1,10 @@
-"""Steadies load for people to read. Most seconds' reports do not mention a rare request."""
+"""Averages load for people to read. Most seconds' reports do not mention a rare request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from xds.model.traffic import Load
-from xds.monitor.path_load import Loads, Path, PathLoad, total
+from xds.monitor.path_load import Path, RouteLoad, outcome_of
 from xds.monitor.tier_status import Report, Serving
 
 # A mean covers about so many requests, within these bounds in seconds.
@@ -46,7 +46,7 @@ class _Source:
 
 
 class Meter:
-    """The recent load of one route's cluster."""
+    """The moving averages of the paths of one route's cluster."""
 
     def __init__(self) -> None:
         self._sources: dict[str, _Source] = {}
@@ -54,7 +54,7 @@ class Meter:
 
     def read(
         self, report: Report, sample: Mapping[Path, Load], now: float, settling: bool = False
-    ) -> Loads:
+    ) -> RouteLoad:
         """Takes in the latest rates. Call it about once a second.
 
         Envoy files a report's requests under the priorities that their endpoints have at its end.
@@ -62,22 +62,20 @@ class Meter:
         unless connections are being refused too.
         """
         elapsed, self._read_at = now - self._read_at, now
-        loads: Loads = {}
+        if not report.has_requests:  # connections have no errors and no latency
+            sample = {p: Load(x.requests, in_progress=x.in_progress) for p, x in sample.items()}
+        paths: dict[Path, Load] = {}
         for zone in self._sources.keys() | {path.source for path in sample}:
             source = self._sources.pop(zone, None) or _Source()
             source.add({p: load for p, load in sample.items() if p.source == zone}, elapsed, now)
-            own = {path: _judged(report, mean) for path, mean in source.means.items()}
-            if settling and not any(load.cut_off for load in own.values()):
-                for path in [path for path in own if off_plan(report, path)]:
+            if settling and not any(outcome_of([mean]).cut_off for mean in source.means.values()):
+                for path in [path for path in source.means if off_plan(report, path)]:
                     source.forget(path)
-                    del own[path]
-            if own:
-                for load in own.values():
-                    load.was_failing = source.failing
-                source.failing = total(own.values()).as_clients_see_it().failing
+            if source.means:
+                source.failing = outcome_of(source.means.values(), source.failing).failing
                 self._sources[zone] = source
-                loads |= own
-        return loads
+                paths |= source.means
+        return RouteLoad(paths, frozenset(z for z, each in self._sources.items() if each.failing))
 
 
 def off_plan(report: Report, path: Path) -> bool:
@@ -89,24 +87,6 @@ def off_plan(report: Report, path: Path) -> bool:
         return False
     told = dict(report.zones).get(path.source)
     return told is not None and told.tier in (Serving.PREFERRED, Serving.WIDENED)
-
-
-def _judged(report: Report, load: Load) -> PathLoad:
-    """Envoy counts a refused connection as an error that was never issued."""
-    if not report.has_requests:
-        return PathLoad(load.requests, in_progress=load.in_progress)
-    ended = load.successes + load.errors + load.abandoned
-    refused = min(max(ended - load.requests, 0), load.errors)
-    return PathLoad(
-        issued=load.requests,
-        failed=load.errors - refused + load.abandoned,
-        refused=refused,
-        retried=load.retries,
-        in_progress=load.in_progress,
-        timed=load.timed,
-        milliseconds=load.milliseconds,
-        bytes=load.bytes,
-    )
 
 
 def _rate(load: Load) -> float:

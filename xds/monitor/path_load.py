@@ -1,74 +1,18 @@
-"""What load reports say of one route's requests, and what that means for its clients."""
+"""The load on each path of a route, and the one formula for the share of requests that fail."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from xds.model.backend import BackendName
+from xds.model.traffic import Load
 
-# From this share of failed requests on, a zone is failing. The alert ZonewiseErrorsRising agrees.
-FAILING_SHARE = 0.05
+FAILING_SHARE = 0.05  # the alert ZonewiseErrorsRising has the same threshold
 # A proxy retries a refused connection on other endpoints, so refusals alone fail no request. With
 # this many for each request that got through, the retries are finding no endpoint either.
 _REFUSALS_WHEN_CUT_OFF = 20
 _ATTEMPTS = 8  # of a request that finds no endpoint, unless a policy says otherwise
-
-
-class PathLoad(Struct, gc=False):
-    """Rates a second, but for `in_progress`. Each attempt of a request counts."""
-
-    issued: float = 0.0
-    failed: float = 0.0  # of those issued: answered 5xx, reset, or never answered
-    refused: float = 0.0  # got no connection, and so were not issued
-    retried: float = 0.0  # earlier attempts that these made up for; known only of timed requests
-    in_progress: float = 0.0
-    timed: float = 0.0  # the requests whose latency is known
-    milliseconds: float = 0.0  # the sum of those latencies
-    bytes: float = 0.0
-    was_failing: bool = False  # its source zone, a moment ago
-
-    def add(self, other: "PathLoad") -> None:
-        self.issued += other.issued
-        self.failed += other.failed
-        self.refused += other.refused
-        self.retried += other.retried
-        self.in_progress += other.in_progress
-        self.timed += other.timed
-        self.milliseconds += other.milliseconds
-        self.bytes += other.bytes
-        self.was_failing |= other.was_failing
-
-    def as_clients_see_it(self) -> "PathLoad":
-        """Of all that one zone sends. A retry may have made up for a refusal or a reset."""
-        if self.cut_off:
-            return PathLoad(issued=self.refused / _ATTEMPTS, failed=self.refused / _ATTEMPTS)
-        failed = max(self.failed - max(self.retried - self.refused, 0), 0)
-        lost = (self.refused - self.retried) / _ATTEMPTS if self.timed else 0
-        # A refusal and its retry can be in two reports, so a small remainder means nothing.
-        lost = lost if lost >= FAILING_SHARE * self.issued else 0
-        return replace(self, issued=self.issued + lost, failed=failed + lost, refused=0.0)
-
-    @property
-    def cut_off(self) -> bool:
-        return self.refused > _REFUSALS_WHEN_CUT_OFF * self.issued
-
-    @property
-    def failed_share(self) -> float | None:
-        if self.cut_off:
-            return 1.0
-        return min(self.failed / self.issued, 1.0) if self.issued else None
-
-    @property
-    def failing(self) -> bool:
-        """It ends lower than it begins, or a share near the threshold would flicker."""
-        return (self.failed_share or 0) >= FAILING_SHARE / (2 if self.was_failing else 1)
-
-    @property
-    def latency(self) -> float | None:
-        """The mean, in milliseconds."""
-        return self.milliseconds / self.timed if self.timed and not self.cut_off else None
 
 
 class Path(Struct, frozen=True, cache_hash=True):
@@ -80,18 +24,94 @@ class Path(Struct, frozen=True, cache_hash=True):
     priority: int
 
 
-Loads = dict[Path, PathLoad]  # of one route's cluster
+class Outcome(Struct, kw_only=True):
+    """How requests end for their clients. Amounts are a second, but for `in_progress`."""
+
+    rate: float = 0
+    failures: float = 0
+    unconnected: float = 0  # those of the failures that found no endpoint to connect to
+    timed: float = 0  # the requests whose latency is known
+    milliseconds: float = 0  # the sum of those latencies
+    in_progress: float = 0
+    failing: bool = False  # in some zone
+    # Computed from the above, and None where that says nothing.
+    failed: float | None = None  # the share
+    latency: float | None = None  # the mean, in milliseconds
+
+    def __post_init__(self) -> None:
+        self.failed = min(self.failures / self.rate, 1) if self.rate else None
+        self.latency = self.milliseconds / self.timed if self.timed else None
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        return Outcome(
+            rate=self.rate + other.rate,
+            failures=self.failures + other.failures,
+            unconnected=self.unconnected + other.unconnected,
+            timed=self.timed + other.timed,
+            milliseconds=self.milliseconds + other.milliseconds,
+            in_progress=self.in_progress + other.in_progress,
+            failing=self.failing or other.failing,
+        )
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether no request at all finds an endpoint to connect to."""
+        return 0 < self.rate == self.unconnected
+
+    @property
+    def pods_fail(self) -> bool:
+        """Whether it is failing mostly through errors, resets and missing answers."""
+        return self.failing and self.unconnected < self.failures / 2
 
 
-def total(loads: Iterable[PathLoad]) -> PathLoad:
-    whole = PathLoad()
-    for load in loads:
-        whole.add(load)
-    return whole
+def outcome_of(loads: Collection[Load], was_failing: bool = False) -> Outcome:
+    """Turns the attempts that one zone's proxies report into what their clients get."""
+    total, refused = sum(loads, Load()), sum(map(_refused, loads))
+    if refused > _REFUSALS_WHEN_CUT_OFF * total.requests:
+        lost = refused / _ATTEMPTS
+        return Outcome(rate=lost, failures=lost, unconnected=lost, failing=True)
+    # Retries make up for refusals first, and then for resets. Only timed requests tell of them.
+    failed = max(total.errors + total.abandoned - max(total.retries, refused), 0)
+    lost = (refused - total.retries) / _ATTEMPTS if total.timed else 0
+    # A refusal and its retry can be in two reports, so a small remainder means nothing.
+    lost = lost if lost >= FAILING_SHARE * total.requests else 0
+    outcome = Outcome(
+        rate=total.requests + lost,
+        failures=failed + lost,
+        unconnected=lost,
+        timed=total.timed,
+        milliseconds=total.milliseconds,
+        in_progress=total.in_progress,
+    )
+    # Failing ends lower than it begins, or a share near the threshold would flicker.
+    outcome.failing = (outcome.failed or 0) >= FAILING_SHARE / (2 if was_failing else 1)
+    return outcome
 
 
-def by_source(loads: Loads) -> dict[str, PathLoad]:
-    sums: defaultdict[str, PathLoad] = defaultdict(PathLoad)
-    for path, load in loads.items():
-        sums[path.source].add(load)
-    return dict(sorted(sums.items()))
+def _refused(load: Load) -> float:
+    """The connections that were refused. Envoy counts each as an error that was never issued."""
+    ended = load.successes + load.errors + load.abandoned
+    return min(max(ended - load.requests, 0), load.errors)
+
+
+class RouteLoad(Struct, frozen=True):
+    """The recent load of one route's cluster."""
+
+    paths: dict[Path, Load] = {}
+    failing_zones: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.paths)
+
+    def by_source(self) -> dict[str, list[Path]]:
+        found: defaultdict[str, list[Path]] = defaultdict(list)
+        for path in self.paths:
+            found[path.source].append(path)
+        return dict(sorted(found.items()))
+
+    def outcome(self, *paths: Path) -> Outcome:
+        """The outcome on these paths, which all start in one zone."""
+        return outcome_of([self.paths[p] for p in paths], paths[0].source in self.failing_zones)
+
+    def total(self, paths: Iterable[Path]) -> Load:
+        return sum((self.paths[path] for path in paths), Load())

@@ -10,7 +10,7 @@ from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.tier import Part, Tier
 from xds.monitor.concerns import Concern, Kind, Traffic, concerns, overloads
-from xds.monitor.path_load import Loads, PathLoad, by_source, total
+from xds.monitor.path_load import Outcome, Path, RouteLoad
 from xds.monitor.tier_status import Report, Serving, by_zone
 from xds.monitor.zones import ZoneNames
 
@@ -33,17 +33,6 @@ class _Link(Struct):
     zone: str
     amount: float  # requests a second if measured, else the share of the source's traffic
     failing: bool = False
-
-
-class _Outcome(Struct):
-    """What the clients of one zone get."""
-
-    zone: str
-    rate: float
-    failed: float | None  # the share
-    failing: bool
-    latency: float | None  # milliseconds
-    in_progress: float
 
 
 class _Group(Struct):
@@ -71,7 +60,7 @@ class Detail(Struct):
     zones: list[_Zone]
     targets: list[_Target]
     links: list[_Link]
-    outcomes: list[_Outcome] = []
+    outcomes: list[tuple[str, Outcome]] = []  # by the zone of the clients
     unit: str = "Requests"
     counts_open: bool = False  # the links' amounts are open connections or streams, not rates
 
@@ -98,33 +87,31 @@ def detail(
             view, report.upstream, report.gateway, proxies, names
         )
     ]
-    whole = total(loads.values())
-    counts_open = whole.in_progress > whole.issued and not (report.has_requests and whole.issued)
-    links = _measured(loads, counts_open) or [link for zone in zones for link in _planned(zone)]
+    whole = loads.total(loads.paths)
+    counts_open = whole.in_progress > whole.requests and not (
+        report.has_requests and whole.requests
+    )
+    planned = (link for zone in zones for link in _planned(zone))
+    links = list(_measured(loads, counts_open) if loads else planned)
     return Detail(
         row(report, found, traffic),
         bool(loads),
         zones,
         list(_targets(report, traffic, links, found)),
         links,
-        [_outcome(zone, load.as_clients_see_it()) for zone, load in by_source(loads).items()],
+        [(zone, loads.outcome(*paths)) for zone, paths in loads.by_source().items()],
         _UNITS.get(report.upstream.owner.kind if report.upstream.owner else "", "Requests"),
         counts_open,
     )
 
 
-def _outcome(zone: str, load: PathLoad) -> _Outcome:
-    return _Outcome(
-        zone, load.issued, load.failed_share, load.failing, load.latency, load.in_progress
-    )
-
-
-def _serving(loads: Loads, source: str) -> set[tuple[str, str]]:
+def _serving(load: RouteLoad, source: str) -> set[tuple[str, str]]:
     """The backends and zones that take this zone's requests."""
     return {
         (str(path.backend), path.zone)
-        for path, load in loads.items()
-        if path.source == source and (load.issued or load.in_progress) and not load.cut_off
+        for path, each in load.paths.items()
+        if path.source == source and (each.requests or each.in_progress)
+        if not load.outcome(path).cut_off
     }
 
 
@@ -147,18 +134,14 @@ def _groups(
             )
 
 
-def _measured(loads: Loads, counts_open: bool) -> list[_Link]:
-    sums: defaultdict[tuple[str, str, str], PathLoad] = defaultdict(PathLoad)
-    for path, load in loads.items():
-        sums[path.source, str(path.backend), path.zone].add(load)
-    return [
-        _Link(
-            *ends,
-            load.in_progress if counts_open else load.issued * (not load.cut_off),
-            load.failing,
-        )
-        for ends, load in sorted(sums.items())
-    ]
+def _measured(load: RouteLoad, counts_open: bool) -> Iterator[_Link]:
+    alike: defaultdict[tuple[str, str, str], list[Path]] = defaultdict(list)
+    for path in load.paths:
+        alike[path.source, str(path.backend), path.zone].append(path)
+    for ends, paths in sorted(alike.items()):
+        total, outcome = load.total(paths), load.outcome(*paths)
+        amount = total.in_progress if counts_open else total.requests * (not outcome.cut_off)
+        yield _Link(*ends, amount, outcome.failing)
 
 
 def _planned(source: _Zone) -> list[_Link]:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from msgspec import Struct
 
 from xds.admin.page.proxy_list import ProxyList
-from xds.admin.page.rows import UNMEASURED, Flowing, Row, TrafficSum, calm_state, row
+from xds.admin.page.rows import UNMEASURED, Locality, Row, TrafficSum, calm_state, row
 from xds.admin.proxies import SyncState, sync_states
 from xds.model.problem import Problem, Severity
 from xds.monitor.concerns import Concern, Kind, Traffic, concerns
 from xds.monitor.drain_status import Listed, described
 from xds.monitor.pacing import paced
+from xds.monitor.path_load import Outcome
 from xds.monitor.tier_status import Report
 from xds.monitor.wording import matches
 from xds.server.connection import Connection
@@ -31,7 +32,8 @@ class Notice(Struct):
 class Backends(Struct):
     total: int
     concerned: dict[Kind, int]  # each backend counts under its worst
-    traffic: Flowing
+    outcome: Outcome
+    locality: Locality
     matching: int
     rows: list[Row]
     states: list[tuple[str, int]] = []  # `concerned` in the page's words, the worst first
@@ -110,7 +112,14 @@ async def backends(
     states = [(kind.label, concerned[kind]) for kind in Kind if concerned[kind]]
     total = len(reports) + len(routes)
     return Backends(
-        total, dict(concerned), everything.flowing(), len(ranked), rows, states, unmeasured
+        total,
+        dict(concerned),
+        everything.outcome,
+        everything.locality(),
+        len(ranked),
+        rows,
+        states,
+        unmeasured,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from xds.monitor.concerns import Concern, Kind, Traffic
-from xds.monitor.path_load import Loads, PathLoad, by_source
+from xds.monitor.path_load import Outcome, RouteLoad
 from xds.monitor.route_faults import Cause, RouteFault
 from xds.monitor.tier_status import Report, Serving
 from xds.monitor.wording import milliseconds, number, per_second, percent, zone_name
@@ -14,16 +14,13 @@ from xds.monitor.wording import milliseconds, number, per_second, percent, zone_
 UNMEASURED = "unmeasured"
 
 
-class Flowing(Struct):
-    rate: float  # requests a second
-    local: float | None  # the share that stays in its zone, of those whose zones are known
-    local_without: float | None = None  # what that would be with no zone preference
+class Locality(Struct):
+    """How much traffic stays in its zone, beside what would with no zone preference."""
+
+    local: float | None = None  # the share, of the requests whose zones are known
+    local_without: float | None = None
     cross_bytes: float = 0.0  # a second
     cross_bytes_without: float = 0.0
-    failed: float | None = None  # the share
-    failing: bool = False
-    latency: float | None = None  # milliseconds
-    open: int = 0  # requests or connections in progress
 
 
 class Row(Struct):
@@ -35,7 +32,8 @@ class Row(Struct):
     in_use: bool
     ready: int
     concerns: list[Concern]
-    traffic: Flowing
+    outcome: Outcome
+    locality: Locality
     # What the list shows under the name.
     state: str = ""
     used_by: str = ""
@@ -43,60 +41,50 @@ class Row(Struct):
 
 
 class TrafficSum:
-    """Of one route or of many."""
+    """Adds up the traffic of one route or of many."""
 
     def __init__(self) -> None:
-        self._load = PathLoad()
-        self._failing = False
+        self.outcome = Outcome()
         self._known = self._local = self._local_without = 0.0
         self._cross_bytes = self._cross_bytes_without = 0.0
 
-    def add(self, report: Report, loads: Loads) -> "TrafficSum":
-        for load in by_source(loads).values():
-            seen = load.as_clients_see_it()
-            self._failing |= seen.failing
-            self._load.add(seen)
+    def add(self, report: Report, route: RouteLoad) -> "TrafficSum":
+        for paths in route.by_source().values():
+            self.outcome += route.outcome(*paths)
         ready = {supply.name: Counter(dict(supply.ready)) for supply in report.supplies}
-        for path, load in loads.items():
+        for path, load in route.paths.items():
             if path.source and path.zone and path.backend in ready:
                 # With no preference each ready endpoint gets an equal share, wherever it is.
                 pods = ready[path.backend]
                 crosses = path.source != path.zone
                 would_cross = 1 - pods[path.source] / pods.total() if pods.total() else crosses
-                self._known += load.issued
-                self._local += load.issued * (not crosses)
-                self._local_without += load.issued * (1 - would_cross)
+                self._known += load.requests
+                self._local += load.requests * (not crosses)
+                self._local_without += load.requests * (1 - would_cross)
                 self._cross_bytes += load.bytes * crosses
                 self._cross_bytes_without += load.bytes * would_cross
         return self
 
-    def flowing(self) -> Flowing:
-        known, load = self._known, self._load
-        return Flowing(
-            load.issued,
-            self._local / known if known else None,
-            self._local_without / known if known else None,
-            self._cross_bytes,
-            self._cross_bytes_without,
-            load.failed_share,
-            self._failing,
-            load.latency,
-            round(load.in_progress),
-        )
+    def locality(self) -> Locality:
+        if not (known := self._known):
+            return Locality()
+        shares = self._local / known, self._local_without / known
+        return Locality(*shares, self._cross_bytes, self._cross_bytes_without)
 
 
 def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
     ready = sum(count for s in report.supplies if not s.backup for _, count in s.ready)
-    flowing = TrafficSum().add(report, traffic.on(report)).flowing()
+    total = TrafficSum().add(report, traffic.on(report))
+    outcome, locality = total.outcome, total.locality()
     route, gateway = str(report.upstream.owner or ""), report.gateway.path if report.gateway else ""
     user = route or ("asked for by name" if report.in_use else "no route or proxy uses it")
     facts = (
-        flowing.failed and f"{percent(flowing.failed)} fail",
+        outcome.failed and f"{percent(outcome.failed)} fail",
         f"{ready} ready",
-        flowing.rate and per_second(flowing.rate),
-        flowing.open and not report.has_requests and f"{number(flowing.open)} open",
-        flowing.latency is not None and milliseconds(flowing.latency),
-        flowing.local is not None and f"{percent(flowing.local)} in zone",
+        outcome.rate and per_second(outcome.rate),
+        (held := round(outcome.in_progress)) and not report.has_requests and f"{number(held)} open",
+        outcome.latency is not None and milliseconds(outcome.latency),
+        locality.local is not None and f"{percent(locality.local)} in zone",
         *_where(found),
     )
     return Row(
@@ -108,7 +96,8 @@ def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
         in_use=report.in_use,
         ready=ready,
         concerns=found,
-        traffic=flowing,
+        outcome=outcome,
+        locality=locality,
         state=found[0].state if found else calm_state(report, traffic),
         used_by=f"{user} on {gateway}" if gateway else user,
         facts=[fact for fact in facts if isinstance(fact, str)],
@@ -116,12 +105,12 @@ def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
 
 
 def calm_state(report: Report, traffic: Traffic) -> str:
-    """Envoy reports no failed connection of a TCP route, so there an outage looks like quiet."""
+    """The state of a backend with no issue. On a TCP route an outage looks like no traffic."""
     return Serving.PREFERRED if report.has_requests or traffic.on(report) else UNMEASURED
 
 
 def fault_row(fault: RouteFault) -> Row:
-    """For a route whose requests reach no backend that has a row of its own."""
+    """Builds the row of a route whose requests reach no backend that has a row of its own."""
     concern = fault_concern(fault)
     return Row(
         name=fault.name,
@@ -132,7 +121,8 @@ def fault_row(fault: RouteFault) -> Row:
         in_use=True,
         ready=0,
         concerns=[concern],
-        traffic=Flowing(0, None),
+        outcome=Outcome(),
+        locality=Locality(),
         state=concern.state,
         used_by=f"on {fault.gateway.path}",
         facts=[fault.reason],

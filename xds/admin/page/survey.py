@@ -17,7 +17,7 @@ from xds.monitor.concerns import Concern, Traffic, by_route
 from xds.monitor.drain_status import Drains
 from xds.monitor.meter import Meter
 from xds.monitor.pacing import paced
-from xds.monitor.path_load import Loads
+from xds.monitor.path_load import RouteLoad
 from xds.monitor.route_faults import Cause, RouteFault
 from xds.monitor.samples import Sample, samples
 from xds.monitor.tier_status import Report, report_on
@@ -72,7 +72,7 @@ class Surveyor:
         self._running = running
         self._lock = asyncio.Lock()
         self._meters: dict[Key, Meter] = {}
-        self._traffic = Traffic({}, set())
+        self._traffic = Traffic({}, {})
         self._sampled_at = 0.0
         self._sources: dict[Key, frozenset[Location]] = {}  # the zones that load comes from
         self._widened: dict[Key, tuple[Report, frozenset[Location], Report]] = {}
@@ -120,7 +120,7 @@ class Surveyor:
         # A report that spans a move comes within one interval, and stands for another.
         lately = now - 2 * demand.interval - 1
         latest = await samples(self._running.graph, demand, monitor)
-        loads: dict[Key, Loads] = {}
+        loads: dict[Key, RouteLoad] = {}
         async for key in paced({*latest, *self._meters}):
             sample = latest.get(key) or Sample()
             if not sample.sources <= self._sources.get(key, frozenset()):
@@ -151,4 +151,4 @@ class Surveyor:
 
     def _clear(self) -> None:
         self._meters, self._sources, self._widened = {}, {}, {}
-        self._traffic, self._last = Traffic({}, set()), None
+        self._traffic, self._last = Traffic({}, {}), None

@@ -26,7 +26,7 @@ export function detail(backend, price) {
       html("h3", {}, measured ? "Traffic, as proxies report it" : `Traffic, as planned: ${UNREPORTED[unit]}`),
       Object.entries(LEGEND).map(([kind, text]) => html("span", { class: `key ${kind}` }, text))),
     drawing(backend),
-    html("p", { id: "crossing", class: "quiet" }, crossing(summary.traffic, price)),
+    html("p", { id: "crossing", class: "quiet" }, crossing(summary.locality, price)),
     html("div", {}, outcomes.length &&
       table({ id: "outcomes" }, ["Clients in", unit, "Failed", "Mean latency", "In progress"],
         html("tbody", {}, outcomes.map((each) => outcome(each, unit))))),
@@ -38,7 +38,7 @@ const concern = ({ state, zones, reason }) =>
   html("li", {}, badge(state),
     html("span", {}, zones.length && !NAMES_ITS_ZONE.includes(state) && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
 
-const outcome = ({ zone, rate, failed, failing, latency, in_progress: inProgress }, unit) =>
+const outcome = ([zone, { rate, failed, failing, latency, in_progress: inProgress }], unit) =>
   html("tr", {},
     html("th", { scope: "row" }, zoneName(zone)),
     cell(unit, "figures", perSecond(rate)),

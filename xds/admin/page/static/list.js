@@ -16,7 +16,7 @@ export const needsAttention = ({ backends, proxy_list: proxies, errors }) =>
   Boolean(backends.states.length || proxies.states.length || errors);
 
 export const summary = (overview, price) =>
-  [health(overview), clients(overview.backends.traffic), locality(overview.backends.traffic, price), fleet(overview)];
+  [health(overview), clients(overview.backends.outcome), locality(overview.backends.locality, price), fleet(overview)];
 
 // Green says that all is well, so any trouble anywhere takes the colour away.
 function health(overview) {
