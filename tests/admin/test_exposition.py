@@ -1,4 +1,4 @@
-"""Our own writer of series, against the library's parser and its objects."""
+"""Metrics that are written in batches read back as one family."""
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -20,6 +20,6 @@ SERIES = [((f'a"\\\n%s{{}}é{n}', ""), n * 1e5 + 0.5) for n in range(2500)]
 )
 async def test_what_is_written_is_read_back_the_same(family):
     text = (await exposed([family()], ())).decode()
-    [read], [made] = text_string_to_metric_families(text), family()
-    assert made.samples
-    assert (read.name, read.type, read.samples) == (made.name, made.type, made.samples)
+    [read], made = text_string_to_metric_families(text), family()
+    assert read.samples == list(made.samples) != []
+    assert (read.name, read.type, text.count("# TYPE")) == (made.metric.name, made.metric.type, 1)

@@ -242,7 +242,7 @@ def test_the_allowance_of_unknown_zones_is_given_back():
 def test_no_counter_falls_after_a_change_of_mode_or_when_a_zone_stops_sending():
     def scrape():
         families = traffic_metrics(replica.demand, ZoneNames())
-        samples = (s for family in families for metric in family for s in metric.samples)
+        samples = (s for family in families for s in family.samples)
         return {(s.name, *s.labels.values()): s.value for s in samples if s.labels}
 
     replica, timed = Replica(), replace(sent(10), timed=10, milliseconds=50)

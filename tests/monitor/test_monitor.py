@@ -19,6 +19,7 @@ from tests.support.objects import (
     service,
 )
 from tests.support.stage import callout_policy
+from xds.admin.backend_metrics import drain_metrics
 from xds.admin.exposition import exposed
 from xds.admin.metrics import cache_metrics
 from xds.graph.graph import Graph
@@ -311,8 +312,9 @@ async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_
     [line] = await lines(95, "50% errors")
     assert "zone-a is drained 95%" in line
     assert shown() == [("drained", ("zone-a",))]
-    text = (await exposed(bench.monitor.drains.metrics(), ())).decode()
-    labels = 'zone="zone-a",backend="shop/web:80",by="autoDrain",mode="enforced",evidence="errors"'
+    families = drain_metrics(bench.monitor.drains.current, bench.monitor.names)
+    text = (await exposed(families, ())).decode()
+    labels = 'backend="shop/web:80",by="autoDrain",evidence="errors",mode="enforced",zone="zone-a"'
     assert f"zonewise_zone_drain_ratio{{{labels}}} 0.95" in text
 
     assert await lines(0, "") == ["shop/web:80: zone-a is no longer drained by autoDrain"]

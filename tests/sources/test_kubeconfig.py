@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from xds.sources.http import proxy_for
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ClusterError
-from xds.sources.kubernetes.kubeconfig import proxy_for
 
 VERSION = "client.authentication.k8s.io/v1"
 PROXY = "http://127.0.0.1:3128"

@@ -7,12 +7,16 @@ from xds.admin.exposition import Families, Series, counter, gauge, summary
 from xds.load.demand import LiveDemand
 from xds.load.store import Count
 from xds.model.backend import BackendName
+from xds.model.drain import Drain
 from xds.model.traffic import Flow
+from xds.monitor.drain_status import Listed
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.tier_status import Report, standbys
 from xds.monitor.zones import ZoneNames
 
 _FLOW = ("backend", "source_zone", "destination_zone")
+_DRAIN = ("zone", "backend", "by", "mode", "evidence")
+_LONGEST_LABEL = 200
 
 _Counts = Mapping[tuple[str, ...], list[Count]]  # by the values of `_FLOW`
 
@@ -45,7 +49,15 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
         (((f.gateway.path, f"{f.route.kind}/{f.route.path}", f.cause.value), 1) for f in faults),
         *("gateway", "route", "cause"),
     )
-    yield from monitor.drains.metrics()
+    yield from drain_metrics(monitor.drains.current, monitor.names)
+
+
+def drain_metrics(drains: Listed, names: ZoneNames) -> Families:
+    labelled = {_drain_labels(backend, drain, names): drain for backend, drain in drains}
+    shares: Series = ((labels, drain.percent / 100) for labels, drain in labelled.items())
+    yield gauge("zone_drain_ratio", "The part of a zone's traffic moved away.", shares, *_DRAIN)
+    ends: Series = ((labels, drain.until) for labels, drain in labelled.items() if drain.until)
+    yield gauge("zone_drain_end_timestamp_seconds", "When a drain expires.", ends, *_DRAIN)
 
 
 def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
@@ -66,6 +78,13 @@ def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
     ignored = demand.store.implausible
     yield counter("load_reports_ignored", "Reports of an implausible rate.", ignored)
     yield gauge("peers", "Other replicas whose demand is known.", demand.peer_count)
+
+
+def _drain_labels(backend: BackendName | None, drain: Drain, names: ZoneNames) -> tuple[str, ...]:
+    # An automatic drain's evidence has figures, which would make a new series each second.
+    evidence = drain.symptom if drain.automatic else drain.evidence[:_LONGEST_LABEL]
+    mode = "enforced" if drain.enforced else "observed"
+    return names.name(drain.zone), str(backend or ""), drain.origin, mode, evidence
 
 
 def _tiers(reports: list[Report]) -> Series:

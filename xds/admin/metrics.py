@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from prometheus_client.metrics_core import HistogramMetricFamily
 
-from xds.admin.exposition import Families, counter, gauge
+from xds.admin.exposition import Families, Family, counter, gauge
 from xds.admin.proxies import is_stuck, sync_states, without_zone
 from xds.graph.graph import Graph
 from xds.model.defects import HELD
@@ -38,7 +38,7 @@ def stream_metrics(counters: Counters, connections: Collection[Connection]) -> F
         ),
         sum_value=counters.push_delay_sum,
     )
-    yield [delays]
+    yield Family(delays)
     # Each type starts at 0, or `increase` would miss its first rejection.
     rejections = {kind.label: counters.rejections[kind.label] for kind in ResourceType}
     yield counter("rejections", "Responses that a proxy rejected.", rejections, "type")

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
 from msgspec import Struct, json
 
 from xds.graph.view import View
@@ -48,7 +49,7 @@ class Routes:
 
     def __init__(self, view: View, monitor: BackendMonitor) -> None:
         self._view, self._monitor = view, monitor
-        self._listings: dict[Location | None, Listing] = {}  # the most recently used last
+        self._listings: LRUCache[Location | None, Listing] = LRUCache(_KEPT_LISTINGS)
         self._forget: asyncio.TimerHandle | None = None
         self._lock = asyncio.Lock()
 
@@ -78,10 +79,7 @@ class Routes:
         return new
 
     def _keep(self, proxy: Location | None, listing: Listing) -> None:
-        self._listings.pop(proxy, None)
         self._listings[proxy] = listing
-        if len(self._listings) > _KEPT_LISTINGS:
-            del self._listings[next(iter(self._listings))]
         if self._forget:
             self._forget.cancel()
         self._forget = asyncio.get_running_loop().call_later(FOLLOW_SECONDS, self._listings.clear)

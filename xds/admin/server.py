@@ -13,7 +13,7 @@ from xds.admin.access import Access
 from xds.admin.backend_metrics import backend_metrics, traffic_metrics
 from xds.admin.drain import assessment
 from xds.admin.explain import explanation
-from xds.admin.exposition import CONTENT_TYPE, exposed
+from xds.admin.exposition import CONTENT_TYPE, Family, exposed
 from xds.admin.metrics import cache_metrics, reconnect_metrics, source_metrics, stream_metrics
 from xds.admin.page.handlers import Page
 from xds.admin.proxies import proxy_state
@@ -117,7 +117,7 @@ class Admin:
             reconnect_metrics(running.reconnect_loops),
             cache_metrics(running.graph),
             source_metrics(running.sources, running.problems.current()),
-            ([metric] for metric in self._process.collect()),
+            map(Family, self._process.collect()),
             backend_metrics(running.monitor),
             traffic_metrics(running.demand, running.monitor.names),
         )

@@ -1,14 +1,13 @@
 """Questions to a running server, at its admin address."""
 
 from collections.abc import Mapping
-from http.client import HTTPException
 from typing import TypeVar
-from urllib.error import HTTPError
-from urllib.parse import urlencode, urlsplit
-from urllib.request import urlopen
+from urllib.parse import urlsplit
 
 import msgspec
 from typer import BadParameter
+
+from xds.sources.http import NoReply, get
 
 T = TypeVar("T")
 
@@ -42,18 +41,16 @@ def ask(
     server: str, path: str, query: Mapping[str, object], shape: type[T], timeout: float = _TIMEOUT
 ) -> T:
     base = http_address(server, "--server")
-    url = f"{base}{path}?{urlencode({k: v for k, v in query.items() if v}, doseq=True)}"
     try:
-        try:
-            with urlopen(url, timeout=timeout) as response:
-                return msgspec.json.decode(response.read(), type=shape)
-        except HTTPError as reply:
-            if reply.headers.get_content_type() != "application/json":
-                cause = f"{base} answered {reply.code}; is it a ready zonewise's admin address?"
-                raise Unreachable(cause) from None
-            cause = msgspec.json.decode(reply.read(), type=_ErrorReply).error
-            raise (Unreachable if reply.code >= 500 else Refused)(cause) from None
-    except (HTTPException, msgspec.DecodeError):
+        reply = get(base + path, {key: value for key, value in query.items() if value}, timeout)
+        if reply.status == 200:
+            return msgspec.json.decode(reply.body, type=shape)
+        if not reply.is_json:
+            cause = f"{base} answered {reply.status}; is it a ready zonewise's admin address?"
+            raise Unreachable(cause)
+        cause = msgspec.json.decode(reply.body, type=_ErrorReply).error
+    except msgspec.DecodeError:
         raise Unreachable(f"{base} is not the admin address of a zonewise server") from None
-    except (OSError, ValueError) as error:
-        raise Unreachable(f"cannot reach {base}: {getattr(error, 'reason', error)}") from None
+    except NoReply as error:
+        raise Unreachable(f"cannot reach {base}: {error}") from None
+    raise (Unreachable if reply.status >= 500 else Refused)(cause)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Hashable, Iterator
 
-from xds.admin.exposition import Families, Series, gauge
 from xds.graph.cell import Cells, Held
 from xds.graph.view import View
 from xds.model.backend import BackendName
@@ -15,9 +14,6 @@ from xds.translate.backends.drains import drains_on
 from xds.translate.backends.pools import pool_of
 
 log = logging.getLogger(__name__)
-
-_LONGEST_LABEL = 200
-_LABELS = ("zone", "backend", "by", "mode", "evidence")
 
 # With each automatic drain its backend. A ZoneDrain is for all of them, and has none.
 Listed = tuple[tuple[BackendName | None, Drain], ...]
@@ -65,21 +61,6 @@ class Drains:
                     told.add(text)
                     kind = Kind.DRAINED if drain.enforced else Kind.SICK
                     yield Concern(kind, (self._names.name(drain.zone),), text)
-
-    def metrics(self) -> Families:
-        labelled = {self._labels(name, drain): drain for name, drain in self.current}
-        shares: Series = ((labels, drain.percent / 100) for labels, drain in labelled.items())
-        yield gauge(
-            "zone_drain_ratio", "The part of a zone's traffic moved away.", shares, *_LABELS
-        )
-        ends: Series = ((labels, drain.until) for labels, drain in labelled.items() if drain.until)
-        yield gauge("zone_drain_end_timestamp_seconds", "When a drain expires.", ends, *_LABELS)
-
-    def _labels(self, name: BackendName | None, drain: Drain) -> tuple[str, ...]:
-        """An automatic drain's evidence has figures, which would make a new series each second."""
-        evidence = drain.symptom if drain.automatic else drain.evidence[:_LONGEST_LABEL]
-        mode = "enforced" if drain.enforced else "observed"
-        return self._names.name(drain.zone), str(name or ""), drain.origin, mode, evidence
 
     def _log(
         self, name: BackendName | None, drain: Drain, text: str, level: int, ended: bool = False

@@ -4,19 +4,16 @@ import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from http.client import HTTPException
 from math import isfinite
-from urllib.error import HTTPError
-from urllib.parse import unquote, urlencode, urlsplit
-from urllib.request import Request, urlopen
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from msgspec import Struct
 
 from xds.model.usage import GB, SECONDS_A_MONTH, Records, Usage, UsageError
+from xds.sources.http import NoReply, get
 
 _TIMEOUT = 150  # seconds; Prometheus itself gives up after 120
-_MOST_BYTES = 64 << 20
 _STEPS = 48  # at which a window is searched for its first data
 
 _ISTIO = (
@@ -181,28 +178,15 @@ class Prometheus:
             end, seconds = last, last - first + step
 
     def _ask(self, path: str, **parameters: object) -> list[_Series]:
-        request = Request(f"{self._url}/api/v1/{path}?{urlencode(parameters)}")
-        if self._authorization:
-            request.add_unredirected_header("Authorization", self._authorization)
         try:
-            try:
-                with urlopen(request, timeout=_TIMEOUT) as response:
-                    body = response.read(_MOST_BYTES + 1)
-            except HTTPError as refusal:
-                if refusal.headers.get_content_type() != "application/json":
-                    raise UsageError(
-                        f"{self._url} answered {refusal.code} {refusal.reason}"
-                    ) from None
-                body = refusal.read(_MOST_BYTES)
-            if len(body) > _MOST_BYTES:
-                raise UsageError(f"{self._url} answered with more than {_MOST_BYTES >> 20} MiB")
-            reply = msgspec.json.decode(body, type=_Reply)
-        except (HTTPException, msgspec.DecodeError):
+            answer = get(f"{self._url}/api/v1/{path}", parameters, _TIMEOUT, self._authorization)
+            if answer.status != 200 and not answer.is_json:
+                raise UsageError(f"{self._url} answered {answer.status} {answer.reason}")
+            reply = msgspec.json.decode(answer.body, type=_Reply)
+        except msgspec.DecodeError:
             raise UsageError(f"{self._url} is not the address of a Prometheus") from None
-        except (OSError, ValueError) as error:
-            raise UsageError(
-                f"cannot reach {self._url}: {getattr(error, 'reason', error)}"
-            ) from None
+        except NoReply as error:
+            raise UsageError(f"cannot reach {self._url}: {error}") from None
         if reply.status != "success":
             raise UsageError(f"{self._url}: {reply.error}. A shorter --window asks less of it")
         return reply.data.result or []

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from functools import cached_property, lru_cache
 
+from cachetools import FIFOCache
 from msgspec import Struct
 
 from xds.model.resource import Resource, ResourceType
@@ -13,7 +14,7 @@ from xds.render.wire import header, nested, text
 
 COMPLETE_TYPES = (ResourceType.CLUSTER, ResourceType.LISTENER)
 
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 16 << 20  # of bodies, and as many again of bodies with their nonces
 _CACHE_ENTRIES = 256
 _VERSION_LENGTH = 128
 
@@ -44,10 +45,9 @@ class Responses:
     def __init__(self) -> None:
         self.resumption = Resumption()
         self.serial = 0  # of the newest nonce
-        # Not an `lru_cache`, which cannot be bounded in bytes.
-        self._bodies: dict[Hashable, Body] = {}
-        self._numbered: dict[bytes, tuple[int, Response]] = {}
-        self._bytes = 0
+        self._bodies: FIFOCache[Hashable, Body] = FIFOCache(_CACHE_BYTES, lambda x: _cost(x.data))
+        self._numbered: FIFOCache[bytes, tuple[int, Response]]
+        self._numbered = FIFOCache(_CACHE_BYTES, lambda x: _cost(x[1].body))
         self._unions = lru_cache(_CACHE_ENTRIES)(_union)
 
     def body(
@@ -62,12 +62,7 @@ class Responses:
         key = (selection.revision, delta, owed, kept)
         body = self._bodies.get(key)
         if body is None:
-            if self._bytes > _CACHE_BYTES or len(self._bodies) > _CACHE_ENTRIES:
-                self._bodies.clear()
-                self._numbered.clear()
-                self._bytes = 0
             body = self._bodies[key] = _encode(kind, delta, selection, owed, kept)
-            self._bytes += 2 * len(body.data)  # once more with its nonce
         return body
 
     def numbered(self, body: Body, after: int) -> tuple[int, Response]:
@@ -85,6 +80,11 @@ class Responses:
     def union(self, owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
         """One shared set for all the streams that fell behind by the same changes."""
         return self._unions(owed, more)
+
+
+def _cost(data: bytes) -> int:
+    """A body's share of a cache. The least bounds the entries, and four of any size fit."""
+    return min(max(len(data), _CACHE_BYTES // _CACHE_ENTRIES), _CACHE_BYTES // 4)
 
 
 def _union(owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:

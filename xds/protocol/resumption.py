@@ -4,9 +4,9 @@ A whole fleet says this at once, and nearly all that it says is current. So the 
 `initial_resource_versions` are compared as bytes, and only those that differ are decoded.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
 
+from cachetools import LRUCache, cachedmethod
 from google.protobuf.message import DecodeError
 from msgspec import Struct
 
@@ -21,16 +21,13 @@ _CACHED_SELECTIONS = 32
 class Difference(Struct, frozen=True):
     outdated: frozenset[str]  # that exist, and that the client lacks or holds at another version
     strangers: frozenset[str]  # that the client holds, and that are not in the selection
-    missing: frozenset[str] | None = None  # that are asked for and do not exist, if known
+    missing: frozenset[str]  # that are asked for and do not exist
 
 
 class Resumption:
     def __init__(self) -> None:
-        # By revision: the entry that a current client sends for each resource, with its name.
-        self._entries: Callable[[Hashable], dict[bytes, str]]
-        self._entries = lru_cache(_CACHED_SELECTIONS)(lambda _: {})
-        self._missing: Callable[[Hashable, frozenset[str]], list[frozenset[str]]]
-        self._missing = lru_cache(_CACHED_SELECTIONS)(lambda *_: [])
+        self._entries: LRUCache[Hashable, dict[bytes, str]] = LRUCache(_CACHED_SELECTIONS)
+        self._missing: LRUCache[Hashable, frozenset[str]] = LRUCache(_CACHED_SELECTIONS)
 
     def compare(self, selection: Selection, claimed: Sequence[bytes]) -> Difference:
         resources, current = selection.resources, self._current(selection)
@@ -44,13 +41,14 @@ class Resumption:
         unmatched = (current[entry] for entry in differing if entry in current)
         # An entry can be current and yet be encoded in another way than ours.
         outdated = frozenset(n for n in unmatched if others.get(n) != resources[n].version)
-        if not (missing := self._missing(selection.revision, selection.names)):
-            missing.append(selection.names.difference(resources))
-        return Difference(outdated, frozenset(n for n in others if n not in resources), missing[0])
+        unknown = frozenset(name for name in others if name not in resources)
+        return Difference(outdated, unknown, self._missing_from(selection))
 
+    @cachedmethod(lambda self: self._entries, lambda _, each: each.revision)
     def _current(self, selection: Selection) -> dict[bytes, str]:
-        entries = self._entries(selection.revision)
-        if not entries:
-            for name, resource in selection.resources.items():
-                entries[text(1, name) + text(2, resource.version)] = name
-        return entries
+        """Maps the entry that a current client sends for each resource to the resource's name."""
+        return {text(1, n) + text(2, each.version): n for n, each in selection.resources.items()}
+
+    @cachedmethod(lambda self: self._missing, lambda _, each: (each.revision, each.names))
+    def _missing_from(self, selection: Selection) -> frozenset[str]:
+        return selection.names.difference(selection.resources)

@@ -60,9 +60,7 @@ class Subscription:
 
     def resume(self, difference: Difference) -> None:
         """Delta: owes only what differs from what the client holds, and word of what is gone."""
-        if (missing := difference.missing) is None:
-            missing = self.selection.names.difference(self.selection.resources)
-        self.owed = difference.outdated | missing
+        self.owed = difference.outdated | difference.missing
         if self.wildcard:
             self.owed |= difference.strangers
 

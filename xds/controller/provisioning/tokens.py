@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from base64 import urlsafe_b64decode
+from math import inf
 
 import msgspec
+from cachetools import TLRUCache
 from msgspec import Struct
 
 from xds.controller.apply import read
@@ -13,6 +14,7 @@ from xds.controller.provisioning.kinds import TOKEN_REVIEW, ServiceAccount
 from xds.controller.provisioning.observed import Observed
 from xds.graph.view import Index, View
 from xds.kube.gateway import Gateway
+from xds.kube.token import Claims, unverified_claims
 from xds.model.identity import Admission, Identity, NotReviewed
 from xds.model.limits import Forbidden
 from xds.model.ref import Ref
@@ -32,11 +34,6 @@ _GATEWAYS_BY_ACCOUNT = Index(
 )
 
 
-class _Claims(Struct):
-    sub: str
-    exp: int
-
-
 class _User(Struct):
     username: str = ""
     uid: str = ""
@@ -53,6 +50,11 @@ class _Review(Struct):
     status: _Verdict
 
 
+class _Passed(Struct):
+    reviewed_at: float  # on the monotonic clock
+    expires_at: float  # seconds since the epoch
+
+
 class Tokens:
     def __init__(self, client: Client, view: View, audience: str, synced: asyncio.Event) -> None:
         self._client = client
@@ -61,13 +63,16 @@ class Tokens:
         self._synced = synced
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._waiting = 0
-        self._reviewed_at: dict[str, float] = {}  # of the tokens that passed, until they expire
+        self._passed: TLRUCache[str, _Passed]  # by token, until that expires
+        self._passed = TLRUCache(inf, lambda _, passed, _now: passed.expires_at, time.time)
 
     async def review(self, token: str) -> Admission:
         """Raises Forbidden or NotReviewed."""
         await self._synced.wait()
         # Nothing is believed yet. Reading the claims spares the API server the hopeless tokens.
-        claims = _claims(token)
+        claims = unverified_claims(token)
+        if not (claims and claims.exp):
+            raise Forbidden("token", "this port takes a service-account token that expires")
         if claims.exp <= time.time():
             raise Forbidden("token", "the token has expired")
         found = self._view.find(_GATEWAYS_BY_ACCOUNT, claims.sub)
@@ -77,16 +82,16 @@ class Tokens:
         try:
             await self._verify(token, claims, gateway)
         except Forbidden:
-            self._reviewed_at.pop(token, None)
+            self._passed.pop(token, None)
             raise
         except ApiError as error:
             # While the API server is away, a proxy that we know may still reconnect.
-            if token not in self._reviewed_at:
+            if token not in self._passed:
                 raise NotReviewed("review", str(error)) from None
         log.debug("admitted a token of %s that expires at %d", gateway, claims.exp)
         return Admission(Identity(frozenset({gateway})), claims.exp)
 
-    async def _verify(self, token: str, claims: _Claims, gateway: Ref) -> None:
+    async def _verify(self, token: str, claims: Claims, gateway: Ref) -> None:
         if self._recent(token):
             return
         if self._waiting >= _MOST_WAITING:
@@ -97,15 +102,13 @@ class Tokens:
                 await self._ask(token, claims, gateway)
         finally:
             self._waiting -= 1
-        if token not in self._reviewed_at:
-            life = claims.exp - time.time()
-            asyncio.get_running_loop().call_later(life, self._reviewed_at.pop, token, None)
-        self._reviewed_at[token] = time.monotonic()
+        self._passed[token] = _Passed(time.monotonic(), claims.exp)
 
     def _recent(self, token: str) -> bool:
-        return time.monotonic() - self._reviewed_at.get(token, float("-inf")) < _TRUSTED_FOR
+        passed = self._passed.get(token)
+        return passed is not None and time.monotonic() - passed.reviewed_at < _TRUSTED_FOR
 
-    async def _ask(self, token: str, claims: _Claims, gateway: Ref) -> None:
+    async def _ask(self, token: str, claims: Claims, gateway: Ref) -> None:
         body = {"spec": {"token": token, "audiences": [self._audience]}}
         answer = await self._client.request("create", Resource(TOKEN_REVIEW, "v1"), body=body)
         verdict = decode(answer, _Review).status
@@ -117,11 +120,3 @@ class Tokens:
         raw = await read(self._client, Resource(ServiceAccount.KIND, "v1", gateway.namespace, name))
         if not (raw and Observed.of(raw).made_for(gateway.name)):
             raise Forbidden("token", f"we did not make the account {gateway.namespace}/{name}")
-
-
-def _claims(token: str) -> _Claims:
-    try:
-        _, payload, _ = token.split(".")
-        return msgspec.json.decode(urlsafe_b64decode(payload + "=="), type=_Claims)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        raise Forbidden("token", "this port takes a service-account token that expires") from None

@@ -1,8 +1,6 @@
 """Where the API server is and who we are: from a kubeconfig, or from the pod."""
 
 import asyncio
-import base64
-import json
 import os
 import re
 import time
@@ -12,8 +10,10 @@ from pathlib import Path
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 
+from xds.kube.token import unverified_claims
+from xds.sources.http import proxy_for
 from xds.sources.kubernetes.errors import ClusterError
-from xds.sources.kubernetes.kubeconfig import Kubeconfig, proxy_for
+from xds.sources.kubernetes.kubeconfig import Kubeconfig
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PLUGIN_TIMEOUT = 120  # a plugin may wait for a person to log in
@@ -89,9 +89,6 @@ async def _load(files: str | None) -> Credentials:
 
 def _account_namespace(token: str) -> str:
     """Empty unless the token is a service account's."""
-    try:
-        subject = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["sub"]
-    except (LookupError, TypeError, ValueError):
-        return ""
-    match = re.fullmatch(r"system:serviceaccount:([^:]+):.+", str(subject))
+    claims = unverified_claims(token)
+    match = re.fullmatch(r"system:serviceaccount:([^:]+):.+", claims.sub) if claims else None
     return match[1] if match else ""

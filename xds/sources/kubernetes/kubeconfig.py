@@ -2,10 +2,8 @@
 
 import os
 from datetime import datetime
-from ipaddress import ip_address, ip_network
 from typing import Any
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.parse import quote
 
 from kubernetes.aio.config.exec_provider import ExecProvider
 from kubernetes.aio.config.kube_config import FileOrData, KubeConfigLoader, KubeConfigMerger
@@ -62,26 +60,3 @@ class Kubeconfig(KubeConfigLoader):  # type: ignore[misc]
         if expiry := status.get("expirationTimestamp"):
             self.expires = datetime.fromisoformat(expiry).timestamp()
         return True
-
-
-def proxy_for(server: str) -> str | None:
-    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Python knows no ranges in the last, and Go does."""
-    url, proxies = urlsplit(server), getproxies_environment()
-    proxy = proxies.get(url.scheme)
-    if not proxy or url.hostname == "localhost":
-        return None
-    exempt = proxies.get("no", "").replace(" ", "").split(",")
-    port = url.port or (443 if url.scheme == "https" else 80)
-    names = {"no": ",".join(each.removeprefix("*") for each in exempt)}
-    if "*" in exempt or proxy_bypass_environment(f"{url.hostname}:{port}", names):
-        return None
-    if any(_within(url.hostname or "", each) for each in ("127.0.0.0/8", "::1", *exempt)):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _within(host: str, network: str) -> bool:
-    try:
-        return ip_address(host) in ip_network(network, strict=False)
-    except ValueError:  # either is a name
-        return False
