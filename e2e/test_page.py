@@ -50,7 +50,7 @@ def test_either_replica_shows_what_the_clients_of_both_get(plane, namespace, tmp
 
         pods["web-b"].stop()
         for page in pages:
-            expect(page.locator("#concerns")).to_contain_text(
+            expect(page.locator("#issues")).to_contain_text(
                 re.compile("In zone-b: proxies cannot reach their pods.*priority 1 serves")
             )
 

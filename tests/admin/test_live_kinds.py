@@ -130,7 +130,7 @@ def test_an_automatic_drain_shows_with_its_evidence(shop):
             stack.enter_context(Traffic(envoy.url(HTTP), 40, 1, headers={"Host": "web"}))
         shop.pods["web"][0].fail(503)
         told = re.compile(r"zone-a is drained [\d.]+% by autoDrain until it recovers: .*\d+%")
-        expect(choose(page, "web").locator("#concerns")).to_contain_text(told)
+        expect(choose(page, "web").locator("#issues")).to_contain_text(told)
         expect(page.locator("#notices")).to_contain_text(told)
         assert told.search(server.log)
         labels = {"backend": "shop/web:80", "zone": "zone-a", "evidence": "errors"}

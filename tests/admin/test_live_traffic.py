@@ -125,9 +125,9 @@ def page(server):
         yield page
 
 
-def concerns(server):
+def issues(server):
     rows = read(server, "/page/overview")["backends"]["rows"]
-    return {row["backend"]: {c["kind"]: c["zones"] for c in row["concerns"]} for row in rows}
+    return {row["backend"]: {c["kind"]: c["zones"] for c in row["issues"]} for row in rows}
 
 
 def test_requests_are_counted_from_zone_to_zone(server):
@@ -148,11 +148,11 @@ def test_real_envoys_are_in_sync(server):
 
 
 def test_measured_traffic_shows_an_overload_and_a_failover_by_the_proxies(server):
-    eventually(lambda: concerns(server)["shop/cart:80"] == {"overloaded": ["zone-a"]})
-    eventually(lambda: concerns(server)["shop/images:80"].get("backup") == ["zone-a"])
-    eventually(lambda: concerns(server)["shop/search:80"] == {})
-    eventually(lambda: concerns(server)["shop/promo:80"].get("backup") == ["zone-a"])
-    assert concerns(server)["shop/login:80"] == {}
+    eventually(lambda: issues(server)["shop/cart:80"] == {"overloaded": ["zone-a"]})
+    eventually(lambda: issues(server)["shop/images:80"].get("backup") == ["zone-a"])
+    eventually(lambda: issues(server)["shop/search:80"] == {})
+    eventually(lambda: issues(server)["shop/promo:80"].get("backup") == ["zone-a"])
+    assert issues(server)["shop/login:80"] == {}
 
 
 def test_backends_that_fail_come_first_with_errors_and_latency_by_zone(page):
@@ -171,12 +171,12 @@ def test_backends_that_fail_come_first_with_errors_and_latency_by_zone(page):
 
 def test_a_zone_that_cannot_reach_its_pods_is_flagged_and_not_called_failing(page):
     expect(row(page, "shop/stock:80").locator(".badge")).to_have_text("unreachable")
-    expect(choose(page, "stock").locator("#concerns li")).to_have_text(
+    expect(choose(page, "stock").locator("#issues li")).to_have_text(
         [re.compile("In zone-a: proxies cannot reach their pods.*, and priority 1 serves$")]
     )
     expect(page.locator("#priorities .badge")).to_have_text(["unreachable", *["preferred"] * 2])
     expect(page.locator("#outcomes [data-title=Failed]")).to_have_text(["0%", "0%"])
-    expect(choose(page, "images").locator("#concerns")).to_contain_text(
+    expect(choose(page, "images").locator("#issues")).to_contain_text(
         re.compile("proxies cannot reach their pods.*, and the backup shop/images-dr:80 serves")
     )
 
@@ -186,15 +186,15 @@ def test_a_shared_backup_is_counted_by_route(server, page):
     expect(choose(page, "thumbs").locator(".band title")).to_have_text(
         [re.compile(r"zone-a to shop/thumbs:80 in zone-a: 100%, (1\.\d|2|2\.\d)/s")]
     )
-    assert "backup" not in concerns(server)["shop/thumbs:80"]
+    assert "backup" not in issues(server)["shop/thumbs:80"]
 
 
 @pytest.mark.slow
 def test_a_trickle_to_a_backup_that_is_also_a_primary_shows_steadily(server):
-    eventually(lambda: concerns(server)["shop/promo:80"].get("backup"))
+    eventually(lambda: issues(server)["shop/promo:80"].get("backup"))
     until = time.monotonic() + 5.5  # two gaps between its requests
     while time.monotonic() < until:
-        found = concerns(server)
+        found = issues(server)
         assert (found["shop/promo:80"].get("backup"), found["shop/login:80"]) == (["zone-a"], {})
         time.sleep(0.2)
 
@@ -226,7 +226,7 @@ def test_the_page_prices_what_crosses_zones_against_no_preference(page):
 
 
 def test_nothing_is_cut_off_at_any_width(page):
-    expect(choose(page, "stock").locator("#concerns")).to_contain_text("priority 1 serves")
+    expect(choose(page, "stock").locator("#issues")).to_contain_text("priority 1 serves")
     for width in (390, 700, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert cut_off(page) == []

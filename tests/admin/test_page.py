@@ -65,14 +65,14 @@ def test_the_worst_comes_first_and_the_page_follows_the_server(server, page):
     expect(page.locator("#detail h2")).to_have_text("shop/gone:80")
 
     choose(page, "web")
-    expect(page.locator("#concerns")).to_contain_text("In zone-a: same region: none is ready")
+    expect(page.locator("#issues")).to_contain_text("In zone-a: same region: none is ready")
     expect(page.locator(".band.crossing title")).to_have_text(
         ["zone-a to shop/web:80 in zone-b: 25%", "zone-a to shop/web:80 in zone-c: 75%"]
     )
 
     server.write(*shop(2, 1, 3))
     expect(page.locator(".band.local")).to_have_count(3)
-    expect(page.locator("#concerns li")).to_have_count(0)
+    expect(page.locator("#issues li")).to_have_count(0)
 
 
 def test_a_route_whose_service_is_deleted_is_a_failing_row(server, page):
@@ -83,7 +83,7 @@ def test_a_route_whose_service_is_deleted_is_a_failing_row(server, page):
     expect(first.locator(".badge")).to_have_text("failing")
     expect(first).to_contain_text("Service shop/web does not exist")
     expect(page.locator("#health.failing")).to_contain_text("1 of 2 backends need attention")
-    expect(page.locator("#concerns")).to_contain_text("every request fails")
+    expect(page.locator("#issues")).to_contain_text("every request fails")
     assert server.metric("zonewise_route_failing", route="HTTPRoute/shop/web", cause="rule") == 1
 
 
@@ -252,7 +252,7 @@ def test_the_page_the_log_and_the_metrics_tell_of_a_drain(server, page):
     server.write(*shop(1, 1, 1), drain)
     expect(page.locator("#notices")).to_contain_text(told)
     expect(row(page, "shop/web:80")).to_contain_text("drained in zone-b")
-    expect(choose(page, "web").locator("#concerns")).to_contain_text(told)
+    expect(choose(page, "web").locator("#issues")).to_contain_text(told)
     expect(page.locator(".box.drained .name")).to_have_text(["zone-b"])
     assert server.log.count(told) == 1
     labels = {"zone": "zone-b", "by": "ZoneDrain works", "evidence": "new switches"}
@@ -275,7 +275,7 @@ def test_markup_in_names_stays_text(browser, tmp_path):
         client.fetch(EDS, ["shop/web:80"])
         server.write("{", file=f"{MARKUP}.yaml")
         expect(page.locator("#notices")).to_contain_text(MARKUP)
-        expect(page.locator("#concerns b")).to_have_text(f"In <script>{MARKUP}:")
+        expect(page.locator("#issues b")).to_have_text(f"In <script>{MARKUP}:")
         expect(page.locator(".box .name").last).to_have_text(f"<script>{MARKUP}")
         expect(page.locator("#priorities")).to_contain_text(f"1 in {MARKUP}")
         expect(page.locator("#proxies th div")).to_have_text(MARKUP)

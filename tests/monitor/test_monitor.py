@@ -299,7 +299,7 @@ async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_
 
     def shown():
         report = bench.monitor.reports[WEB, None]
-        return [(c.kind, c.zones) for c in bench.monitor.drains.concerns(report)]
+        return [(c.kind, c.zones) for c in bench.monitor.drains.issues(report)]
 
     await bench.apply(*NODES, *pods("web", 1, 1, 1))
     assert await lines(75, "48% errors", False) == [

@@ -12,7 +12,7 @@ from xds.model.limits import Limits, StreamError
 from xds.protocol import discovery_pb2
 from xds.protocol.hook import WrongAnswer, hook_result
 from xds.protocol.node import read_proxy
-from xds.protocol.requests import DeltaReader, NameLists, WorldReader
+from xds.protocol.requests import DeltaReader, NameLists, SotwReader
 from xds.render.wire import nested
 
 NAMES = ["shop/web:80", "shop/api:80"]
@@ -34,7 +34,7 @@ WORLD = encode_request(False, EDS, NAMES, node=NODE, nonce="1", version="v", err
 @settings(max_examples=500)
 @given(damaged(WORLD))
 def test_the_shortcut_for_known_names_agrees_with_a_full_parse(data):
-    reader = WorldReader(Limits(), NameLists())
+    reader = SotwReader(Limits(), NameLists())
     reader.read(WORLD)
     with suppress(StreamError):
         request = reader.read(data)

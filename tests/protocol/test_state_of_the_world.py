@@ -1,7 +1,7 @@
 from tests.support.client import CDS, EDS, LDS, encode_request
 from tests.support.objects import endpoint_slice, gateway, route
 from xds.model.limits import Limits
-from xds.protocol.requests import NameLists, WorldReader
+from xds.protocol.requests import NameLists, SotwReader
 
 WEB, API = "shop/web:80", "shop/api:80"
 
@@ -57,7 +57,7 @@ def test_once_a_resource_was_named_an_empty_list_means_none(plane):
 
 def test_a_repeated_name_list_is_one_set_that_is_not_decoded_again():
     shared, names = NameLists(), [f"shop/s{number}:80" for number in range(50)]
-    one, other = WorldReader(Limits(), shared), WorldReader(Limits(), shared)
+    one, other = SotwReader(Limits(), shared), SotwReader(Limits(), shared)
     first = one.read(encode_request(False, EDS, names))
     ack = one.read(encode_request(False, EDS, names, nonce="4", version="v"))
     assert (ack.nonce, ack.version, ack.type_url) == ("4", "v", EDS)
@@ -65,13 +65,13 @@ def test_a_repeated_name_list_is_one_set_that_is_not_decoded_again():
 
 
 def test_a_list_that_only_begins_like_the_last_is_decoded():
-    reader = WorldReader(Limits(), NameLists())
+    reader = SotwReader(Limits(), NameLists())
     for names in ([WEB], [WEB, API], [WEB], [], [API]):
         assert reader.read(encode_request(False, EDS, names)).names == set(names)
 
 
 def test_names_are_read_wherever_in_the_request_they_stand():
-    reader = WorldReader(Limits(), NameLists())
+    reader = SotwReader(Limits(), NameLists())
     for _ in range(2):
         split = encode_request(False, EDS, [WEB]) + encode_request(False, EDS, [API])
         assert reader.read(split).names == {WEB, API}

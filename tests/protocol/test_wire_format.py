@@ -100,7 +100,7 @@ def test_the_versions_that_a_reconnecting_proxy_states(held):
     selection = Selection(Resource(name, version, b"") for name, version in held.items())
     stated = [discovery_pb2.Version(name=n, version=v).SerializeToString() for n, v in held.items()]
     difference = Resumption().compare(selection, stated)
-    assert not difference.outdated | difference.strangers
+    assert not difference.outdated | difference.unknown
 
 
 @settings(max_examples=50)

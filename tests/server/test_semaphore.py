@@ -45,10 +45,10 @@ async def crowd(monkeypatch):
 
 async def test_places_are_given_in_order_and_by_size(crowd):
     assert await crowd.arrive(a=6, b=4, c=3, d=3, e=1) == "ab"
-    assert crowd.semaphore.crowded()
+    assert crowd.semaphore.has_waiters()
     assert await crowd.leave("a") == "bcd"
     assert await crowd.leave("c") == "bde"
-    assert not crowd.semaphore.crowded()
+    assert not crowd.semaphore.has_waiters()
 
 
 async def test_a_message_larger_than_all_places_passes(crowd):

@@ -7,7 +7,7 @@ from tests.support.objects import changes
 from xds.graph.graph import Graph
 from xds.model.limits import Limits
 from xds.protocol.node import read_proxy
-from xds.protocol.requests import DeltaReader, NameLists, WorldReader
+from xds.protocol.requests import DeltaReader, NameLists, SotwReader
 from xds.protocol.responses import Responses
 from xds.protocol.stream import Stream
 from xds.reconcile.reconciler import Reconciler
@@ -48,7 +48,7 @@ class Wire:
         envoy = proxy.user_agent == "envoy"
         self.stream = Stream(self.snapshot, plane.responses, plane.limits, delta, envoy)
         self._reader = (
-            DeltaReader(plane.limits) if delta else WorldReader(plane.limits, plane.name_lists)
+            DeltaReader(plane.limits) if delta else SotwReader(plane.limits, plane.name_lists)
         )
 
     def send(self, type_url, names=(), **details):

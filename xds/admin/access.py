@@ -30,7 +30,10 @@ class Access(Struct, frozen=True):
         return await handler(request)
 
     def _knows(self, authority: str) -> bool:
-        """A web page can point its own name at our address, and then read us as its own origin."""
+        """Whether a `Host` header names this server.
+
+        A web page can point its own name at our address, and then read us as its own origin.
+        """
         try:
             name = host_name(authority or "localhost")  # HTTP/1.0 has no Host
             if name not in self.host_names and name != "localhost":
@@ -46,6 +49,9 @@ def host_name(authority: str) -> str:
 
 
 def _over_loopback(request: web.Request) -> bool:
-    """Both ends count: a mesh's sidecar passes other pods' requests on from a loopback address."""
+    """Whether a request came over loopback.
+
+    Both ends count: a mesh's sidecar passes other pods' requests on from a loopback address.
+    """
     ends = (request.get_extra_info(end) for end in ("sockname", "peername"))
     return all(end and ip_address(end[0]).is_loopback for end in ends)

@@ -11,7 +11,7 @@ from xds.model.drain import Drain
 from xds.model.traffic import Flow
 from xds.monitor.drain_status import Listed
 from xds.monitor.monitor import BackendMonitor
-from xds.monitor.tier_status import Report, standbys
+from xds.monitor.tier_status import UpstreamReport, standbys
 from xds.monitor.zones import ZoneNames
 
 _FLOW = ("backend", "source_zone", "destination_zone")
@@ -87,7 +87,7 @@ def _drain_labels(backend: BackendName | None, drain: Drain, names: ZoneNames) -
     return names.name(drain.zone), str(backend or ""), drain.origin, mode, evidence
 
 
-def _tiers(reports: list[Report]) -> Series:
+def _tiers(reports: list[UpstreamReport]) -> Series:
     for report in reports:
         owner = report.upstream.owner
         backend, route = str(report.upstream.primary), f"{owner.kind}/{owner.path}" if owner else ""
@@ -95,19 +95,19 @@ def _tiers(reports: list[Report]) -> Series:
             yield (backend, route, zone, tier_status.tier.value), 1
 
 
-def _ready(reports: list[Report]) -> Series:
+def _ready(reports: list[UpstreamReport]) -> Series:
     for report in reports:
-        for supply in report.supplies:
-            backend = str(supply.name)
-            for zone, count in supply.ready:
+        for status in report.backends:
+            backend = str(status.name)
+            for zone, count in status.ready:
                 yield (backend, zone), count
 
 
-def _capacities(reports: list[Report]) -> Series:
-    """Where routes disagree, the lowest comes first."""
-    stated = [s for report in reports for s in report.supplies if s.capacity]
-    for supply in sorted(stated, key=lambda supply: supply.capacity):
-        yield (str(supply.name),), supply.capacity
+def _capacities(reports: list[UpstreamReport]) -> Series:
+    """Yields each backend's stated capacity, the lowest first where routes disagree."""
+    stated = [s for report in reports for s in report.backends if s.capacity]
+    for status in sorted(stated, key=lambda status: status.capacity):
+        yield (str(status.name),), status.capacity
 
 
 def _flagged(names: Iterable[BackendName]) -> Series:
@@ -115,7 +115,7 @@ def _flagged(names: Iterable[BackendName]) -> Series:
 
 
 def _by_labels(counts: Mapping[Flow, Count], names: ZoneNames) -> _Counts:
-    """Flows also differ in ways that no label shows."""
+    """Groups the flows' counts by their labels. Flows also differ in ways that no label shows."""
     alike: defaultdict[tuple[str, ...], list[Count]] = defaultdict(list)
     for flow, count in counts.items():
         labels = str(flow.backend), names.name(flow.source), names.name(flow.destination)
@@ -137,7 +137,7 @@ def _durations(counts: _Counts) -> Iterator[tuple[tuple[str, ...], int, float]]:
 
 
 def _distinct(series: Series) -> Series:
-    """Several routes can lead to one backend."""
+    """Keeps the first of the series with equal labels. Several routes can lead to one backend."""
     seen = set()
     for labels, value in series:
         if labels not in seen:

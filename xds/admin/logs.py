@@ -21,7 +21,10 @@ class LogLevel(StrEnum):
 
 
 def configure_logs(format_: LogFormat, level: LogLevel) -> None:
-    """Libraries stay at warning: below that some of them log what they send and receive."""
+    """Sends logs to standard error.
+
+    Libraries stay at warning: below that some of them log what they send and receive.
+    """
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter() if format_ is LogFormat.JSON else TextFormatter())
     number = logging.getLevelNamesMapping()[level.upper()]
@@ -39,7 +42,7 @@ class TextFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
-    """A record adds keys of its own with `extra={"fields": {...}}`."""
+    """Writes a record as JSON, with any keys that it gives as `extra={"fields": {...}}`."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {

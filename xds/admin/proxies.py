@@ -18,7 +18,7 @@ STUCK_SECONDS = 10
 
 
 class SyncState(StrEnum):
-    """The worst first."""
+    """Whether a proxy has what we sent, the worst state first."""
 
     REJECTED = "rejected"
     PENDING = "pending"
@@ -91,7 +91,10 @@ def without_zone(connections: Iterable[Connection]) -> int:
 
 
 def is_stuck(connection: Connection) -> bool:
-    """Pending is not enough: under steady change a healthy proxy nearly always owes a reply."""
+    """Whether a proxy owes a reply and has long been silent.
+
+    Pending is not enough: under steady change a healthy proxy nearly always owes a reply.
+    """
     silent = time.monotonic() - connection.silent_since
     states = map(state_of, connection.stream.subscriptions.values())
     return silent > STUCK_SECONDS and SyncState.PENDING in states

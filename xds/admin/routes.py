@@ -12,7 +12,7 @@ from xds.model.location import Location
 from xds.model.resource import version_of
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.pacing import paced
-from xds.monitor.tier_status import Report, Serving, roles, tier_status, tiers_shown
+from xds.monitor.tier_status import Serving, UpstreamReport, roles, tier_status, tiers_shown
 from xds.monitor.watchlist import FOLLOW_SECONDS, Key
 from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate
@@ -41,11 +41,11 @@ class Listing:
     body: bytes = b""
     version: str = ""
     revision: int = -1  # of the monitor
-    entries: dict[Key, tuple[Report, bytes]] = field(default_factory=dict)
+    entries: dict[Key, tuple[UpstreamReport, bytes]] = field(default_factory=dict)
 
 
 class Routes:
-    """Encodes only the backends that have changed since the last request."""
+    """Caches the listings, and encodes only the backends that changed since the last request."""
 
     def __init__(self, view: View, monitor: BackendMonitor) -> None:
         self._view, self._monitor = view, monitor
@@ -54,7 +54,7 @@ class Routes:
         self._lock = asyncio.Lock()
 
     async def listing(self, stated: Location | None) -> Listing:
-        """What a proxy at a location uses now. For None, every ready endpoint."""
+        """Lists the endpoints that a proxy at a location uses now, or for None all ready ones."""
         async with self._lock:
             await self._monitor.catch_up(everything=True)
             proxy = stated and self._view.derive(locate, stated)
@@ -84,7 +84,7 @@ class Routes:
             self._forget.cancel()
         self._forget = asyncio.get_running_loop().call_later(FOLLOW_SECONDS, self._listings.clear)
 
-    def _entry(self, report: Report, proxy: Location | None) -> _Backend:
+    def _entry(self, report: UpstreamReport, proxy: Location | None) -> _Backend:
         pool = self._view.derive(pool_of, report.upstream, report.gateway)
         entry = _whole(pool) if proxy is None else _in_use(self._view, report, pool, proxy)
         entry.name = report.upstream.name
@@ -105,7 +105,7 @@ def _ready(backend: Backend) -> _Backend:
     return _Backend(str(backend.name), endpoints)
 
 
-def _in_use(view: View, report: Report, pool: Pool, proxy: Location) -> _Backend:
+def _in_use(view: View, report: UpstreamReport, pool: Pool, proxy: Location) -> _Backend:
     tiers = tiers_shown(view, report.upstream, report.gateway, proxy)
     parts = [part for tier in tiers[:1] for part in tier.parts if part.share]
     total = sum(part.share for part in parts)

@@ -72,7 +72,7 @@ class Admin:
         self._runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=1)
 
     async def start(self, address: Address) -> Address:
-        """Returns the address with the port that was bound."""
+        """Opens the port, and returns the address with the port that was bound."""
         await self._runner.setup()
         # asyncio binds `::` for IPv6 alone. With no host it binds each family that the kernel has.
         host = None if address.host == "::" and address.port else address.host
@@ -93,7 +93,10 @@ class Admin:
         await self._runner.cleanup()
 
     def _once_synced(self, view: Handler) -> Handler:
-        """An empty list from a server that is still starting would wipe a working client."""
+        """Makes a view answer 503 until the sources have synced.
+
+        An empty list from a server that is still starting would wipe a working client.
+        """
 
         async def guarded(request: web.Request) -> web.StreamResponse:
             if not self._running.ready.is_set():
@@ -147,7 +150,7 @@ class Admin:
 
 
 def _our_fault(record: logging.LogRecord) -> bool:
-    """A malformed request gets its 400. aiohttp would also log an error with a traceback."""
+    """Filters out the traceback that aiohttp logs for a malformed request."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

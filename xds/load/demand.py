@@ -123,7 +123,7 @@ class LiveDemand:
         proxy: str = "",
         size: int = 0,
     ) -> None:
-        """`interval` is the one that this reporter was told, and `size` the report's in bytes.
+        """Records a load report of `size` bytes, from a reporter that was told `interval`.
 
         Reporters with the same `proxy` are one witness to a sick zone.
         """

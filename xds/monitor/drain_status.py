@@ -7,8 +7,8 @@ from xds.graph.cell import Cells, Held
 from xds.graph.view import View
 from xds.model.backend import BackendName
 from xds.model.drain import AutoDrains, Drain, ManualDrains, timestamp
-from xds.monitor.concerns import Concern, Kind
-from xds.monitor.tier_status import Report
+from xds.monitor.issues import Health, Issue
+from xds.monitor.tier_status import UpstreamReport
 from xds.monitor.zones import ZoneNames
 from xds.translate.backends.drains import drains_on
 from xds.translate.backends.pools import pool_of
@@ -45,10 +45,10 @@ class Drains:
             text = f"{self._names.name(drain.zone)} {verb} drained by {drain.origin}"
             self._log(name, drain, text, logging.INFO, ended=True)
 
-    def concerns(self, report: Report) -> Iterator[Concern]:
-        """Each route has its own policy, and so its own answer to whether a drain is enforced."""
+    def issues(self, report: UpstreamReport) -> Iterator[Issue]:
+        """Yields the drains on a route's backends, enforced or observed as its own policy says."""
         if None not in self._backends and not any(
-            s.name in self._backends for s in report.supplies
+            s.name in self._backends for s in report.backends
         ):
             return
         pool = self._cells.derive(pool_of, report.upstream, report.gateway)
@@ -59,8 +59,8 @@ class Drains:
                 text = f"{backend.name}: {drain}" if own else str(drain)
                 if text not in told:
                     told.add(text)
-                    kind = Kind.DRAINED if drain.enforced else Kind.SICK
-                    yield Concern(kind, (self._names.name(drain.zone),), text)
+                    kind = Health.DRAINED if drain.enforced else Health.SICK
+                    yield Issue(kind, (self._names.name(drain.zone),), text)
 
     def _log(
         self, name: BackendName | None, drain: Drain, text: str, level: int, ended: bool = False
@@ -87,7 +87,7 @@ def _terms(drain: Drain) -> object:
 
 
 def _all_drains(view: View) -> Listed:
-    """A ZoneDrain that has ended counts no more, though it still fades where there is a rampUp."""
+    """Lists the drains in force. A ZoneDrain that has ended and still fades is left out."""
     manual = view.get(ManualDrains)
     listed: list[tuple[BackendName | None, Drain]] = [
         (None, drain) for drain in (manual.drains if manual else ()) if drain.ended_ago is None

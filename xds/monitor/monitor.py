@@ -12,7 +12,7 @@ from xds.monitor.drain_status import Drains
 from xds.monitor.pacing import paced
 from xds.monitor.route_faults import RouteFaults
 from xds.monitor.tier_log import Move, log_moves, moves_between
-from xds.monitor.tier_status import Report, report_on
+from xds.monitor.tier_status import UpstreamReport, report_on
 from xds.monitor.watchlist import Key, Watchlist
 from xds.monitor.zones import ZoneNames
 from xds.snapshots.arrivals import Arrivals
@@ -37,7 +37,9 @@ class BackendMonitor:
         self._wake = asyncio.Event()
         self.watchlist = Watchlist(graph, self._wake.set)
         self.names = ZoneNames()
-        self.reports: dict[Key, Report] = {}  # a backend that may have changed has a new object
+        self.reports: dict[
+            Key, UpstreamReport
+        ] = {}  # a backend that may have changed has a new object
         self.moved_at: dict[Key, float] = {}  # when its priority 0 last changed in kind
         self.revision = 0
         self.drains = Drains(graph, self.names)
@@ -61,7 +63,7 @@ class BackendMonitor:
             await self.catch_up()
 
     async def catch_up(self, everything: bool = False) -> None:
-        """With `everything`, the reports also cover the Services that nothing uses."""
+        """Brings the reports up to date. With `everything`, they cover unused Services too."""
         async with self._lock:
             watchlist = self.watchlist
             await self.route_faults.revise()
@@ -87,14 +89,14 @@ class BackendMonitor:
                 watchlist.stale.update(dict.fromkeys(unnamed))
                 self._wake.set()
 
-    def distinct(self) -> list[Report]:
-        """Without the unused Service ports that a backend in use already tells of."""
+    def distinct(self) -> list[UpstreamReport]:
+        """Returns the reports, less unused Service ports that a backend in use already covers."""
         reports = self.reports.values()
-        told = {supply.name for report in reports if report.in_use for supply in report.supplies}
+        told = {status.name for report in reports if report.in_use for status in report.backends}
         return [r for r in reports if r.in_use or r.upstream.primary not in told]
 
-    def monitored(self) -> list[Report]:
-        """For metrics and logs, which must not depend on whether someone has the page open."""
+    def monitored(self) -> list[UpstreamReport]:
+        """Returns the reports for metrics and logs, whether or not someone has the page open."""
         if self.watchlist.few_services:
             return self.distinct()
         return [report for report in self.reports.values() if report.in_use]
@@ -126,8 +128,8 @@ class BackendMonitor:
         log_moves([(r, moves) for r, moves in reports if r.in_use or id(r) in wanted])
 
 
-def _reordered(before: Report, after: Report) -> bool:
-    """A drain changes no tier, but it changes what decided the tier."""
+def _reordered(before: UpstreamReport, after: UpstreamReport) -> bool:
+    """Whether some zone's priority 0 changed, or what decided it, as a drain does."""
     was = dict(before.zones)
     return any(
         (was[zone].tier, was[zone].backups, was[zone].origins) != (to.tier, to.backups, to.origins)

@@ -12,7 +12,7 @@ _PAUSE = 0.002  # a push takes several turns of the loop, so `sleep(0)` would no
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """Pauses now and then. Anything may change in a pause, so pass a copy."""
+    """Yields the items with pauses for the event loop. They may change meanwhile: pass a copy."""
     until = time.monotonic() + _WORK
     for item in items:
         yield item

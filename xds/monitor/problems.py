@@ -16,7 +16,7 @@ RECENT_SECONDS = 600  # as long as the alert ZonewiseComputationFailing lasts
 
 
 class Problems:
-    """Logs each once as it appears. The graph and the sources log their own."""
+    """Gathers the current problems, and logs each one in the objects once, as it appears."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Problems:
         return [*internal, *self._of_proxies(), *in_sources, *self._in_objects]
 
     def _recent_failures(self) -> list[Problem]:
-        """Those that have passed, and those of demand, which is computed outside the graph."""
+        """Lists internal errors that have passed, or that happened outside the graph."""
         now = time.monotonic()
         for name, count in self._cells.failed.items():
             if name not in self._failed or self._failed[name][0] != count:

@@ -39,12 +39,12 @@ async def samples(view: View, demand: LiveDemand, monitor: BackendMonitor) -> di
 
 
 def _rounded(load: Load) -> Load:
-    """The store adds reports and takes them out again, which leaves a nought not quite 0."""
+    """Rounds to 0 what is left over when the store adds reports and takes them out again."""
     return Load(*[value if value > _NOUGHT else 0 for value in astuple(load)])
 
 
 def _key(view: View, monitor: BackendMonitor, cluster: str, gateway: Ref | None) -> Key:
-    """That of the report on a cluster, or on the whole of which it is a member."""
+    """Finds the key of the report on a cluster, or on the whole of which it is a member."""
     key = cluster.partition(MEMBER_MARK)[0], gateway
     if key in monitor.reports:
         return key

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, to_builtins
 
-from xds.monitor.tier_status import Report, Serving, TierStatus
+from xds.monitor.tier_status import Serving, TierStatus, UpstreamReport
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ class Move(Struct, frozen=True, rename={"before": "from", "after": "to"}):
         return f"in {zones} from {self.before} to {after}: {why}"
 
 
-def moves_between(before: Report, after: Report) -> tuple[Move, ...]:
-    """A zone whose first proxy has just come, or whose last has gone, has not moved."""
+def moves_between(before: UpstreamReport, after: UpstreamReport) -> tuple[Move, ...]:
+    """Lists the zones whose tier changed. One that only gained or lost its proxies is left out."""
     if before.zones == after.zones:
         return ()
     was = dict(before.zones)
@@ -43,7 +43,7 @@ def moves_between(before: Report, after: Report) -> tuple[Move, ...]:
     )
 
 
-def log_moves(moved: Iterable[tuple[Report, tuple[Move, ...]]]) -> None:
+def log_moves(moved: Iterable[tuple[UpstreamReport, tuple[Move, ...]]]) -> None:
     alike: defaultdict[tuple[str, tuple[Move, ...]], set[str]] = defaultdict(set)
     for report, moves in moved:
         alike[str(report.upstream.primary), moves].add(str(report.upstream.owner or ""))
@@ -62,12 +62,12 @@ def log_moves(moved: Iterable[tuple[Report, tuple[Move, ...]]]) -> None:
         )
 
 
-def _deciders(tier_status: TierStatus, report: Report) -> str:
-    """Without the route, which the line names anyway, so that like routes share a line."""
+def _deciders(tier_status: TierStatus, report: UpstreamReport) -> str:
+    """Names what decided a tier, but for the route, so that like routes share a line."""
     route = str(report.upstream.owner)
     return "; ".join(origin for origin in tier_status.origins if origin != route)
 
 
 def _place(tier_status: TierStatus) -> object:
-    """Not the reason, whose counts change with every pod."""
+    """What makes two tiers the same for the log. The reason's counts change with every pod."""
     return tier_status.tier, tier_status.backups, tier_status.leaves_region

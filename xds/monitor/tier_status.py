@@ -45,7 +45,7 @@ _RANKS = {serving: rank for rank, serving in enumerate(Serving)}
 
 
 class TierStatus(Struct, frozen=True, cache_hash=True):
-    """For the proxies at one location."""
+    """The tier that the proxies at one location use, and why."""
 
     tier: Serving
     reason: str
@@ -55,20 +55,20 @@ class TierStatus(Struct, frozen=True, cache_hash=True):
     origins: tuple[str, ...] = ()  # `decided_by`, one by one
 
 
-class Supply(Struct, frozen=True, gc=False):
+class BackendStatus(Struct, frozen=True, gc=False):
     name: BackendName
     backup: bool
     ready: tuple[tuple[str, int], ...]  # by zone, with a 0 where it has proxies or unready pods
     capacity: float  # requests a second for each endpoint; 0 if not stated
 
 
-class Report(Struct, frozen=True, gc=False):
+class UpstreamReport(Struct, frozen=True, gc=False):
     upstream: Upstream
     gateway: Ref | None
     mode: Mode
     subscribed: bool
     zones: tuple[tuple[str, TierStatus], ...]
-    supplies: tuple[Supply, ...]  # the primaries' first
+    backends: tuple[BackendStatus, ...]  # the primaries' first
 
     @property
     def key(self) -> tuple[str, Ref | None]:
@@ -76,7 +76,7 @@ class Report(Struct, frozen=True, gc=False):
 
     @property
     def has_requests(self) -> bool:
-        """If not, load reports count its connections, and know nothing of how those end."""
+        """Whether load reports count requests. If not they count connections, with no outcome."""
         return not (self.upstream.owner and is_l4(self.upstream.owner))
 
     @property
@@ -86,23 +86,23 @@ class Report(Struct, frozen=True, gc=False):
 
 def report_on(
     view: View, upstream: Upstream, gateway: Ref | None, proxies: list[Location], names: ZoneNames
-) -> Report:
+) -> UpstreamReport:
     pool = view.derive(pool_of, upstream, gateway)
     listed = by_zone(view, upstream, gateway, proxies, names)
     zones = tuple((zone, found) for zone, _, found in listed)
     primaries, backups = roles(pool)
-    supplies = tuple(
-        _supply(backend, number >= len(primaries), dict(zones), names)
+    backends = tuple(
+        _backend_status(backend, number >= len(primaries), dict(zones), names)
         for number, backend in enumerate((*primaries, *backups))
     )
     mode = primaries[0].policy.mode
-    return Report(upstream, gateway, mode, bool(proxies), _shared(zones), supplies)
+    return UpstreamReport(upstream, gateway, mode, bool(proxies), _shared(zones), backends)
 
 
-def standbys(reports: Sequence[Report]) -> set[BackendName]:
+def standbys(reports: Sequence[UpstreamReport]) -> set[BackendName]:
     """The backups that are nobody's primary, so that any request to one is a failover."""
-    backups = {s.name for report in reports for s in report.supplies if s.backup}
-    return backups - {s.name for r in reports if r.in_use for s in r.supplies if not s.backup}
+    backups = {s.name for report in reports for s in report.backends if s.backup}
+    return backups - {s.name for r in reports if r.in_use for s in r.backends if not s.backup}
 
 
 def roles(pool: Pool) -> tuple[tuple[Backend, ...], tuple[Backend, ...]]:
@@ -133,10 +133,10 @@ def tiers_shown(
 def by_zone(
     view: View, upstream: Upstream, gateway: Ref | None, proxies: list[Location], names: ZoneNames
 ) -> list[tuple[str, tuple[Tier, ...], TierStatus]]:
-    """Where the proxies of a zone differ, the worst off stands for it."""
+    """Lists each zone's tiers. Where the proxies of a zone differ, the worst off stands for it."""
     pool = view.derive(pool_of, upstream, gateway)
     worst: dict[str, tuple[str, tuple[Tier, ...], TierStatus]] = {}
-    for zone, place in _vantages(view, pool, proxies, names):
+    for zone, place in _proxy_locations(view, pool, proxies, names):
         tiers = tiers_shown(view, upstream, gateway, place)
         found = tier_status(pool, tiers, place)
         if zone not in worst or found.tier.rank < worst[zone][2].tier.rank:
@@ -177,7 +177,10 @@ def _origins(pool: Pool, part: Part) -> tuple[str, ...]:
 def _should_be_nearer(
     primaries: Iterable[Backend], widened: list[Part], parts: list[Part], proxy: Location
 ) -> bool:
-    """Overflow is how Balanced works, and a backend outside the cluster is in no zone of ours."""
+    """Whether the use of farther endpoints is worth reporting.
+
+    Overflow is how Balanced works, and a backend outside the cluster is in no zone of ours.
+    """
     far = {part.backend for part in widened}
     near = {part.backend for part in parts if not part.widened}
     return any(
@@ -203,10 +206,10 @@ def _empty(pool: Pool) -> TierStatus:
     return TierStatus(Serving.EMPTY, reason)
 
 
-def _vantages(
+def _proxy_locations(
     view: View, pool: Pool, proxies: list[Location], names: ZoneNames
 ) -> Iterator[tuple[str, Location]]:
-    """Where its proxies are. Failing that, where one might be."""
+    """Yields the locations of a pool's proxies, or with none the places where one might be."""
     if proxies and levels_read(pool):
         for proxy in proxies:
             whole = view.derive(locate, proxy) if proxy.node and not proxy.zone else proxy
@@ -219,14 +222,16 @@ def _vantages(
         yield names.name(place), place
 
 
-def _supply(backend: Backend, backup: bool, zones: Iterable[str], names: ZoneNames) -> Supply:
+def _backend_status(
+    backend: Backend, backup: bool, zones: Iterable[str], names: ZoneNames
+) -> BackendStatus:
     ready = dict.fromkeys(filter(None, zones), 0)
     counted = Counter([(e.location, e.ready) for e in backend.endpoints])
     for (place, is_ready), count in counted.items():
         zone = names.name(place)
         ready[zone] = ready.get(zone, 0) + count * is_ready
     capacity = backend.policy.max_requests_per_endpoint
-    return Supply(backend.name, backup, _shared(tuple(sorted(ready.items()))), capacity)
+    return BackendStatus(backend.name, backup, _shared(tuple(sorted(ready.items()))), capacity)
 
 
 def _joined(texts: Iterable[str]) -> str:
@@ -235,5 +240,5 @@ def _joined(texts: Iterable[str]) -> str:
 
 @lru_cache(maxsize=512)
 def _shared(by_zone: tuple[tuple[str, Any], ...]) -> tuple[tuple[str, Any], ...]:
-    """Most backends stand alike, and one copy does for them all."""
+    """Returns one shared copy of equal tuples, since most backends are in the same state."""
     return by_zone

@@ -5,7 +5,7 @@ Service ports too, if they are few or while someone asks.
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable
 from typing import cast
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from xds.graph.cell import Held
 from xds.graph.graph import Graph
-from xds.graph.view import Change, Index, View
+from xds.graph.view import Index, View
 from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from xds.model.location import Location
 from xds.model.ref import Ref
@@ -79,10 +79,6 @@ class Watchlist:
         if self._listing is None:
             self._follow_services()
 
-    def applied(self, changes: Sequence[Change]) -> Iterable[Change]:
-        """Only for programs written against 0.1. The graph tells of new Services."""
-        return ()
-
     def changed(self, tag: Hashable) -> None:
         if isinstance(tag, _Tiers):
             self.stale[tag.key] = None
@@ -91,7 +87,7 @@ class Watchlist:
         self._wake()
 
     def revise(self) -> None:
-        """Decides what to hold."""
+        """Decides which routes and Services to follow."""
         if self._routes and self._routes.value is not self._routed:
             routed = self._routes.value or frozenset()
             self.unread.update(dict.fromkeys(routed ^ self._routed))
@@ -106,7 +102,7 @@ class Watchlist:
                 self._services = services
 
     def read(self, holding: _Holding) -> None:
-        """Takes it up, lets go of it, or notes that its upstreams are stale."""
+        """Starts or stops following a Service or a cluster, and marks its upstreams stale."""
         self.unread.pop(holding, None)
         held, keys = self._held.pop(holding, (None, ()))
         for key in keys:
@@ -122,7 +118,7 @@ class Watchlist:
         self.stale.update(dict.fromkeys((*keys, *found)))
 
     def upstream(self, key: Key) -> Upstream | None:
-        """What a stale key stands for now. It turns stale again when its tiers may have changed."""
+        """Returns a stale key's upstream, and follows that until its tiers may have changed."""
         upstream = self._upstreams.get(key) or self._served_upstream(key)
         before, held = self._revisions.get(key, (None, None))
         if upstream != before:
@@ -135,7 +131,7 @@ class Watchlist:
         return upstream
 
     def locations(self, key: Key) -> list[Location]:
-        """Of the proxies that subscribe to it, as far as its policies read them."""
+        """Returns the locations of a key's proxies, as far as its policies read them."""
         return [location for *_, location in self._served.get(key, ())]
 
     def _served_upstream(self, key: Key) -> Upstream | None:
@@ -166,7 +162,7 @@ class Watchlist:
 
 
 def _services(view: View) -> frozenset[Ref]:
-    """In files, a Service can be known by its slices alone."""
+    """Lists the Services. In files, a Service can be known by its slices alone."""
     names = view.keys(Service)
     if not view.settings.live_cluster:
         names |= view.keys(_SLICES_BY_SERVICE)

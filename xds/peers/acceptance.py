@@ -19,7 +19,7 @@ _INTERVAL = 1  # second
 
 
 class _Reply(msgspec.Struct, frozen=True):
-    """A proxy's last word on its listeners. It stands while a newer update is on its way."""
+    """A proxy's last reply on its listeners, which stands while a newer update is on its way."""
 
     nonce: str = ""
     acceptance: Acceptance = Acceptance()

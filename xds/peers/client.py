@@ -46,7 +46,7 @@ class PeerClient:
         self._all_asked = asyncio.Event()
 
     async def run(self) -> None:
-        """Each peer has its own task, so that a frozen one delays no other."""
+        """Follows each peer in a task of its own, so that a frozen one delays no other."""
         async with asyncio.TaskGroup() as group:
             while True:
                 addresses = await self._look_up()
@@ -97,7 +97,7 @@ class PeerClient:
             await self._rest(address)
 
     async def _ask(self, channel: grpc.aio.Channel, replica: str) -> str:
-        """Takes the replica that answered last, and returns the one that answers now."""
+        """Asks once. Takes the replica that answered last, and returns the one that does now."""
         call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(PATH)
         query = msgspec.json.encode(self._exchange.query(replica, time.monotonic()))
         state = msgspec.json.decode(await call(query, timeout=_DEADLINE), type=State)

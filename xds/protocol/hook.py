@@ -44,7 +44,7 @@ def hook_result(own: Resource, answer: bytes) -> Resource:
 
 
 def check_assignment(name: str, body: bytes) -> None:
-    """What Envoy or a gRPC client would reject, or crash on."""
+    """Raises WrongAnswer for an assignment that Envoy or gRPC would reject, or crash on."""
     try:
         assignment = hook_pb2.Assignment.FromString(body)
     except DecodeError:

@@ -25,7 +25,7 @@ _MOST_MILLISECONDS, _MOST_BYTES, _MOST_TRIES = 3.6e6, 1e12, 100
 
 
 def read_report(data: bytes, limits: Limits) -> tuple[bytes, list[Reading]]:
-    """The Node, and a reading for each locality that can be one of ours."""
+    """Returns a report's Node, and a reading for each locality that can be one of ours."""
     try:
         request = wire.LoadStatsRequest.FromString(data)
         return request.node, _readings(request, limits)
@@ -96,7 +96,7 @@ def _locality(encoded: bytes) -> Location:
 
 
 def ask_for_reports(seconds: int) -> bytes:
-    """For all clusters: Envoy drops the counts of one that is not asked for, busy or not."""
+    """Encodes a request for reports of all clusters: Envoy drops the counts of any other."""
     interval = wire.Duration(seconds=seconds)
     response = wire.LoadStatsResponse(send_all_clusters=True, load_reporting_interval=interval)
     return response.SerializeToString()

@@ -50,7 +50,7 @@ def read_proxy(data: bytes, limits: Limits) -> Proxy:
 
 
 def _text(value: wire.Value) -> str:
-    """YAML turns an unquoted name such as 1 into a number."""
+    """Returns a metadata value as text. YAML turns an unquoted name such as 1 into a number."""
     match value.WhichOneof("kind"):
         case "number_value":
             return str(value.number_value).removesuffix(".0")

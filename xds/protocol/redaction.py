@@ -11,7 +11,7 @@ _QUOTATION = re.compile(r"""["{\\].*""", re.DOTALL)
 
 
 def redacted(kind: ResourceType, message: str) -> str:
-    """Of a complaint about a secret, only what comes before any quotation is kept."""
+    """Returns a NACK's message, which for a secret is cut before any quotation."""
     message = _PEM.sub(_MARK, message)
     if kind is ResourceType.SECRET:
         message = _QUOTATION.sub(_MARK, message)
@@ -19,5 +19,8 @@ def redacted(kind: ResourceType, message: str) -> str:
 
 
 def _is_base64(run: str) -> bool:
-    """Names of resources have no capitals, and names of types have few."""
+    """Whether a word looks like encoded key material.
+
+    Names of resources have no capitals, and names of types have few.
+    """
     return 5 * sum(map(str.isupper, run)) > len(run)

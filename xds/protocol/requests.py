@@ -45,7 +45,7 @@ class _NameList(Struct, frozen=True):
 NameLists = WeakValueDictionary[int, frozenset[str]]
 
 
-class WorldReader:
+class SotwReader:
     """Reads one state-of-the-world stream, where every ACK repeats every name.
 
     A list that the stream has sent before is recognised by its bytes, and not decoded again.
@@ -64,7 +64,7 @@ class WorldReader:
                 if end <= len(data) and _digest(data, start, end) == known.digest:
                     message = wire.DiscoveryRequest.FromString(data[:start] + data[end:])
                     if not message.resource_names:
-                        return _world_request(message, known.names)
+                        return _sotw_request(message, known.names)
             return self._read_whole(data, start)
         except (DecodeError, IndexError) as error:
             raise Malformed(f"not a DiscoveryRequest: {error}") from None
@@ -72,14 +72,14 @@ class WorldReader:
     def _read_whole(self, data: bytes, start: int) -> Request:
         message = wire.DiscoveryRequest.FromString(data)
         if not message.resource_names:
-            return _world_request(message, NOTHING)
+            return _sotw_request(message, NOTHING)
         names = _shared_set(message.resource_names, self._limits, self._shared)
         message.ClearField("resource_names")
         rest = message.SerializeToString()
         end = start + len(data) - len(rest)
         if data[:start] + data[end:] == rest:  # so what lies between is the names, and only they
             self._lists[message.type_url] = _NameList(names, end - start, _digest(data, start, end))
-        return _world_request(message, names)
+        return _sotw_request(message, names)
 
 
 class DeltaReader:
@@ -87,7 +87,7 @@ class DeltaReader:
         self._limits = limits
 
     def read(self, data: bytes) -> Request:
-        """The result may be shared: every proxy acknowledges a push with the same few bytes."""
+        """Decodes a request. The result may be shared, since all proxies' ACKs are alike."""
         return (_short_delta_request if len(data) < _SHORT else _delta_request)(data, self._limits)
 
 
@@ -133,7 +133,10 @@ def _checked_list(names: Sequence[str], limits: Limits) -> Sequence[str]:
 
 
 def _shared_set(listed: Sequence[str], limits: Limits, shared: NameLists) -> frozenset[str]:
-    """The last set of the same size is tried first, which takes half the time of making one."""
+    """Returns the names as a set that is shared with other streams.
+
+    The last set of the same size is tried first, which takes half the time of making one.
+    """
     check_count(len(listed), limits)
     listed = listed[:]
     last = shared.get(len(listed))
@@ -145,7 +148,7 @@ def _shared_set(listed: Sequence[str], limits: Limits, shared: NameLists) -> fro
     return names
 
 
-def _world_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Request:
+def _sotw_request(message: wire.DiscoveryRequest, names: frozenset[str]) -> Request:
     nonce, version = message.response_nonce, message.version_info
     return Request(message.type_url, nonce, message.node, _rejection(message), version, names)
 

@@ -28,7 +28,7 @@ class Body(Struct, frozen=True, gc=False):
 
 
 class Response(Struct, frozen=True, dict=True):
-    """Shares its body with other responses until the moment that it is first written."""
+    """A response, which shares its body with others until it is first written."""
 
     body: bytes
     nonce: str
@@ -58,7 +58,10 @@ class Responses:
         owed: frozenset[str],
         kept: tuple[Resource, ...] = (),
     ) -> Body:
-        """`kept` are gone from the selection, but a complete answer must still hold them."""
+        """Encodes a response's body, or finds it in the cache.
+
+        `kept` are gone from the selection, but a complete answer must still hold them.
+        """
         key = (selection.revision, delta, owed, kept)
         body = self._bodies.get(key)
         if body is None:
@@ -66,7 +69,7 @@ class Responses:
         return body
 
     def numbered(self, body: Body, after: int) -> tuple[int, Response]:
-        """The body with a nonce made of its version and a serial over `after`.
+        """Gives the body a nonce made of its version and a serial over `after`.
 
         A nonce need only be new to its stream, so all that are owed one body get the same bytes.
         """
@@ -78,7 +81,7 @@ class Responses:
         return found
 
     def union(self, owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
-        """One shared set for all the streams that fell behind by the same changes."""
+        """Joins two sets of names, into one set for all the streams that fell behind alike."""
         return self._unions(owed, more)
 
 
@@ -92,7 +95,7 @@ def _union(owed: frozenset[str], more: frozenset[str]) -> frozenset[str]:
 
 
 def version_in(nonce: str) -> str:
-    """Of the response that had this nonce, even on an earlier stream. Else empty."""
+    """Returns the version of the response that had this nonce, even on an earlier stream."""
     return nonce.partition(":")[2][:_VERSION_LENGTH]
 
 
@@ -127,7 +130,7 @@ def _encode(
 
 
 def _entries(kind: ResourceType, delta: bool, resources: Iterable[Resource]) -> Iterable[bytes]:
-    """Headers and bodies in turn, so that a large body is copied only once."""
+    """Yields each resource's header and body in turn, so that a body is copied only once."""
     type_url = text(1, kind)
     for resource in resources:
         size = len(resource.body)

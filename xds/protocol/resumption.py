@@ -20,7 +20,7 @@ _CACHED_SELECTIONS = 32
 
 class Difference(Struct, frozen=True):
     outdated: frozenset[str]  # that exist, and that the client lacks or holds at another version
-    strangers: frozenset[str]  # that the client holds, and that are not in the selection
+    unknown: frozenset[str]  # that the client holds, and that are not in the selection
     missing: frozenset[str]  # that are asked for and do not exist
 
 

@@ -22,7 +22,7 @@ class Selection(Protocol):
 
     @property
     def revision(self) -> Hashable:
-        """Equal only between selections whose resources are the same."""
+        """A key that is equal only between selections whose resources are the same."""
 
 
 class Snapshot(Protocol):

@@ -60,7 +60,7 @@ class Stream:
 
     @property
     def owing(self) -> bool:
-        """False promises that `respond` has nothing."""
+        """Whether a response may be due. False promises that `respond` has nothing."""
         for subscription in self.subscriptions.values():
             if subscription.owed or subscription.must_answer:
                 return True
@@ -101,13 +101,13 @@ class Stream:
     def changed(
         self, kind: ResourceType, names: frozenset[str], gone: Mapping[str, Resource]
     ) -> None:
-        """`gone` has the last content of those of the names that no longer exist."""
+        """Owes the proxy these names. `gone` has the last content of those that were deleted."""
         self._owe(self.subscriptions[kind], names)
         if kind is CLUSTER and self._ordering:
             self._ordering.clusters_changed(names, gone)
 
     def respond(self, now: float) -> Response | None:
-        """The next response, built from the newest state at the moment that it can be written."""
+        """Builds the next response from the newest state, at the moment that it can be written."""
         if self._ordering:
             self._ordering.tick(now)
             if self._ordering.resuming:
@@ -140,16 +140,16 @@ class Stream:
         elif clusters or resumed:
             drain_seconds = DRAIN_SECONDS if self._expects_routes else 0.0
             self._ordering = self._ordering or Ordering(drain_seconds)
-        strangers = NOTHING
+        unknown = NOTHING
         # An Envoy asks for no clusters while one warms, which only its assignment can end.
         may_be_warming = resumed and kind is ASSIGNMENT and not clusters
         if request.initial_versions and not may_be_warming:
             resumption = self._responses.resumption
             difference = resumption.compare(subscription.selection, request.initial_versions)
             subscription.resume(difference)
-            strangers = difference.strangers if kind is CLUSTER else NOTHING
+            unknown = difference.unknown if kind is CLUSTER else NOTHING
         if self._ordering and resumed:
-            self._ordering.resumed(strangers, now)
+            self._ordering.resumed(unknown, now)
             if kind is CLUSTER and request.version[:16] != f"{subscription.selection.digest:016x}":
                 self._earlier_clusters = request.version
         self._reselected(subscription)
@@ -167,9 +167,9 @@ class Stream:
             # A Service port, `namespace/name:port`, is for a cluster in the proxy's bootstrap.
             names.update(name for name in resources if name.count("/") > 1)
             clusters, self._earlier_clusters = self.subscriptions[CLUSTER], ""
-            strangers = frozenset(names.difference(clusters.selection.resources, ordering.leaving))
-            ordering.resumed(strangers, now)
-            self._owe(clusters, strangers)
+            unknown = frozenset(names.difference(clusters.selection.resources, ordering.leaving))
+            ordering.resumed(unknown, now)
+            self._owe(clusters, unknown)
         routing = [self.subscriptions[kind] for kind in _ROUTING if kind in self.subscriptions]
         all_heard = len(routing) == len(_ROUTING) and not self._clusters_unknown(ordering)
         if (all_heard or not waiting) and all(s.acknowledged and not s.owed for s in routing):
@@ -201,10 +201,12 @@ class Stream:
         names, withheld = subscription.owed, NOTHING
         kept: tuple[Resource, ...] = ()
         # Then nothing may be sent that would take something from the proxy.
-        blind = self._snapshot.frozen or (ordering is not None and self._clusters_unknown(ordering))
-        if blind and kind in _STRUCTURE:
+        holding = self._snapshot.frozen or (
+            ordering is not None and self._clusters_unknown(ordering)
+        )
+        if holding and kind in _STRUCTURE:
             return None
-        if blind:
+        if holding:
             withheld = _lacking(names, selection.resources)
         elif ordering and kind in _ROUTING:
             if ordering.holds(names, selection.resources, now):
@@ -254,5 +256,5 @@ class Stream:
 
 
 def _lacking(names: frozenset[str], resources: Mapping[str, Resource]) -> frozenset[str]:
-    """Those that would be sent as removed, or as an empty assignment."""
+    """Returns the names that would be sent as removed, or as an empty assignment."""
     return frozenset(name for name in names if name not in resources or resources[name].placeholder)

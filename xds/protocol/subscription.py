@@ -59,10 +59,10 @@ class Subscription:
         return subscription
 
     def resume(self, difference: Difference) -> None:
-        """Delta: owes only what differs from what the client holds, and word of what is gone."""
+        """Owes a reconnected delta client only what differs from what it holds."""
         self.owed = difference.outdated | difference.missing
         if self.wildcard:
-            self.owed |= difference.strangers
+            self.owed |= difference.unknown
 
     def sent(self, nonce: str, version: str, names: frozenset[str], complete: bool) -> None:
         self.nonce, self.version = nonce, version
@@ -74,7 +74,7 @@ class Subscription:
         self.unanswered[nonce] = names
 
     def replied(self, nonce: str, accepted: bool, complete: bool) -> bool:
-        """False if the nonce awaits no reply."""
+        """Records an ACK or a NACK. Returns False if the nonce awaits no reply."""
         names = self.unanswered.pop(nonce, None)
         if names is None:
             return False
@@ -94,7 +94,7 @@ class Subscription:
         return names.union(self.selection.resources) if self.wildcard else names
 
     def restate(self, names: frozenset[str], snapshot: Snapshot) -> None:
-        """State of the world: applies whatever the nonce, or a change of names would be lost."""
+        """Takes a state-of-the-world list of names, whatever its nonce, or it would be lost."""
         unchanged, self.stated = names == self.stated, names
         if unchanged:
             return
@@ -107,7 +107,7 @@ class Subscription:
             self.must_answer = True
 
     def amend(self, request: Request, snapshot: Snapshot, limits: Limits) -> None:
-        """Delta: applies whatever the nonce. Subscribing again sends the resource again."""
+        """Takes a delta change of names, whatever its nonce. A repeated name is sent again."""
         added, dropped = frozenset(request.subscribe), frozenset(request.unsubscribe)
         again = self.kind in COMPLETE_TYPES and "*" in added
         wildcard = again or (self.wildcard and "*" not in dropped)

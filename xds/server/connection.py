@@ -51,7 +51,9 @@ class Shared:
 
     def busy(self) -> bool:
         """Whether proxies wait for configuration, which goes ahead of reports of any kind."""
-        return self.large_writes.crowded() or self.computing.locked() or self.opening.crowded()
+        return (
+            self.large_writes.has_waiters() or self.computing.locked() or self.opening.has_waiters()
+        )
 
 
 class Connection:
@@ -117,7 +119,7 @@ class Connection:
             self._wake_writer()
 
     def finish(self) -> None:
-        """The client will send no more: `write` returns once it has been answered."""
+        """Notes that the client will send no more, so `write` returns once it is answered."""
         self._finishing = True
         self._wake_writer()
 

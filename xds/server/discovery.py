@@ -12,7 +12,7 @@ from xds.model.limits import Forbidden, Limits, Malformed
 from xds.model.proxy import Proxy
 from xds.model.resource import ResourceType
 from xds.protocol.node import read_proxy
-from xds.protocol.requests import DeltaReader, NameLists, Request, WorldReader
+from xds.protocol.requests import DeltaReader, NameLists, Request, SotwReader
 from xds.server.connection import Connection, Shared
 from xds.server.gate import Context, Rpc, proxies
 from xds.server.reconnects import ReconnectLoops
@@ -62,7 +62,7 @@ class Discovery:
         unary: bool = False,
     ) -> None:
         limits = self._shared.limits
-        reader = DeltaReader(limits) if delta else WorldReader(limits, self._name_lists)
+        reader = DeltaReader(limits) if delta else SotwReader(limits, self._name_lists)
 
         # An empty answer from a server that is still starting would wipe a working proxy.
         await self._ready.wait()
@@ -113,7 +113,7 @@ class Discovery:
 
 
 def _typed(request: Request, only: ResourceType | None) -> Request:
-    """`only` is the one type of a stream that is not aggregated."""
+    """Checks a request's type. `only` is the one type of a stream that is not aggregated."""
     if request.type_url and (only is None or request.type_url == only):
         return request
     if only and not request.type_url:
@@ -126,6 +126,6 @@ def _failure(writer: asyncio.Task[None]) -> BaseException | None:
 
 
 def _interrupt_on_failure(reader: asyncio.Task[object] | None, writer: asyncio.Task[None]) -> None:
-    """A stream that can no longer be written must end, so that its proxy reconnects."""
+    """Ends a stream whose writer has failed, so that its proxy reconnects."""
     if reader and _failure(writer):
         reader.cancel()

@@ -43,7 +43,7 @@ def peers(identity: Identity) -> bool:
 
 
 def anyone(identity: Identity) -> bool:
-    """With TLS that still takes a certificate from our CA, or a good token."""
+    """Admits every caller. With TLS that takes a certificate from our CA, or a good token."""
     return True
 
 
@@ -101,7 +101,7 @@ class Gate(grpc.GenericRpcHandler):
             self._open[rpc.path] -= 1
 
     async def _identify(self, context: Context) -> tuple[Identity, float | None]:
-        """Who calls, and for how many seconds that holds if it is by a token."""
+        """Returns the caller's identity, and for a token the seconds until it expires."""
         if not self._tls:
             return Identity.unchecked(), None
         # Only the port for tokens lets a client in without a certificate.

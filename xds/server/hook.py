@@ -47,7 +47,7 @@ class Hook:
         self._channel = self._dial()
 
     async def run(self) -> None:
-        """Asks again after the hook restarts, since its answers may now differ."""
+        """Keeps the channel to the hook, and asks everything again after the hook restarts."""
         ready = grpc.ChannelConnectivity.READY
         try:
             while True:
@@ -78,7 +78,7 @@ class Hook:
             self._asking[amendment] = asyncio.create_task(self._answer(weakref.ref(amendment)))
 
     async def _answer(self, wanted: weakref.ref[Amendment]) -> None:
-        """Keeps trying for as long as some proxy is served the assignment."""
+        """Asks the hook about an assignment until it answers, or no proxy is served that."""
         # The deadline covers the wait for a place too.
         timer = asyncio.get_running_loop().call_later(self._config.timeout, self._resolve, wanted)
         async for attempt in AsyncRetrying(
@@ -108,7 +108,10 @@ class Hook:
         return result
 
     def _resolve(self, wanted: weakref.ref[Amendment], result: Resource | None = None) -> None:
-        """With no result, our own assignment is served unless the hook has answered before."""
+        """Settles what is served for an amendment.
+
+        With no result, our own assignment is served unless the hook has answered before.
+        """
         if amendment := wanted():
             amendment.resolve(result or amendment.result or amendment.own)
             self._publish()
@@ -121,6 +124,9 @@ class Hook:
 
 
 def _question(wanted: weakref.ref[Amendment]) -> tuple[Resource, bytes] | None:
-    """Holds no reference to the amendment, which must be free to go during the call."""
+    """Builds the call to the hook for one amendment.
+
+    Holds no reference to the amendment, which must be free to go during the call.
+    """
     amendment = wanted()
     return (amendment.own, hook_request(amendment.own, amendment.traits)) if amendment else None

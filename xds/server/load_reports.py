@@ -28,7 +28,7 @@ class LoadReports:
         arrivals: Arrivals,
         pushing: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`pushing` says that configuration is waiting to be written."""
+        """Serves load reports. `pushing` says that configuration is waiting to be written."""
         self._demand = demand
         self._limits = limits
         self._arrivals = arrivals

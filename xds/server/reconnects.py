@@ -27,7 +27,7 @@ class ReconnectLoops:
         self._unanswered = TTLCache(_MOST_PROXIES, FORGET_SECONDS, clock)
 
     def stream_ended(self, proxy: Proxy, address: str, answered: bool) -> None:
-        """`answered` says that the proxy sent an ACK or a NACK for each type that it asked for."""
+        """Counts a stream's end. `answered`: each type that it asked for had an ACK or a NACK."""
         key = proxy.id, address.rpartition(":")[0]
         count = self._unanswered.pop(key, 0) + 1
         if answered:

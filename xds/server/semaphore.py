@@ -13,7 +13,7 @@ _Ticket = asyncio.Future[None]
 
 
 class WeightedSemaphore:
-    """First come, first served. Whoever finds any place free enters, however many it takes."""
+    """A first-come semaphore. A caller enters if any place is free, however many it takes."""
 
     def __init__(self, places: int) -> None:
         self._free = places
@@ -21,7 +21,7 @@ class WeightedSemaphore:
         self._inside: dict[_Ticket, tuple[int, float]] = {}  # its places, and until when
         self._timer: asyncio.TimerHandle | None = None
 
-    def crowded(self) -> bool:
+    def has_waiters(self) -> bool:
         return bool(self._waiting)
 
     @asynccontextmanager

@@ -15,7 +15,7 @@ class TimeSlices:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._batch = 1
 
-    def crowded(self) -> bool:
+    def has_waiters(self) -> bool:
         return bool(self._waiting)
 
     async def turn(self) -> None:
@@ -31,7 +31,7 @@ class TimeSlices:
         loop.call_soon(self._end, loop)
 
     def _end(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Those who wait go in batches, of a size that fits in a slice."""
+        """Ends a slice, and admits as many waiting callers as will fit in the next."""
         fitted = self._ends is not None and time.monotonic() < self._ends
         self._batch = min(self._batch + 1, 64) if fitted else max(1, self._batch // 2)
         self._ends = None

@@ -36,7 +36,7 @@ class Certificates:
         return self._current().ca
 
     def server_credentials(self, mutual: bool = True) -> grpc.ServerCredentials:
-        """gRPC asks before each handshake, so nothing has to watch the files."""
+        """Builds credentials that gRPC renews before each handshake, so no file is watched."""
         served = self._current()
 
         def fetch() -> grpc.ServerCertificateConfiguration | None:
@@ -51,7 +51,7 @@ class Certificates:
         )
 
     def channel_credentials(self) -> grpc.ChannelCredentials:
-        """For a new channel of ours, as a client."""
+        """Builds credentials for a new channel on which this replica is the client."""
         bundle = self._current()
         return grpc.ssl_channel_credentials(bundle.ca, bundle.key, bundle.cert)
 
@@ -92,7 +92,7 @@ class _Reloader:
 
 
 def client_credentials(ca: Path, cert: Path | None, key: Path | None) -> grpc.ChannelCredentials:
-    """For a server of somebody else's, which may or may not ask who we are."""
+    """Builds credentials for calling another program's server, with a certificate or without."""
     if cert and key:
         chain, private, roots = _load(TlsFiles(cert, key, ca))
         return grpc.ssl_channel_credentials(roots, private, chain)

@@ -35,7 +35,7 @@ class Transport:
         self._server = grpc.aio.server(handlers=[gate], options=options)
 
     async def start(self, address: Address, for_tokens: Address | None = None) -> Address:
-        """Returns the address with the port that was bound.
+        """Opens the ports, and returns the address with the port that was bound.
 
         Tokens need a port of their own: gRPC cannot make a client's certificate optional.
         """
@@ -55,7 +55,7 @@ class Transport:
             raise PortError(address, "the address is in use or not on this machine") from None
 
     async def stop(self) -> None:
-        """Streams never end of their own accord, so there is nothing to wait for."""
+        """Closes every connection at once, since streams never end of their own accord."""
         await self._server.stop(grace=None)
 
 

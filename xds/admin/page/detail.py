@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from xds.admin.page.rows import Row, calm_state, row
+from xds.admin.page.rows import Row, healthy_state, row
 from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.tier import Part, Tier
-from xds.monitor.concerns import Concern, Kind, Traffic, concerns, overloads
+from xds.monitor.issues import Health, Issue, Traffic, issues, overloads
 from xds.monitor.path_load import Outcome, Path, RouteLoad
-from xds.monitor.tier_status import Report, Serving, by_zone
+from xds.monitor.tier_status import Serving, UpstreamReport, by_zone
 from xds.monitor.zones import ZoneNames
 
 _UNITS = {"TCPRoute": "Connections", "TLSRoute": "Connections", "UDPRoute": "Sessions"}
@@ -67,19 +67,19 @@ class Detail(Struct):
 
 def detail(
     view: View,
-    report: Report,
+    report: UpstreamReport,
     proxies: list[Location],
     names: ZoneNames,
     traffic: Traffic,
-    more: Sequence[Concern] = (),
+    more: Sequence[Issue] = (),
 ) -> Detail:
-    loads, found = traffic.on(report), concerns(report, traffic, more)
-    calm = calm_state(report, traffic)
+    loads, found = traffic.on(report), issues(report, traffic, more)
+    healthy = healthy_state(report, traffic)
     zones = [
         _Zone(
             zone,
             tier_status.tier,
-            next((c.state for c in found if zone in c.zones or not c.zones), calm),
+            next((c.state for c in found if zone in c.zones or not c.zones), healthy),
             tier_status.reason,
             list(_groups(tiers, names, _serving(loads, zone))),
         )
@@ -154,16 +154,16 @@ def _planned(source: _Zone) -> list[_Link]:
 
 
 def _targets(
-    report: Report, traffic: Traffic, links: list[_Link], found: list[Concern]
+    report: UpstreamReport, traffic: Traffic, links: list[_Link], found: list[Issue]
 ) -> Iterator[_Target]:
     """The primary in every zone, and a backup where it has endpoints or traffic."""
-    drained = {zone for concern in found if concern.kind is Kind.DRAINED for zone in concern.zones}
-    for supply in report.supplies:
-        backend, ready = str(supply.name), dict(supply.ready)
+    drained = {zone for issue in found if issue.kind is Health.DRAINED for zone in issue.zones}
+    for status in report.backends:
+        backend, ready = str(status.name), dict(status.ready)
         own = [link for link in links if link.backend == backend]
         failing = {link.zone for link in own if link.failing}
-        hot = dict(overloads(supply, traffic.rates.get(supply.name, {})))
-        present = (zone for zone in ready if ready[zone] or not supply.backup)
+        hot = dict(overloads(status, traffic.rates.get(status.name, {})))
+        present = (zone for zone in ready if ready[zone] or not status.backup)
         for zone in sorted({link.zone for link in own}.union(present)):
-            states = zone in hot, zone in failing, zone in drained and not supply.backup
-            yield _Target(backend, zone, supply.backup, ready.get(zone, 0), *states)
+            states = zone in hot, zone in failing, zone in drained and not status.backup
+            yield _Target(backend, zone, status.backup, ready.get(zone, 0), *states)

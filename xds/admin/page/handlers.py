@@ -4,10 +4,10 @@ from importlib.resources import files
 
 from aiohttp import web
 
+from xds.admin.page.data import PageDataCache
 from xds.admin.page.detail import Detail, detail
 from xds.admin.page.overview import overview
 from xds.admin.page.proxy_list import proxy_list
-from xds.admin.page.survey import Surveyor
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
 from xds.model.ref import Ref
@@ -28,7 +28,7 @@ _LONGEST_FILTER = 200
 class Page:
     def __init__(self, running: Running) -> None:
         self._running = running
-        self._surveyor = Surveyor(running)
+        self._cache = PageDataCache(running)
 
     def files(self) -> list[web.RouteDef]:
         return [web.get(path, _file) for path in _FILES]
@@ -36,25 +36,25 @@ class Page:
     async def overview(self, request: web.Request) -> web.Response:
         running = self._running
         of_rows, of_proxies = _asked(request, "q", "limit"), _asked(request, "proxy", "proxy_limit")
-        survey = await self._surveyor.survey()
-        listed = await survey.backends(*of_rows)
+        data = await self._cache.get()
+        listed = await data.backends(*of_rows)
         proxies = await proxy_list(running.graph, running.connections, *of_proxies)
-        problems, drains = running.problems.current(), survey.drains.current
+        problems, drains = running.problems.current(), data.drains.current
         whole = overview(running.connections, running.sources, problems, listed, drains)
         whole.proxy_list, whole.peers = proxies, running.demand.peer_count
         return json_reply(whole)
 
     async def backend(self, request: web.Request) -> web.Response:
-        survey, monitor = await self._surveyor.survey(), self._running.monitor
+        data, monitor = await self._cache.get(), self._running.monitor
         name, gateway = request.query.get("name", ""), request.query.get("gateway", "")
         namespace, slash, gateway_name = gateway.partition("/")
         key = (name, Ref("Gateway", namespace, gateway_name) if slash else None)
-        if report := survey.reports.get(key) or monitor.reports.get(key):
-            proxies, more = self._surveyor.proxies(report), survey.more(report)
+        if report := data.reports.get(key) or monitor.reports.get(key):
+            proxies, more = self._cache.proxies(report), data.more(report)
             graph = self._running.graph
-            return json_reply(detail(graph, report, proxies, monitor.names, survey.traffic, more))
+            return json_reply(detail(graph, report, proxies, monitor.names, data.traffic, more))
         # Whoever was looking at a backend when it was deleted is shown what became of its route.
-        for route in survey.routes():
+        for route in data.routes():
             if route.gateway == gateway and f"{name}/".startswith(f"{route.name}/"):
                 return json_reply(Detail(route, False, [], [], []))
         raise failure(web.HTTPNotFound, "This backend does not exist now.")

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from msgspec import Struct
 
 from xds.admin.page.proxy_list import ProxyList
-from xds.admin.page.rows import UNMEASURED, Locality, Row, TrafficSum, calm_state, row
+from xds.admin.page.rows import UNMEASURED, Locality, Row, TrafficSum, healthy_state, row
 from xds.admin.proxies import SyncState, sync_states
 from xds.model.problem import Problem, Severity
-from xds.monitor.concerns import Concern, Kind, Traffic, concerns
 from xds.monitor.drain_status import Listed, described
+from xds.monitor.issues import Health, Issue, Traffic, issues
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import Outcome
-from xds.monitor.tier_status import Report
+from xds.monitor.tier_status import UpstreamReport
 from xds.monitor.wording import matches
 from xds.server.connection import Connection
 from xds.sources.source import Source
@@ -21,7 +21,7 @@ from xds.sources.source import Source
 _MOST_NOTICES = 20
 _MOST_DRAINS = 5
 
-More = Callable[[Report], Sequence[Concern]]  # what neither a report nor its traffic shows
+More = Callable[[UpstreamReport], Sequence[Issue]]  # what neither a report nor its traffic shows
 
 
 class Notice(Struct):
@@ -31,12 +31,12 @@ class Notice(Struct):
 
 class Backends(Struct):
     total: int
-    concerned: dict[Kind, int]  # each backend counts under its worst
+    by_health: dict[Health, int]  # each backend counts under its worst
     outcome: Outcome
     locality: Locality
     matching: int
     rows: list[Row]
-    states: list[tuple[str, int]] = []  # `concerned` in the page's words, the worst first
+    states: list[tuple[str, int]] = []  # `by_health` in the page's words, the worst first
     unmeasured: int = 0  # of the rest, those whose outage would not show
 
 
@@ -73,32 +73,32 @@ def overview(
 
 
 async def backends(
-    reports: Sequence[Report],
+    reports: Sequence[UpstreamReport],
     traffic: Traffic,
     query: str,
     limit: int,
     more: More = lambda _: (),
     routes: Sequence[Row] = (),
 ) -> Backends:
-    """An unused Service port is nobody's concern, unless nothing at all is in use.
+    """Lists the backends, the worst first. Unused ones come last, and their issues do not count.
 
     `routes` are the rows of routes that fail with no backend to show for it.
     """
     any_in_use = bool(routes) or any(report.in_use for report in reports)
-    concerned = Counter(each.concerns[0].kind for each in routes)
+    by_health = Counter(each.issues[0].kind for each in routes)
     everything, unmeasured = TrafficSum(), 0
     # A row is worded only to be searched or shown, since most of a long list is neither.
-    ranked: list[tuple[_Place, Row | tuple[Report, list[Concern]]]] = [
-        (_place(False, each.concerns, each.backend, each.name), each)
+    ranked: list[tuple[_Place, Row | tuple[UpstreamReport, list[Issue]]]] = [
+        (_place(False, each.issues, each.backend, each.name), each)
         async for each in paced(routes)
         if matches(query, _shown(each))
     ]
     async for report in paced(reports):
-        found = concerns(report, traffic, more(report))
+        found = issues(report, traffic, more(report))
         idle = any_in_use and not report.in_use
         if found and not idle:
-            concerned[found[0].kind] += 1
-        unmeasured += not found and calm_state(report, traffic) == UNMEASURED
+            by_health[found[0].kind] += 1
+        unmeasured += not found and healthy_state(report, traffic) == UNMEASURED
         if loads := traffic.on(report):
             everything.add(report, loads)
         if not query.strip() or matches(query, _shown(row(report, found, traffic))):
@@ -109,11 +109,11 @@ async def backends(
         each if isinstance(each, Row) else row(*each, traffic)
         async for _, each in paced(ranked[:limit])
     ]
-    states = [(kind.label, concerned[kind]) for kind in Kind if concerned[kind]]
+    states = [(kind.label, by_health[kind]) for kind in Health if by_health[kind]]
     total = len(reports) + len(routes)
     return Backends(
         total,
-        dict(concerned),
+        dict(by_health),
         everything.outcome,
         everything.locality(),
         len(ranked),
@@ -126,11 +126,11 @@ async def backends(
 _Place = tuple[bool, int, str, str]
 
 
-def _place(idle: bool, found: Sequence[Concern], backend: str, name: str) -> _Place:
-    return idle, found[0].kind.rank if found else len(Kind), backend, name
+def _place(idle: bool, found: Sequence[Issue], backend: str, name: str) -> _Place:
+    return idle, found[0].kind.rank if found else len(Health), backend, name
 
 
 def _shown(entry: Row) -> Iterable[str]:
-    """A row says "in 2 zones", and their names find it too."""
-    zones = (zone for concern in entry.concerns for zone in concern.zones)
+    """Returns the texts that the filter searches: a row's own, and the names of its zones."""
+    zones = (zone for issue in entry.issues for zone in issue.zones)
     return entry.backend, entry.state, entry.used_by, " · ".join(entry.facts), *zones

@@ -1,4 +1,4 @@
-"""The page's list of proxies: those in trouble first, each with the cause."""
+"""The page's list of proxies: those in issue first, each with the cause."""
 
 import time
 from collections import Counter
@@ -29,8 +29,8 @@ _TYPES = {
 }
 
 
-class Trouble(StrEnum):
-    """The worst first."""
+class ProxyIssue(StrEnum):
+    """What can be wrong with a proxy, the worst first."""
 
     REJECTED = "rejected"
     STUCK = "stuck"
@@ -50,7 +50,7 @@ class ProxyRow(Struct):
 
 class ProxyList(Struct):
     total: int
-    states: list[tuple[Trouble, int]]  # each proxy counts under its worst
+    states: list[tuple[ProxyIssue, int]]  # each proxy counts under its worst
     matching: int
     rows: list[ProxyRow]
 
@@ -58,56 +58,59 @@ class ProxyList(Struct):
 async def proxy_list(
     view: View, connections: Collection[Connection], query: str, limit: int
 ) -> ProxyList:
-    ranks = {trouble: rank for rank, trouble in enumerate(Trouble)}
-    counts: Counter[Trouble] = Counter()
+    ranks = {issue: rank for rank, issue in enumerate(ProxyIssue)}
+    counts: Counter[ProxyIssue] = Counter()
     missing: dict[Hashable, list[str]] = {}
     ranked, total = [], 0
     async for connection in paced(list(connections)):
         if connection not in connections:
             continue
         total += 1
-        found = list(_troubles(view, connection, missing))
+        found = list(_issues(view, connection, missing))
         row = _row(connection, found)
-        counts.update(trouble for trouble, _ in found[:1])
+        counts.update(issue for issue, _ in found[:1])
         texts = (row.id, row.address, row.state, zone_name(row.zone), row.gateway, *row.causes)
         if matches(query, texts):
             ranked.append(((ranks[found[0][0]] if found else len(ranks), row.id, row.address), row))
     ranked.sort(key=lambda entry: entry[0])
-    states = [(trouble, counts[trouble]) for trouble in Trouble if counts[trouble]]
+    states = [(issue, counts[issue]) for issue in ProxyIssue if counts[issue]]
     return ProxyList(total, states, len(ranked), [row for _, row in ranked[:limit]])
 
 
-def _row(connection: Connection, found: list[tuple[Trouble, str]]) -> ProxyRow:
+def _row(connection: Connection, found: list[tuple[ProxyIssue, str]]) -> ProxyRow:
     audience = connection.snapshot.audience
-    calm = "in sync" if worst_state(connection) is SyncState.SYNCED else "updating"
+    healthy = "in sync" if worst_state(connection) is SyncState.SYNCED else "updating"
     return ProxyRow(
         connection.proxy.id,
         connection.address,
-        found[0][0] if found else calm,
+        found[0][0] if found else healthy,
         audience.location.zone,
         audience.gateway.path if audience.gateway else "",
         [cause for _, cause in found],
     )
 
 
-def _troubles(
+def _issues(
     view: View, connection: Connection, missing: dict[Hashable, list[str]]
-) -> Iterator[tuple[Trouble, str]]:
-    """The worst first. `missing` remembers what proxies with the same subscriptions share."""
+) -> Iterator[tuple[ProxyIssue, str]]:
+    """Yields a proxy's issues, the worst first. `missing` caches what like proxies share."""
     audience, subscriptions = connection.snapshot.audience, connection.stream.subscriptions
     if rejected := _types(connection, SyncState.REJECTED):
         last = connection.last_rejection
         message = f": {last[1].message[:_LONGEST_MESSAGE]}" if last else "."
-        yield Trouble.REJECTED, f"It rejected its {rejected}, and keeps what it had{message}"
+        yield ProxyIssue.REJECTED, f"It rejected its {rejected}, and keeps what it had{message}"
     if is_stuck(connection):
         seconds = time.monotonic() - connection.silent_since
         pending = _types(connection, SyncState.PENDING)
-        yield Trouble.STUCK, f"It has not answered an update of its {pending} for {seconds:.0f} s."
+        yield (
+            ProxyIssue.STUCK,
+            f"It has not answered an update of its {pending} for {seconds:.0f} s.",
+        )
     # A proxy with listeners of its own may have any text with a slash as its cluster.
     listeners = subscriptions.get(ResourceType.LISTENER)
     wants_gateway = listeners and listeners.wildcard
     if wants_gateway and (cause := _without_gateway(view, audience.gateway)):
-        yield Trouble.NO_GATEWAY, f"{cause}, so it gets no listeners."
+        yield ProxyIssue.NO_GATEWAY, f"{cause}, so it gets no listeners."
     if not wants_gateway and (endpoints := subscriptions.get(ResourceType.ASSIGNMENT)):
         selection = endpoints.selection
         if selection.revision not in missing:
@@ -115,10 +118,13 @@ def _troubles(
             missing[selection.revision] = sorted(name for name, r in resources if r.placeholder)
         if names := missing[selection.revision]:
             named = ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
-            yield Trouble.NO_SERVICE, f"It asks for what does not exist or is not its own: {named}."
+            yield (
+                ProxyIssue.NO_SERVICE,
+                f"It asks for what does not exist or is not its own: {named}.",
+            )
     if not audience.location.zone:
         cause = _without_zone(view, audience.location.node)
-        yield Trouble.NO_ZONE, f"{cause}, so it gets no zone preference."
+        yield ProxyIssue.NO_ZONE, f"{cause}, so it gets no zone preference."
 
 
 def _types(connection: Connection, state: SyncState) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from xds.monitor.concerns import Concern, Kind, Traffic
+from xds.monitor.issues import Health, Issue, Traffic
 from xds.monitor.path_load import Outcome, RouteLoad
 from xds.monitor.route_faults import Cause, RouteFault
-from xds.monitor.tier_status import Report, Serving
+from xds.monitor.tier_status import Serving, UpstreamReport
 from xds.monitor.wording import milliseconds, number, per_second, percent, zone_name
 
 UNMEASURED = "unmeasured"
@@ -31,7 +31,7 @@ class Row(Struct):
     mode: str
     in_use: bool
     ready: int
-    concerns: list[Concern]
+    issues: list[Issue]
     outcome: Outcome
     locality: Locality
     # What the list shows under the name.
@@ -48,10 +48,10 @@ class TrafficSum:
         self._known = self._local = self._local_without = 0.0
         self._cross_bytes = self._cross_bytes_without = 0.0
 
-    def add(self, report: Report, route: RouteLoad) -> "TrafficSum":
+    def add(self, report: UpstreamReport, route: RouteLoad) -> "TrafficSum":
         for paths in route.by_source().values():
             self.outcome += route.outcome(*paths)
-        ready = {supply.name: Counter(dict(supply.ready)) for supply in report.supplies}
+        ready = {status.name: Counter(dict(status.ready)) for status in report.backends}
         for path, load in route.paths.items():
             if path.source and path.zone and path.backend in ready:
                 # With no preference each ready endpoint gets an equal share, wherever it is.
@@ -72,8 +72,8 @@ class TrafficSum:
         return Locality(*shares, self._cross_bytes, self._cross_bytes_without)
 
 
-def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
-    ready = sum(count for s in report.supplies if not s.backup for _, count in s.ready)
+def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
+    ready = sum(count for s in report.backends if not s.backup for _, count in s.ready)
     total = TrafficSum().add(report, traffic.on(report))
     outcome, locality = total.outcome, total.locality()
     route, gateway = str(report.upstream.owner or ""), report.gateway.path if report.gateway else ""
@@ -95,23 +95,23 @@ def row(report: Report, found: list[Concern], traffic: Traffic) -> Row:
         mode=report.mode,
         in_use=report.in_use,
         ready=ready,
-        concerns=found,
+        issues=found,
         outcome=outcome,
         locality=locality,
-        state=found[0].state if found else calm_state(report, traffic),
+        state=found[0].state if found else healthy_state(report, traffic),
         used_by=f"{user} on {gateway}" if gateway else user,
         facts=[fact for fact in facts if isinstance(fact, str)],
     )
 
 
-def calm_state(report: Report, traffic: Traffic) -> str:
+def healthy_state(report: UpstreamReport, traffic: Traffic) -> str:
     """The state of a backend with no issue. On a TCP route an outage looks like no traffic."""
     return Serving.PREFERRED if report.has_requests or traffic.on(report) else UNMEASURED
 
 
 def fault_row(fault: RouteFault) -> Row:
     """Builds the row of a route whose requests reach no backend that has a row of its own."""
-    concern = fault_concern(fault)
+    issue = fault_issue(fault)
     return Row(
         name=fault.name,
         gateway=fault.gateway.path,
@@ -120,27 +120,27 @@ def fault_row(fault: RouteFault) -> Row:
         mode="",
         in_use=True,
         ready=0,
-        concerns=[concern],
+        issues=[issue],
         outcome=Outcome(),
         locality=Locality(),
-        state=concern.state,
+        state=issue.state,
         used_by=f"on {fault.gateway.path}",
         facts=[fault.reason],
     )
 
 
-def fault_concern(fault: RouteFault) -> Concern:
+def fault_issue(fault: RouteFault) -> Issue:
     guarded = fault.cause in (Cause.CLOSED, Cause.WITHHELD)
-    return Concern(Kind.CLOSED if guarded else Kind.FAILING, (), fault.reason)
+    return Issue(Health.CLOSED if guarded else Health.FAILING, (), fault.reason)
 
 
-def _where(found: Sequence[Concern]) -> Iterable[str]:
-    """Each kind of concern with its zones, or with its reason if it holds in all."""
+def _where(found: Sequence[Issue]) -> Iterable[str]:
+    """Each kind of issue with its zones, or with its reason if it holds in all."""
     zones: dict[str, dict[str, None]] = {}
-    for concern in found:
-        if concern.zones:
-            zones.setdefault(concern.state, {}).update(dict.fromkeys(concern.zones))
+    for issue in found:
+        if issue.zones:
+            zones.setdefault(issue.state, {}).update(dict.fromkeys(issue.zones))
         else:
-            yield concern.reason
+            yield issue.reason
     for state, names in zones.items():
         yield f"{state} in {f'{len(names)} zones' if len(names) > 1 else zone_name(min(names))}"

@@ -17,7 +17,7 @@ export function detail(backend, price) {
   const heading = [
     html("h2", {}, summary.backend),
     html("p", { class: "quiet" }, summary.used_by, summary.mode && ` · mode ${summary.mode}`),
-    html("ul", { id: "concerns" }, summary.concerns.map(concern)),
+    html("ul", { id: "issues" }, summary.issues.map(issue)),
   ];
   if (!zones.length) return heading;
   return [
@@ -34,7 +34,7 @@ export function detail(backend, price) {
   ];
 }
 
-const concern = ({ state, zones, reason }) =>
+const issue = ({ state, zones, reason }) =>
   html("li", {}, badge(state),
     html("span", {}, zones.length && !NAMES_ITS_ZONE.includes(state) && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
 

@@ -9,32 +9,32 @@ from math import inf
 from msgspec.structs import replace
 
 from xds.admin.page.overview import Backends, backends
-from xds.admin.page.rows import Row, fault_concern, fault_row
+from xds.admin.page.rows import Row, fault_issue, fault_row
 from xds.admin.running import Running
 from xds.model.location import Level, Location
 from xds.model.ref import Ref
-from xds.monitor.concerns import Concern, Traffic, by_route
 from xds.monitor.drain_status import Drains
-from xds.monitor.meter import Meter
+from xds.monitor.issues import Issue, Traffic, by_route
+from xds.monitor.load_average import LoadAverage
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import RouteLoad
 from xds.monitor.route_faults import Cause, RouteFault
 from xds.monitor.samples import Sample, samples
-from xds.monitor.tier_status import Report, report_on
+from xds.monitor.tier_status import UpstreamReport, report_on
 from xds.monitor.watchlist import Key
 from xds.resources.assignments import scope_of
 
 _SAMPLE_EVERY = 0.9  # seconds; however many people have the page open
 _FORGET_AFTER = 30.0  # seconds after the last of them closed it
-_REST_FACTOR = 30  # times the CPU that a survey took
+_REST_FACTOR = 30  # times the CPU that collecting took
 _LONGEST_REST = 4.0  # seconds
 
 _Faults = dict[tuple[Ref | None, Ref | None], RouteFault]  # by route and Gateway
 
 
 @dataclass(frozen=True)
-class Survey:
-    reports: dict[Key, Report]
+class PageData:
+    reports: dict[Key, UpstreamReport]
     traffic: Traffic
     faults: _Faults
     drains: Drains
@@ -47,12 +47,12 @@ class Survey:
             self._listed[query, limit] = found
         return self._listed[query, limit]
 
-    def more(self, report: Report) -> Sequence[Concern]:
-        found = list(self.drains.concerns(report))
+    def more(self, report: UpstreamReport) -> Sequence[Issue]:
+        found = list(self.drains.issues(report))
         fault = self.faults.get((report.upstream.owner, report.gateway)) if self.faults else None
         # A broken rule spares the backends of the route's other rules.
         if fault and fault.cause is not Cause.RULE:
-            found.append(fault_concern(fault))
+            found.append(fault_issue(fault))
         return found
 
     def routes(self) -> list[Row]:
@@ -65,28 +65,28 @@ class Survey:
         ]
 
 
-class Surveyor:
-    """Does nothing while nobody has the page open."""
+class PageDataCache:
+    """Collects the page's data on request, and does nothing while nobody has the page open."""
 
     def __init__(self, running: Running) -> None:
         self._running = running
         self._lock = asyncio.Lock()
-        self._meters: dict[Key, Meter] = {}
+        self._averages: dict[Key, LoadAverage] = {}
         self._traffic = Traffic({}, {})
         self._sampled_at = 0.0
         self._sources: dict[Key, frozenset[Location]] = {}  # the zones that load comes from
-        self._widened: dict[Key, tuple[Report, frozenset[Location], Report]] = {}
-        self._last: Survey | None = None
+        self._widened: dict[Key, tuple[UpstreamReport, frozenset[Location], UpstreamReport]] = {}
+        self._last: PageData | None = None
         self._last_until = 0.0
         self._forget: asyncio.TimerHandle | None = None
 
-    async def survey(self) -> Survey:
-        """One that was costly is given out again for a while, so that the page stays cheap."""
+    async def get(self) -> PageData:
+        """Returns the page's data. Data that was costly is given out again for a while."""
         async with self._lock:
             if self._last is None or time.monotonic() >= self._last_until:
                 await self._running.monitor.catch_up(everything=True)
                 began = time.thread_time()
-                self._last = await self._survey()
+                self._last = await self._collect()
                 rest = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST)
                 self._last_until = time.monotonic() + rest
             if self._forget:
@@ -94,7 +94,7 @@ class Surveyor:
             self._forget = asyncio.get_running_loop().call_later(_FORGET_AFTER, self._clear)
             return self._last
 
-    async def _survey(self) -> Survey:
+    async def _collect(self) -> PageData:
         monitor = self._running.monitor
         if time.monotonic() - self._sampled_at > _SAMPLE_EVERY:
             await self._sample()
@@ -103,10 +103,10 @@ class Surveyor:
             if report := self._report(key):
                 reports[key] = report
         faults: _Faults = {(f.route, f.gateway): f for f in monitor.route_faults.current}
-        return Survey(reports, self._traffic, faults, monitor.drains)
+        return PageData(reports, self._traffic, faults, monitor.drains)
 
-    def proxies(self, report: Report) -> list[Location]:
-        """Where its proxies are, those of the other replicas included."""
+    def proxies(self, report: UpstreamReport) -> list[Location]:
+        """Returns the locations of a backend's proxies, those of the other replicas included."""
         own = self._running.monitor.watchlist.locations(report.key)
         zones = {place.zone for place in own}
         others = [p for p in self._sources.get(report.key, ()) if p.zone not in zones]
@@ -121,21 +121,21 @@ class Surveyor:
         lately = now - 2 * demand.interval - 1
         latest = await samples(self._running.graph, demand, monitor)
         loads: dict[Key, RouteLoad] = {}
-        async for key in paced({*latest, *self._meters}):
+        async for key in paced({*latest, *self._averages}):
             sample = latest.get(key) or Sample()
             if not sample.sources <= self._sources.get(key, frozenset()):
                 self._sources[key] = self._sources.get(key, frozenset()) | sample.sources
-            meter, report = self._meters.setdefault(key, Meter()), self._report(key)
+            average, report = self._averages.setdefault(key, LoadAverage()), self._report(key)
             settling = monitor.moved_at.get(key, -inf) > lately
-            if report and (steady := meter.read(report, sample.loads, now, settling)):
+            if report and (steady := average.read(report, sample.loads, now, settling)):
                 loads[key] = steady
             else:
-                for table in (self._meters, self._sources, self._widened):
+                for table in (self._averages, self._sources, self._widened):
                     table.pop(key, None)
         self._traffic = await by_route(loads)
 
-    def _report(self, key: Key) -> Report | None:
-        """Of a backend with load. The monitor judges it only where this replica's proxies are."""
+    def _report(self, key: Key) -> UpstreamReport | None:
+        """Reports on a backend with load, also for the zones of other replicas' proxies."""
         monitor = self._running.monitor
         own, sources = monitor.reports.get(key), self._sources.get(key, frozenset())
         if own is None:
@@ -150,5 +150,5 @@ class Surveyor:
         return known[2]
 
     def _clear(self) -> None:
-        self._meters, self._sources, self._widened = {}, {}, {}
+        self._averages, self._sources, self._widened = {}, {}, {}
         self._traffic, self._last = Traffic({}, {}), None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from xds.model.traffic import Load
 from xds.monitor.path_load import Path, RouteLoad, outcome_of
-from xds.monitor.tier_status import Report, Serving
+from xds.monitor.tier_status import Serving, UpstreamReport
 
 # A mean covers about so many requests, within these bounds in seconds.
 _REQUESTS_IN_A_MEAN, _MEAN_SECONDS = 20, (1.5, 15.0)
@@ -17,7 +17,7 @@ _NONE = Load()
 
 @dataclass(slots=True)
 class _Source:
-    """One zone's paths are averaged alike, so that a refusal and its retry fade together."""
+    """The averages of one zone's paths, over one span, so a refusal and its retry fade together."""
 
     means: dict[Path, Load] = field(default_factory=dict)
     lapses_at: dict[Path, float] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class _Source:
         del self.means[path], self.lapses_at[path]
 
 
-class Meter:
+class LoadAverage:
     """The moving averages of the paths of one route's cluster."""
 
     def __init__(self) -> None:
@@ -53,7 +53,11 @@ class Meter:
         self._read_at = 0.0
 
     def read(
-        self, report: Report, sample: Mapping[Path, Load], now: float, settling: bool = False
+        self,
+        report: UpstreamReport,
+        sample: Mapping[Path, Load],
+        now: float,
+        settling: bool = False,
     ) -> RouteLoad:
         """Takes in the latest rates. Call it about once a second.
 
@@ -69,7 +73,7 @@ class Meter:
             source = self._sources.pop(zone, None) or _Source()
             source.add({p: load for p, load in sample.items() if p.source == zone}, elapsed, now)
             if settling and not any(outcome_of([mean]).cut_off for mean in source.means.values()):
-                for path in [path for path in source.means if off_plan(report, path)]:
+                for path in [path for path in source.means if failed_over(report, path)]:
                     source.forget(path)
             if source.means:
                 source.failing = outcome_of(source.means.values(), source.failing).failing
@@ -78,12 +82,12 @@ class Meter:
         return RouteLoad(paths, frozenset(z for z, each in self._sources.items() if each.failing))
 
 
-def off_plan(report: Report, path: Path) -> bool:
+def failed_over(report: UpstreamReport, path: Path) -> bool:
     """Whether the proxies went past what we put first for them."""
     if path.priority:
         return True
     # A backup in a cluster of its own, under an aggregate, has its own priority 0.
-    if not any(supply.backup and supply.name == path.backend for supply in report.supplies):
+    if not any(status.backup and status.name == path.backend for status in report.backends):
         return False
     told = dict(report.zones).get(path.source)
     return told is not None and told.tier in (Serving.PREFERRED, Serving.WIDENED)

@@ -7,10 +7,10 @@ from enum import StrEnum
 from msgspec import Struct
 
 from xds.model.backend import BackendName
-from xds.monitor.meter import off_plan
+from xds.monitor.load_average import failed_over
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import Path, RouteLoad
-from xds.monitor.tier_status import Report, Serving, Supply
+from xds.monitor.tier_status import BackendStatus, Serving, UpstreamReport
 from xds.monitor.watchlist import Key
 from xds.monitor.wording import zone_name
 
@@ -24,7 +24,7 @@ _SPILL_SHARE = 0.02
 Rates = Mapping[tuple[str, str], float]  # requests a second, by source and destination zone
 
 
-class Kind(StrEnum):
+class Health(StrEnum):
     """What can be wrong with a backend, the worst first."""
 
     FAILING = "failing"
@@ -47,12 +47,12 @@ class Kind(StrEnum):
         return _LABELS.get(self, self.value)
 
 
-_RANKS = {kind: rank for rank, kind in enumerate(Kind)}
-_LABELS = {Kind.BACKUP: "on backup", Kind.EMPTY: "no endpoints"}
+_RANKS = {kind: rank for rank, kind in enumerate(Health)}
+_LABELS = {Health.BACKUP: "on backup", Health.EMPTY: "no endpoints"}
 
 
-class Concern(Struct):
-    kind: Kind
+class Issue(Struct):
+    kind: Health
     zones: tuple[str, ...]  # none if it holds in all
     reason: str
     state: str = ""  # the kind as the page writes it
@@ -65,15 +65,15 @@ class Traffic(Struct, frozen=True):
     rates: Mapping[BackendName, Rates]  # by all routes together, as its pods feel it
     loads: Mapping[Key, RouteLoad]  # route by route
 
-    def on(self, report: Report) -> RouteLoad:
+    def on(self, report: UpstreamReport) -> RouteLoad:
         return self.loads.get(report.key) or RouteLoad()
 
-    def of(self, report: Report) -> Iterator[tuple[Supply, Rates]]:
+    def of(self, report: UpstreamReport) -> Iterator[tuple[BackendStatus, Rates]]:
         """The rates of its primaries, and of the backups that it uses."""
         used = {path.backend for path in self.on(report).paths}
-        for supply in report.supplies:
-            if supply.name in self.rates and (not supply.backup or supply.name in used):
-                yield supply, self.rates[supply.name]
+        for status in report.backends:
+            if status.name in self.rates and (not status.backup or status.name in used):
+                yield status, self.rates[status.name]
 
 
 async def by_route(loads: Mapping[Key, RouteLoad]) -> Traffic:
@@ -85,22 +85,22 @@ async def by_route(loads: Mapping[Key, RouteLoad]) -> Traffic:
     return Traffic(rates, loads)
 
 
-def concerns(report: Report, traffic: Traffic, more: Sequence[Concern] = ()) -> list[Concern]:
+def issues(report: UpstreamReport, traffic: Traffic, more: Sequence[Issue] = ()) -> list[Issue]:
     """Lists what is wrong with a backend, the worst first, with `more` sorted in."""
-    found: defaultdict[tuple[Kind, str], list[str]] = defaultdict(list)
+    found: defaultdict[tuple[Health, str], list[str]] = defaultdict(list)
     for zone, tier_status in report.zones:
         if tier_status.tier is not Serving.PREFERRED:
             serves = f"{', '.join(tier_status.backups)} serves: " if tier_status.backups else ""
-            found[Kind(tier_status.tier), serves + tier_status.reason].append(zone)
+            found[Health(tier_status.tier), serves + tier_status.reason].append(zone)
     load = traffic.on(report)
     for zone, paths in load.by_source().items():
         for kind, reason in _experienced(report, load, paths):
             found[kind, reason].append(zone)
-    for supply, rates in traffic.of(report) if traffic.rates else ():
-        for zone, reason in overloads(supply, rates):
-            found[Kind.OVERLOADED, reason].append(zone)
-    listed = [Concern(kind, tuple(zones), reason) for (kind, reason), zones in found.items()]
-    return sorted([*more, *listed], key=lambda concern: concern.kind.rank)
+    for status, rates in traffic.of(report) if traffic.rates else ():
+        for zone, reason in overloads(status, rates):
+            found[Health.OVERLOADED, reason].append(zone)
+    listed = [Issue(kind, tuple(zones), reason) for (kind, reason), zones in found.items()]
+    return sorted([*more, *listed], key=lambda issue: issue.kind.rank)
 
 
 def arriving(rates: Rates) -> dict[str, float]:
@@ -111,42 +111,47 @@ def arriving(rates: Rates) -> dict[str, float]:
     return dict(sums)
 
 
-def overloads(supply: Supply, rates: Rates) -> Iterator[tuple[str, str]]:
+def overloads(status: BackendStatus, rates: Rates) -> Iterator[tuple[str, str]]:
     """Yields each zone whose endpoints get too many requests, with the reason."""
-    load, pods = arriving(rates), Counter(dict(supply.ready))
+    load, pods = arriving(rates), Counter(dict(status.ready))
     for zone in sorted(load.keys() & +pods):
         each, mean = load[zone] / pods[zone], sum(load.values()) / pods.total()
-        told = f"each endpoint of {supply.name} gets {each:.0f} requests a second"
-        if 0 < supply.capacity < each / 1.05:  # Balanced fills a zone to the brim
-            yield zone, f"{told}, over maxRequestsPerEndpoint {supply.capacity:g}"
-        elif not supply.capacity and each > max(HOT_FACTOR * mean, HOT_FLOOR):
+        told = f"each endpoint of {status.name} gets {each:.0f} requests a second"
+        if 0 < status.capacity < each / 1.05:  # Balanced fills a zone to the brim
+            yield zone, f"{told}, over maxRequestsPerEndpoint {status.capacity:g}"
+        elif not status.capacity and each > max(HOT_FACTOR * mean, HOT_FLOOR):
             yield zone, f"{told}, {each / mean:.1f} times the mean"
 
 
-def _experienced(report: Report, load: RouteLoad, paths: list[Path]) -> Iterator[tuple[Kind, str]]:
+def _experienced(
+    report: UpstreamReport, load: RouteLoad, paths: list[Path]
+) -> Iterator[tuple[Health, str]]:
     """Yields what is wrong on one zone's paths. Reasons hold no figure, so they keep still."""
     whole = load.outcome(*paths)
     if whole.cut_off:
-        yield Kind.FAILING, "every request fails, as proxies can connect to no endpoint"
+        yield Health.FAILING, "every request fails, as proxies can connect to no endpoint"
         return
     if whole.failing:
         cause = "get errors or no answer" if whole.pods_fail else "find no endpoint to connect to"
-        yield Kind.FAILING, f"requests {cause}"
-    past = {path: load.paths[path] for path in paths if off_plan(report, path)}
+        yield Health.FAILING, f"requests {cause}"
+    past = {path: load.paths[path] for path in paths if failed_over(report, path)}
     later = {path: each.requests for path, each in past.items() if each.requests}
     if any(load.outcome(path).pods_fail for path in paths if path not in past):
         cause = "their pods fail requests"
     else:
         cause = "proxies cannot reach their pods, or those fail health checks"
-    spare = {supply.name for supply in report.supplies if supply.backup}
+    spare = {status.name for status in report.backends if status.backup}
     if backups := sorted({str(path.backend) for path in later if path.backend in spare}):
-        yield Kind.BACKUP, f"{cause}, and the backup {', '.join(backups)} serves"
+        yield Health.BACKUP, f"{cause}, and the backup {', '.join(backups)} serves"
     elif held := sorted(
         {str(p.backend) for p in past if p.backend in spare and past[p].in_progress}
     ):
-        yield Kind.BACKUP, f"connections or streams are still open to the backup {', '.join(held)}"
+        yield (
+            Health.BACKUP,
+            f"connections or streams are still open to the backup {', '.join(held)}",
+        )
     elif sum(later.values()) > _SPILL_SHARE * whole.rate:
         priority = max(later, key=later.__getitem__).priority
-        yield Kind.UNREACHABLE, f"{cause}, and priority {priority} serves"
+        yield Health.UNREACHABLE, f"{cause}, and priority {priority} serves"
     elif lost := sorted({zone_name(path.zone) for path in paths if load.outcome(path).cut_off}):
-        yield Kind.UNREACHABLE, f"proxies cannot reach the pods in {', '.join(lost)}"
+        yield Health.UNREACHABLE, f"proxies cannot reach the pods in {', '.join(lost)}"

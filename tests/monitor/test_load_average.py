@@ -7,8 +7,8 @@ from tests.support.objects import changes, gateway, route
 from xds.graph.graph import Graph
 from xds.model.ref import Ref
 from xds.model.traffic import Load
-from xds.monitor.concerns import Kind, Traffic, concerns
-from xds.monitor.meter import Meter
+from xds.monitor.issues import Health, Traffic, issues
+from xds.monitor.load_average import LoadAverage
 from xds.monitor.path_load import Path, outcome_of
 from xds.monitor.tier_status import report_on
 from xds.monitor.zones import ZoneNames
@@ -19,7 +19,7 @@ SHOP = [*NODES, gateway(), *pods("web", 9, 9, 9), *pods("dr", 1, 1, 1, net=2)]
 GRAPH = Graph(changes=changes(*SHOP, route("web", "web", backups=["dr"])))
 UPSTREAM = whole_upstream(GRAPH, EDGE, "httproute/shop/web/shop/web:80")
 REPORT = report_on(GRAPH, UPSTREAM, EDGE, [], ZoneNames())
-WEB, DR = (supply.name for supply in REPORT.supplies)
+WEB, DR = (status.name for status in REPORT.backends)
 HOME, AWAY = Path("zone-a", WEB, "zone-a", 0), Path("zone-a", WEB, "zone-b", 1)
 SPARE = Path("zone-a", DR, "zone-a", 2)
 
@@ -29,11 +29,11 @@ def answered(rate, milliseconds=10, **more):
 
 
 def states(*seconds, settling=False):
-    """The worst concern after each second's reports."""
-    meter, found = Meter(), []
+    """The worst issue after each second's reports."""
+    average, found = LoadAverage(), []
     for second, sample in enumerate(seconds):
-        loads = meter.read(REPORT, sample, 1000.0 + second, settling)
-        listed = concerns(REPORT, Traffic({}, {REPORT.key: loads}))
+        loads = average.read(REPORT, sample, 1000.0 + second, settling)
+        listed = issues(REPORT, Traffic({}, {REPORT.key: loads}))
         found.append(listed[0].kind if listed else None)
     return found
 
@@ -43,7 +43,7 @@ def test_rare_requests_to_a_backup_hold_the_warning_until_they_stop(gap):
     busy = {HOME: answered(100)}
     trickle = [busy | {SPARE: answered(1)} if second % gap == 0 else busy for second in range(100)]
     seen = states(*trickle, *[busy] * 32)
-    assert seen[:100] == [Kind.BACKUP] * 100
+    assert seen[:100] == [Health.BACKUP] * 100
     assert seen[-1] is None
 
 
@@ -59,17 +59,17 @@ def test_rare_requests_to_a_backup_hold_the_warning_until_they_stop(gap):
 def test_an_outage_shows_at_once_and_ends_with_it(outage):
     well = [{HOME: answered(50)}]
     seen = states(*well * 10, *[{HOME: outage}] * 10, *well * 10)
-    assert seen[:20] == [None] * 10 + [Kind.FAILING] * 10
+    assert seen[:20] == [None] * 10 + [Health.FAILING] * 10
     assert seen[-5:] == [None] * 5
 
 
 def test_an_outage_shows_while_most_of_a_large_fleet_has_yet_to_report():
-    assert states({HOME: answered(900) + Load(errors=800)}) == [Kind.FAILING]
+    assert states({HOME: answered(900) + Load(errors=800)}) == [Health.FAILING]
 
 
 def test_refusals_that_retries_make_up_for_fail_nothing():
     sample = {HOME: Load(errors=50), AWAY: answered(50, retries=50)}
-    assert states(*[sample] * 5) == [Kind.UNREACHABLE] * 5
+    assert states(*[sample] * 5) == [Health.UNREACHABLE] * 5
 
 
 def test_a_request_that_spans_two_reports_has_not_failed():
@@ -86,13 +86,13 @@ def test_long_streams_have_not_failed():
 def test_after_a_move_of_ours_only_refusals_prove_that_proxies_went_past_priority_0():
     assert states({AWAY: answered(50)}, settling=True) == [None]
     refused = {HOME: Load(errors=5), AWAY: answered(50, retries=5)}
-    assert states(refused, settling=True) == [Kind.UNREACHABLE]
+    assert states(refused, settling=True) == [Health.UNREACHABLE]
 
 
 def test_a_rare_refusal_among_rare_requests_is_never_taken_for_a_failure():
     """An ejected endpoint is tried again now and then, long after its path was forgotten."""
     served, retried = {AWAY: answered(1)}, {HOME: Load(errors=1), AWAY: answered(1, retries=1)}
-    assert set(states(*([retried] + [{}, {}, served] * 15) * 3)) == {Kind.UNREACHABLE}
+    assert set(states(*([retried] + [{}, {}, served] * 15) * 3)) == {Health.UNREACHABLE}
 
 
 @pytest.mark.parametrize(
@@ -115,10 +115,10 @@ def test_errors_near_the_threshold_do_not_flicker():
     def failing(errors):
         return {HOME: Load(100, 100 - errors, errors, timed=100)}
 
-    assert states(*[failing(7), failing(3)] * 5) == [Kind.FAILING] * 10
+    assert states(*[failing(7), failing(3)] * 5) == [Health.FAILING] * 10
     assert states(*[failing(3)] * 5) == [None] * 5
 
 
 def test_a_stream_that_stays_open_to_a_backup_keeps_the_warning():
     seen = states({SPARE: answered(1, in_progress=1)}, *[{SPARE: Load(in_progress=1)}] * 60, {})
-    assert seen == [Kind.BACKUP] * 61 + [None]
+    assert seen == [Health.BACKUP] * 61 + [None]
