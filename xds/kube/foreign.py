@@ -108,7 +108,7 @@ def _fields(value: object, path: str = "", depth: int = 3) -> Iterator[tuple[str
 
 
 def _in_force(value: object) -> bool:
-    """A field with no value counts, since its content may be indented wrongly."""
+    """Whether a setting is on. One with no value is, since its content may be indented wrongly."""
     if isinstance(value, list):
         return any(map(_in_force, value))
     if not isinstance(value, Mapping):
@@ -117,7 +117,7 @@ def _in_force(value: object) -> bool:
 
 
 def _access_fields(spec: Spec, depth: int) -> list[str]:
-    """Custom code is among them, since nothing tells a firewall from a header's rewrite."""
+    """The fields that control access, and those of custom code, which may be a firewall."""
     return [
         path
         for path, key, value in _fields(spec, depth=depth)
@@ -141,7 +141,7 @@ def _client_validation(spec: Spec) -> list[str]:
 
 
 def _patches(spec: Spec) -> list[str]:
-    """Raw Envoy configuration, which guards if it names one of Envoy's filters for that."""
+    """The fields of raw Envoy configuration that name one of Envoy's access filters."""
     return [key for key in settings_of(spec) if _ACCESS_FILTER.search(str(spec[key]))]
 
 

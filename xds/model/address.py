@@ -11,7 +11,7 @@ class Address(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """HOST:PORT, with an IPv6 host in brackets. No host means every address."""
+        """Reads HOST:PORT, with an IPv6 host in brackets. No host means every address."""
         host, colon, port = text.rpartition(":")
         bare_ipv6 = ":" in host and not host.startswith("[")
         if not colon or bare_ipv6 or not port.isdecimal() or int(port) > 65535:

@@ -21,7 +21,7 @@ class BackendName(Struct, frozen=True, cache_hash=True):
     protocol: str = "TCP"
 
     def __lt__(self, other: "BackendName") -> bool:
-        """Inputs are listed in the order of their keys, and a port is a number or a name."""
+        """Orders backends by name, although a port may be a number or a text."""
         return (self.ref, str(self)) < (other.ref, str(other))
 
     def __str__(self) -> str:
@@ -57,7 +57,7 @@ class Backend(Struct, frozen=True):
 
 
 class Pool(Struct, frozen=True):
-    """All that decides an assignment, but for the proxy's location."""
+    """An upstream's backends: all that decides its assignment, but for the proxy's location."""
 
     primary: Backend
     backups: tuple[tuple[Backend, ...], ...] = ()  # tier by tier

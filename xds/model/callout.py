@@ -11,7 +11,7 @@ MAX_AUTHORIZERS = 3  # of one Gateway or route: every listener has a filter read
 
 
 class Purpose(StrEnum):
-    """Each is spelt as its field in a CalloutPolicy."""
+    """What a service is called for, spelt as its field in a CalloutPolicy."""
 
     AUTHORIZATION = "authorization"
     PROCESSING = "processing"
@@ -54,7 +54,7 @@ class Tracing(Struct, frozen=True):
 
 
 class Callouts(Struct, frozen=True):
-    """Those of one Gateway or one route."""
+    """The services that Envoy calls for one Gateway or one route."""
 
     authorizations: tuple[Authorization, ...] = ()  # each must allow a request
     processing: Processing | None = None

@@ -83,7 +83,7 @@ class RetryPolicy(Struct, frozen=True):
 
 
 class HashKey(Struct, frozen=True):
-    """The first of these that a request has, else the client's address."""
+    """What a request is hashed by: the first of these that it has, else the client's address."""
 
     header: str = ""
     cookie: str = ""

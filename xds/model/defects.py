@@ -13,7 +13,7 @@ HELD = "Held"
 
 
 class Defects(Struct, frozen=True):
-    """Of an object in a cluster. Its key is the object's kind, namespace and name."""
+    """What is wrong with an object in a cluster. The key is its kind, namespace and name."""
 
     problems: tuple[Problem, ...]
     # The problems lie in single rules, listeners and the like, and the rest of it was read.

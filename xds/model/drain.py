@@ -84,5 +84,5 @@ class DrainState(Struct, frozen=True):
 
 
 def timestamp(seconds: float) -> str:
-    """As Kubernetes writes a time."""
+    """A time as Kubernetes writes it."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -15,7 +15,7 @@ class Provisioning(Struct, frozen=True):
 
 
 class FleetState(Struct, frozen=True):
-    """An input by the namespace and name of a Gateway, once we have worked on its fleet."""
+    """What we last wrote and saw of a Gateway's fleet: an input, by namespace and name."""
 
     ready: bool = False  # some pod is
     addresses: tuple[StatusAddress, ...] = ()
@@ -23,7 +23,7 @@ class FleetState(Struct, frozen=True):
 
 
 class Acceptance(Struct, frozen=True):
-    """An input by the namespace and name of a Gateway that has proxies connected."""
+    """Whether a Gateway's proxies accepted its configuration: an input, by namespace and name."""
 
     accepted: frozenset[str] = frozenset()  # the names of listeners that some proxy holds
     rejected: dict[str, str] = {}  # those that some proxy refused, with its message
@@ -33,4 +33,4 @@ class Acceptance(Struct, frozen=True):
 
 
 class AcceptanceKnown(Struct, frozen=True):
-    """An input with an empty key. While it is there, a Gateway with no Acceptance has no proxy."""
+    """An input with an empty key, which says that a Gateway with no Acceptance has no proxy."""

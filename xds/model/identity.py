@@ -19,12 +19,12 @@ class Identity(Struct, frozen=True):
 
     @classmethod
     def unchecked(cls) -> "Identity":
-        """Without TLS, a client is taken at its word."""
+        """The identity of a client without TLS, which is taken at its word."""
         return cls(None, None, peer=True)
 
     @classmethod
     def of_names(cls, dns_names: Iterable[str]) -> "Identity":
-        """A wildcard or any other name grants nothing."""
+        """The identity that a certificate's names grant. Wildcards and other names grant none."""
         gateways: set[Ref] = set()
         namespaces: set[str] = set()
         everywhere = peer = False
@@ -59,4 +59,4 @@ class Admission(Struct, frozen=True):
 
 
 class NotReviewed(StreamError):
-    """Nobody can say just now whether a token is good."""
+    """Raised when nobody can say just now whether a token is good."""

@@ -6,7 +6,7 @@ from xds.model.ref import Ref
 
 
 class Tls(Struct, frozen=True):
-    """Secrets go by name, so that rotating one leaves the listener and its connections alone."""
+    """A listener's TLS. Secrets go by name, so that rotating one leaves its connections alone."""
 
     certificates: tuple[str, ...]
     client_ca: str = ""

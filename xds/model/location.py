@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Location(Struct, frozen=True, order=True, cache_hash=True):
-    """An empty part is unknown, and matches nothing."""
+    """Where a proxy or an endpoint is. An empty part is unknown, and matches nothing."""
 
     region: str = ""
     zone: str = ""

@@ -23,7 +23,7 @@ class Problem(Struct, frozen=True):
     reason: str = ""
 
     def about(self, subject: Ref) -> "Problem":
-        """As `check` and the page list it."""
+        """This problem with its subject, as `check` and the page list it."""
         return Problem(self.cause, subject, self.field, self.origin, self.severity)
 
     def __str__(self) -> str:

@@ -14,7 +14,7 @@ class Binding(Struct, frozen=True):
 
 
 class Audience(Struct, frozen=True, cache_hash=True):
-    """Proxies with equal audiences share their resources."""
+    """The part of a proxy's identity that decides which resources it is sent."""
 
     gateway: Ref | None = None
     location: Location = Location()

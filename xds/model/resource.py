@@ -12,7 +12,7 @@ NEVER_SENT = "zonewise-stand-in"
 
 
 class ResourceType(StrEnum):
-    """In the order that makes before it breaks."""
+    """The types of xDS resource, in the order in which a stream is answered."""
 
     CLUSTER = _PREFIX + "config.cluster.v3.Cluster"
     ASSIGNMENT = _PREFIX + "config.endpoint.v3.ClusterLoadAssignment"

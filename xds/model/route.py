@@ -31,7 +31,7 @@ class Match(Struct, frozen=True):
 
 
 class HeaderEdits(Struct, frozen=True):
-    """Names are in lower case. Removal comes first, and adding last."""
+    """Changes to headers, with names in lower case. Removal comes first, and adding last."""
 
     remove: tuple[str, ...] = ()
     set: tuple[tuple[str, str], ...] = ()

@@ -89,7 +89,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
 
 
 def cidr_ranges(ranges: tuple[str, ...]) -> list[core.CidrRange]:
-    """A /0 goes as its two halves, or it would tie with the filter chain that matches anyone."""
+    """Envoy's form of CIDRs. A /0 goes as two halves, or it would tie with the default chain."""
     whole = map(ip_network, ranges)
     networks = dict.fromkeys(n for each in whole for n in each.subnets(int(not each.prefixlen)))
     return [core.CidrRange(str(each.network_address), each.prefixlen) for each in networks]
@@ -122,7 +122,7 @@ def _http2(settings: ClientSettings) -> core.Http2ProtocolOptions:
 
 
 def _skip_trusted_addresses(manager: hcm.HttpConnectionManager, ranges: tuple[str, ...]) -> None:
-    """The client is then the last address in X-Forwarded-For that is outside the ranges."""
+    """Takes the last address in X-Forwarded-For that is outside the ranges for the client's."""
     xff = XffConfig(xff_trusted_cidrs=XffTrustedCidrs(cidr_ranges(ranges)), skip_xff_append=False)
     manager.use_remote_address = False
     manager.original_ip_detection_extensions = [core.TypedExtensionConfig("xff", Any.pack(xff))]

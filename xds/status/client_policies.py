@@ -33,7 +33,7 @@ def client_problems(view: View) -> list[Problem]:
 
 
 def client_status(view: View, policy: ClientPolicy) -> PolicyStatus | None:
-    """One entry for each target, but none for another controller's Gateway."""
+    """A ClientPolicy's status: an entry for each target but another controller's Gateway."""
     ancestors = []
     for gateway, listener in dict.fromkeys(client_targets(policy)):
         if view.derive(gateway_state, gateway) or not view.derive(_exists, gateway):
@@ -91,7 +91,7 @@ def _faults(view: View, policy: ClientPolicy, gateway: Ref, listener: str) -> It
 def _shared(
     view: View, policy: ClientPolicy, gateway: Ref, listener: str, field: str
 ) -> Iterator[Problem]:
-    """Settings for one listener that Envoy cannot keep from the others of its port."""
+    """Warns of settings for one listener that Envoy cannot keep from the others of its port."""
     state = view.derive(gateway_state, gateway)
     port = view.derive(listener_ports, gateway)[listener]
     on_port = [x for x in state.listeners if x.socket == (port, "TCP")] if state else []

@@ -54,7 +54,7 @@ _BY_OPTIONAL_KIND = {
 
 
 def supported_features(settings: Settings) -> list[str]:
-    """Sorted, as Gateway API requires."""
+    """The names of the features that we support, sorted as Gateway API requires."""
     features = list(SUPPORTED_FEATURES)
     for kind, names in _BY_OPTIONAL_KIND.items():
         features += names if is_enabled(settings, kind) else ()

@@ -61,13 +61,13 @@ def _listener_set_faults(view: View, listener_set: ListenerSet) -> Iterator[Prob
 
 
 def _is_missing(view: View, parent: Ref) -> bool:
-    """In a cluster it may be another controller's, and hidden by a filter."""
+    """Whether a route's parent is surely absent. In a cluster a filter may just hide it."""
     kind = Gateway if parent.kind == "Gateway" else ListenerSet
     return not view.settings.live_cluster and not view.get(kind, parent.namespace, parent.name)
 
 
 def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
-    """A route that names only other controllers' Gateways is not ours to judge."""
+    """A route's problems. One that names only other controllers' Gateways has none."""
     route = get_route(view, ref)
     if route is None:
         return ()
@@ -90,7 +90,7 @@ def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
 
 
 def service_parents(view: View) -> Iterator[Problem]:
-    """For `check` alone: beside a mesh such routes are right, and the server stays quiet."""
+    """Warns of routes with a Service as parent. Only `check` does: beside a mesh they are right."""
     routes: list[AnyRoute] = [route for kind in ROUTE_TYPES.values() for route in view.all(kind)]
     for route in routes:
         for index, parent in enumerate(route.spec.parent_refs):

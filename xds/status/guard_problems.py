@@ -79,7 +79,7 @@ def guard_problems(view: View) -> tuple[Problem, ...]:
 
 
 def annotation_problems(value: Object) -> Iterator[Problem]:
-    """Of the annotations that close and open."""
+    """What is wrong with an object's annotations that require authorization or ignore policies."""
     for place in ("annotations", "labels"):
         for key, said in getattr(value.metadata, place).items():
             if resembles_requirement(key) and (cause := _flaw(value, place, key, said)):

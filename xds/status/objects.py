@@ -49,7 +49,7 @@ STATUS_KINDS: tuple[type[Object], ...] = (
 
 
 def status_of(view: View, kind: type[Object], namespace: str, name: str) -> Status | None:
-    """None if the object is gone or none of our business."""
+    """An object's status, or None if it is gone or another controller's."""
     subject = view.get(kind, namespace, name)
     return with_guards(view, subject, _status(view, subject)) if subject else None
 
@@ -97,7 +97,7 @@ def _route_status(view: View, route: AnyRoute) -> RouteStatus | None:
 
 
 def _no_valid_listener(view: View, attachment: Attachment) -> Problem | None:
-    """One that only lacks its certificate counts as valid.
+    """The problem of having no valid listener. One that only lacks its certificate is valid.
 
     Issuing it may need the route's DNS name, which external-dns publishes only once it is accepted.
     """

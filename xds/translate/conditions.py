@@ -16,7 +16,7 @@ _MAX_MESSAGE = 4096
 
 
 def field_problem(field: str, message: str, condition: str = "", reason: str = "") -> Problem:
-    """One that bears on no condition is a warning."""
+    """A problem in one field. One that bears on no condition is a warning."""
     severity = Severity.ERROR if condition else Severity.WARNING
     return Problem(message, field=field, severity=severity, condition=condition, reason=reason)
 
@@ -47,7 +47,7 @@ def condition(subject: Object, type_: str, holds: bool, reason: str, message: st
 
 
 def judged(subject: Object, type_: str, faults: Iterable[Problem], otherwise: str) -> Condition:
-    """True unless a fault bears on it. The first one gives the reason, and all the message."""
+    """A condition that is true unless a fault bears on it. The first fault gives the reason."""
     against = [fault for fault in faults if fault.condition == type_]
     if against:
         return condition(subject, type_, False, against[0].reason, listed(against))

@@ -41,7 +41,7 @@ def vouched_for(view: View, where: Location) -> bool:
 
 
 def _region_of_zone(view: View, zone: str) -> str:
-    """Unknown if the zone's name is used in several regions."""
+    """The region that a zone is in, or none if the zone's name is used in several regions."""
     regions = {node.metadata.labels.get(REGION_LABEL) for node in view.find(_NODES_BY_ZONE, zone)}
     known = [region for region in regions if region]
     return known[0] if len(known) == 1 else ""

@@ -21,7 +21,7 @@ _LOCAL_DOMAINS = (".localhost", ".localdomain", ".metadata.google.internal")
 
 
 def canonical_ip(text: str) -> str | None:
-    """One spelling for each address, so that no other hides it from the guard."""
+    """The one spelling of an IP address, so that no other hides a local one."""
     try:
         address = ip_address(text)
     except ValueError:
@@ -32,7 +32,7 @@ def canonical_ip(text: str) -> str | None:
 
 
 def is_host_name(text: str) -> bool:
-    """A resolver reads a name that ends in a number, such as 127.1 or 0x7f.1, as an address."""
+    """Whether a text is a host name. Resolvers take one like 127.1 or 0x7f.1 for an address."""
     last = text.rstrip(".").rpartition(".")[2]
     return len(text) <= 253 and bool(_HOST_NAME.fullmatch(text)) and not _NUMBER.fullmatch(last)
 
@@ -43,7 +43,7 @@ def is_socket_path(text: str) -> bool:
 
 
 def is_local(endpoint: Endpoint) -> bool:
-    """Whether it is on the proxy's own host or link. What DNS will answer is not known here."""
+    """Whether an address is on the proxy's own host or link. DNS is not asked."""
     if not endpoint.port:
         return True
     if endpoint.named:

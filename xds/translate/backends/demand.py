@@ -13,7 +13,7 @@ _IDLE = Demand(Basis.MEASURED, ())  # and so below any capacity
 
 
 def demand_on(view: View, backend: Backend) -> Demand:
-    """Reads no weaker source than it needs, so that a change in one costs nothing."""
+    """A backend's demand by zone, from the strongest source. Weaker ones are not even read."""
     if fixed := fixed_demand(view, backend):
         return fixed
     capacity = backend.policy.max_requests_per_endpoint
@@ -36,7 +36,7 @@ def fixed_demand(view: View, backend: Backend) -> Demand | None:
 
 
 def equal_demand(view: View, backend: Backend) -> Demand:
-    """Among the zones that have Nodes. With no such Node, among the backend's own zones."""
+    """Equal demand from each zone that has Nodes, or else from each of the backend's own zones."""
     zones = view.derive(zones_with_nodes) or {zone_of(e.location) for e in backend.endpoints}
     return _equal(frozenset(zones))
 

@@ -47,7 +47,7 @@ class Target(Struct, frozen=True):
 def resolve_backend(
     view: View, group: str, target: Ref, port: int | str | None, protocol: str = "TCP"
 ) -> BackendName | Unresolved:
-    """The caller checks ReferenceGrants. A Backend's endpoints have their own ports."""
+    """The backend that a reference names, or why none. The caller checks ReferenceGrants."""
     if (group, target.kind) not in _KINDS:
         kind = f"{target.kind}.{group}" if group else target.kind
         usual = _USUAL_GROUPS.get(target.kind)

@@ -14,7 +14,7 @@ FADE_STEPS = 50
 
 
 def drains_on(view: View, backend: Backend) -> tuple[Drain, ...]:
-    """Manual ones first, each with the percent that holds now, and observed ones too.
+    """A backend's drains, manual ones first and observed ones too, each at its present percent.
 
     Where several cover one zone, the deepest cut among the enforced ones counts.
     """
@@ -29,7 +29,7 @@ def drains_on(view: View, backend: Backend) -> tuple[Drain, ...]:
 
 
 def enforced_on(view: View, backend: Backend) -> tuple[Drain, ...]:
-    """What priorities follow. It leaves out the evidence, which changes more often than the cut."""
+    """The drains that priorities follow, without their evidence, which changes more often."""
     policy = backend.policy
     drains: tuple[Drain, ...] = ()
     if view.derive(_any_manual):
@@ -57,7 +57,7 @@ def manual_drains(view: View, namespace: str, ramp_up: float) -> tuple[Drain, ..
 
 
 def _any_manual(view: View) -> bool:
-    """One value for all backends, so that a cluster with no drain keeps none for each."""
+    """Whether there is any ZoneDrain. Without one, no backend needs a cached value of its own."""
     found = view.get(ManualDrains)
     return bool(found and found.drains)
 

@@ -73,7 +73,7 @@ def canonical_address(address: str, address_type: str) -> str | None:
 
 
 def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
-    """Ready or not, each once, in an order that does not depend on how slices are cut."""
+    """A Service port's endpoints, ready or not, in an order that does not depend on its slices."""
     service = get_service(view, name.ref)
     wanted = name.port
     if service:
@@ -129,7 +129,7 @@ def _usefulness(endpoint: Endpoint) -> tuple[bool, bool]:
 
 
 def _zones_are_copies(view: View, slice_: EndpointSlice) -> bool:
-    """The controller copies each zone from a Node, and not again when the Node is relabelled."""
+    """Whether a slice's zones were copied from Nodes, and so miss a later change of label."""
     manager = slice_.metadata.labels.get("endpointslice.kubernetes.io/managed-by")
     return view.settings.live_cluster and manager == "endpointslice-controller.k8s.io"
 

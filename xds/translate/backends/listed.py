@@ -14,14 +14,14 @@ from xds.translate.locations import locate
 
 
 class Listing(Struct, frozen=True):
-    """One problem leaves it with no endpoint at all."""
+    """The endpoints that a Backend or an ExternalName lists. One problem leaves it with none."""
 
     endpoints: tuple[Endpoint, ...] = ()
     refusals: tuple[Problem, ...] = ()
 
 
 def address_problem(reason: str, field: str, cause: str) -> Problem:
-    """`reason` is for the ResolvedRefs of the routes that use the backend."""
+    """A problem in a listed address. `reason` is for the ResolvedRefs of the routes that use it."""
     return Problem(cause, field=field, reason=reason)
 
 
@@ -32,7 +32,7 @@ def backend_object(view: View, ref: Ref) -> Backend | EnvoyGatewayBackend | None
 
 
 def listing(view: View, name: BackendName) -> Listing | None:
-    """None for a Service of pods, and for what does not exist."""
+    """A backend's listed endpoints. None for a Service of pods, and for what does not exist."""
     entries: dict[str, Endpoint | str] = {}  # by field: the endpoint, or what is wrong with it
     refusals: list[Problem] = []
     if name.ref.kind == "Service":

@@ -38,7 +38,7 @@ def _steady(policy: Policy) -> Policy:
 
 
 def for_grpc(view: View, upstream: Upstream) -> Upstream:
-    """Unchanged if it can be, so that gRPC clients and Envoys share its assignments."""
+    """An upstream as gRPC clients take it: unchanged if possible, so as to share assignments."""
     names = [name for tier in tiers_of(view, upstream) for name in tier]
     has_socket = any(view.derive(describe, name).has_socket for name in names)
     return replace(upstream, without_sockets=True) if has_socket else upstream

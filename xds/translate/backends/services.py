@@ -69,7 +69,7 @@ def own_backups(view: View, primary: BackendName) -> tuple[tuple[Backup, ...], s
 def resolve_backup(
     view: View, policy: Ref, backup: BackupRef, primary: BackendName
 ) -> BackendName | Unresolved:
-    """With no port it takes the primary's port name."""
+    """The backend that a policy's backup names. With no port it takes the primary's port name."""
     target = Ref(backup.kind, backup.namespace or policy.namespace, backup.name)
     if not permitted(view, GROUP, policy, backup.group, target):
         return Unresolved("RefNotPermitted", f"no ReferenceGrant allows a reference to {target}")
@@ -85,7 +85,7 @@ def resolve_backup(
 
 
 def _clash(view: View, primary: BackendName, backup: BackendName) -> bool:
-    """A primary that does not exist has no protocol to clash with."""
+    """Whether a backup speaks another protocol than its primary. A missing primary has none."""
     exists = backend_object(view, primary.ref) or get_service(view, primary.ref)
     return (
         bool(exists) and view.derive(describe, primary).http2 != view.derive(describe, backup).http2

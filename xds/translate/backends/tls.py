@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube.backend import EnvoyGatewayBackend, target_ref
 from xds.kube.backend_tls import BackendTLSPolicy, LocalRef, Validation
 from xds.kube.core import Service
@@ -16,6 +16,7 @@ from xds.translate.backends.addresses import is_host_name
 from xds.translate.backends.describe import describe
 from xds.translate.backends.listed import backend_object
 from xds.translate.gateway.certificates import ca_bundle
+from xds.translate.precedence import AttachedPolicies, Target
 
 
 class Verdict(Struct, frozen=True):
@@ -31,7 +32,7 @@ def tls_targets(policy: BackendTLSPolicy) -> list[Ref]:
     return [ref for ref, _ in _sections(policy)]
 
 
-def _sections(policy: BackendTLSPolicy) -> list[tuple[Ref, str]]:
+def _sections(policy: BackendTLSPolicy) -> list[Target]:
     namespace = policy.metadata.namespace
     return [
         (target_ref(target.group, target.kind, namespace, target.name), target.section_name)
@@ -39,16 +40,15 @@ def _sections(policy: BackendTLSPolicy) -> list[tuple[Ref, str]]:
     ]
 
 
-_POLICIES_BY_SECTION = Index(BackendTLSPolicy, _sections)
+_POLICIES = AttachedPolicies(BackendTLSPolicy, _sections)
 
 
 def tls_of(view: View, name: BackendName) -> Tls | None:
-    """A policy for the port beats one for the whole backend, which beats a Backend's own."""
+    """A backend's TLS: by a policy for its port, else one for all ports, else a Backend's own."""
     backend = backend_object(view, name.ref)
     ports = _port_names(view, name.ref) if backend else [view.derive(describe, name).port_name]
-    for section in (*ports, ""):
-        if policy := _winner(view, name.ref, section):
-            return view.derive(_validate, policy.metadata.namespace, policy.spec.validation)[0]
+    for policy in _POLICIES.on(view, name.ref, *ports)[:1]:
+        return view.derive(_validate, policy.metadata.namespace, policy.spec.validation)[0]
     own = inline_tls(view, backend) if isinstance(backend, EnvoyGatewayBackend) else None
     return own[0] if own else None
 
@@ -64,8 +64,8 @@ def lacks_tls(view: View, name: BackendName) -> str:
 def tls_verdict(view: View, policy: BackendTLSPolicy) -> Verdict:
     own = view.derive(_validate, policy.metadata.namespace, policy.spec.validation)[1]
     for ref, section in _sections(policy):
-        winner = _winner(view, ref, section)
-        if winner and winner.key != policy.key:
+        winner = _POLICIES.rivals(view, ref, section)[0]
+        if winner.key != policy.key:
             message = f"{winner.ref} is older or first by name, and also targets {ref}"
             return Verdict("Conflicted", message, own.resolved, own.resolved_message)
         if section and section not in _port_names(view, ref):
@@ -92,13 +92,8 @@ def inline_tls(view: View, backend: EnvoyGatewayBackend) -> tuple[Tls, Verdict] 
     return view.derive(_validate, backend.metadata.namespace, validation)
 
 
-def _winner(view: View, ref: Ref, section: str) -> BackendTLSPolicy | None:
-    rivals = view.find(_POLICIES_BY_SECTION, (ref, section))
-    return min(rivals, key=lambda policy: policy.seniority, default=None)
-
-
 def _port_names(view: View, ref: Ref) -> list[str]:
-    """A Backend's ports have no names, so Envoy Gateway's users give their numbers."""
+    """The sections of a backend that a policy can name. A Backend's are its port numbers."""
     if backend := backend_object(view, ref):
         return [str(at.port) for entry in backend.spec.endpoints if (at := entry.ip or entry.fqdn)]
     service = view.get(Service, ref.namespace, ref.name) if ref.kind == "Service" else None
@@ -146,7 +141,7 @@ def _flaw(said: Validation) -> str:
 
 
 def _authority(view: View, namespace: str, ref: LocalRef) -> bytes | tuple[str, str]:
-    """Its certificates, or a reason and a message."""
+    """The CA certificates that a reference names, or a reason and a message."""
     target = Ref(ref.kind, namespace, ref.name)
     if ref.group or ref.kind not in ("ConfigMap", "Secret"):
         return "InvalidKind", f"{target} is not a ConfigMap or a Secret of the core group"

@@ -20,14 +20,14 @@ def endpoint_zones(view: View) -> frozenset[str]:
 
 
 def _own_endpoints(view: View) -> Iterator[SliceEndpoint]:
-    """Those of a ServiceImport name the zones and Nodes of another cluster."""
+    """The endpoints of this cluster. A ServiceImport's name another cluster's zones and Nodes."""
     for slice_ in view.all(EndpointSlice):
         if IMPORT_NAME_LABEL not in slice_.metadata.labels:
             yield from slice_.endpoints or ()
 
 
 def demand_for_unknown_zones(view: View) -> tuple[Problem, ...]:
-    """Without Nodes nothing tells a misspelt zone from one that has only proxies."""
+    """Warns of demand from a zone with no Node. With no Nodes at all, no misspelling shows."""
     known = {node.metadata.labels.get(ZONE_LABEL, "") for node in view.all(Node)} - {""}
     return tuple(
         Problem(

@@ -19,7 +19,10 @@ _PER_REQUEST = (Purpose.AUTHORIZATION, Purpose.PROCESSING)
 
 
 def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
-    """Any other upstream's layout is left alone. `mark` starts the suffix of a cluster's name."""
+    """Puts an entry cluster before an authorizer's or a processor's clusters.
+
+    Any other upstream's layout is left alone. `mark` starts the suffix of a cluster's name.
+    """
     parts = upstream.name.split("/")
     if parts[0] != CALLOUT_PREFIX or not parts[-1].startswith(_PER_REQUEST):
         return layout

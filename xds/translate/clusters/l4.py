@@ -13,7 +13,7 @@ from xds.translate.gateway.filter_chains import placed_listeners
 def l4_tuning(
     tuning: Tuning, route: Ref, near: list[LocalityPolicySpec], far: list[LocalityPolicySpec]
 ) -> Tuning:
-    """`near` are the policies of the route and the backend, and `far` those of the Gateway."""
+    """Cluster settings for TCP or UDP. `far` are the Gateway's policies, `near` the rest."""
     probe = tuning.probe
     if probe and not any(spec.health_check.active for spec in near):
         # A check that was not written for this backend would find every endpoint dead.

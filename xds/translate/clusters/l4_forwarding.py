@@ -25,7 +25,7 @@ _QUERY_SECONDS = 5.0
 def l4_forwarding(
     view: View, route: Ref, gateway: Ref, port: int
 ) -> tuple[L4Forwarding, frozenset[str]] | None:
-    """With every cluster that it can reach. None if all its traffic is refused.
+    """Where a route sends its traffic, and every cluster that it can reach. None to refuse all.
 
     Envoy has one of each setting for the whole route, so its primaries' policies are read in turn.
     """

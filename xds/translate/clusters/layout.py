@@ -156,7 +156,7 @@ def _unhashed(member: Member) -> Member:
 
 
 def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ...]:
-    """The best first. Neighbours share a cluster unless DNS or their settings part them."""
+    """An upstream's clusters, the best first. Tiers share one unless DNS or settings part them."""
     members: list[Member] = []
     tiers = tiers_of(view, upstream)
     http2 = _speaks_http2(view, upstream, [name for tier in tiers for name in tier])
@@ -216,7 +216,7 @@ def _tls(view: View, upstream: Upstream, name: BackendName) -> Tls | None:
 
 
 def _speaks_http2(view: View, upstream: Upstream, names: Sequence[BackendName]) -> bool:
-    """The backends agree, but for one that is missing."""
+    """Whether an upstream's backends speak HTTP/2. They all agree, but for one that is missing."""
     declared = any(view.derive(describe, name).http2 for name in names)
     return not is_l4(upstream.owner) and (upstream.grpc or declared)
 
@@ -231,7 +231,10 @@ def authority_of(view: View, name: BackendName) -> str:
 def _by_discovery(
     view: View, tier: Sequence[BackendName]
 ) -> Iterator[tuple[bool, tuple[BackendName, ...]]]:
-    """A DNS cluster takes IP addresses too, but no socket and nothing that changes with pods."""
+    """Parts backends into those that EDS serves and those that need a DNS cluster.
+
+    A DNS cluster takes IP addresses too, but no socket and nothing that changes with pods.
+    """
     targets = {name: view.derive(describe, name) for name in tier}
     any_named = any(target.host_name for target in targets.values())
     by_eds = [n for n, t in targets.items() if not (any_named and t.listed) or t.has_socket]

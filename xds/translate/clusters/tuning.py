@@ -1,4 +1,4 @@
-"""Health checks, retries and load balancing: field by field, the first policy that says so."""
+"""Health checks, retries and load balancing, as LocalityPolicies set them."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -22,8 +22,8 @@ from xds.model.ref import Ref
 from xds.translate.backends.describe import describe
 from xds.translate.clusters.l4 import l4_tuning
 from xds.translate.policies.locality import policies_on
+from xds.translate.precedence import first_set
 
-T = TypeVar("T")
 Default = TypeVar("Default")
 
 MIN_CHECK_INTERVAL = 0.1
@@ -47,7 +47,7 @@ def tuning_of(
     view: View, name: BackendName, route: Ref | None, gateway: Ref | None, http2: bool = False
 ) -> Tuning:
     specs = specs_on(view, route, name.ref, gateway)
-    active = _first((spec.health_check.active for spec in specs), None)
+    active = first_set((spec.health_check.active for spec in specs), None)
     if view.derive(describe, name).listed:  # endpoints with no readiness are always checked
         unasked: Probe | None = _HTTP2_LISTED if http2 else Probe()
     else:
@@ -68,12 +68,12 @@ def tuning_of(
 def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> RetryPolicy:
     said, default = [spec.retry for spec in specs_on(view, route, name.ref, gateway)], RetryPolicy()
     return RetryPolicy(
-        attempts=_first((x.attempts for x in said), default.attempts),
+        attempts=first_set((x.attempts for x in said), default.attempts),
         backoff=_time((x.backoff for x in said), default.backoff),
         per_try_timeout=_time((x.per_try_timeout for x in said), None),
         # Every route retries the reset of an idempotent request.
         also_on=tuple(
-            on for on in _first((x.also_on for x in said), ()) if on != "IdempotentReset"
+            on for on in first_set((x.also_on for x in said), ()) if on != "IdempotentReset"
         ),
     )
 
@@ -84,16 +84,16 @@ def retry_limit(view: View, name: BackendName, route: Ref | None, gateway: Ref) 
     retry = retry_of(view, name, route, gateway)
     # The wait between a callout's tries doubles with no ceiling, so it cannot afford more.
     costly = retry.also_on or (route and route.kind == "CalloutPolicy")
-    return _first(said, retry.attempts if costly else None)
+    return first_set(said, retry.attempts if costly else None)
 
 
 def circuit_breakers(specs: Specs) -> CircuitBreakers:
     said, default = [spec.circuit_breakers for spec in specs], CircuitBreakers()
     return CircuitBreakers(
-        _first((x.max_connections for x in said), default.max_connections),
-        _first((x.max_pending_requests for x in said), default.max_pending_requests),
-        _first((x.max_requests for x in said), default.max_requests),
-        _first((x.max_retries for x in said), default.max_retries),
+        first_set((x.max_connections for x in said), default.max_connections),
+        first_set((x.max_pending_requests for x in said), default.max_pending_requests),
+        first_set((x.max_requests for x in said), default.max_requests),
+        first_set((x.max_retries for x in said), default.max_retries),
     )
 
 
@@ -105,7 +105,7 @@ def hash_key_of(view: View, name: BackendName, route: Ref | None, gateway: Ref |
 def shares_with_backups(view: View, name: BackendName, route: Ref | None, gateway: Ref) -> bool:
     """Whether a primary can have its first backups in its own priority."""
     specs = specs_on(view, route, name.ref, gateway)
-    below = _first((spec.failover.below_ready_percent for spec in specs), 0)
+    below = first_set((spec.failover.below_ready_percent for spec in specs), 0)
     return below > 0 or _time((spec.ramp_up for spec in specs), None) is not None
 
 
@@ -116,18 +116,18 @@ def _load_balancer(
     if view.derive(describe, name).client_affinity:
         said.append(LoadBalancer(type="ConsistentHash"))
     said += [spec.load_balancer for spec in specs_on(view, gateway)]
-    return _first(said, LoadBalancer(type="RoundRobin"))
+    return first_set(said, LoadBalancer(type="RoundRobin"))
 
 
 def _ejection(specs: Specs) -> Ejection:
     said, default = [spec.health_check.passive for spec in specs], Ejection()
     time = _time((x.ejection_time for x in said), default.time)
     return Ejection(
-        failures=_first((x.consecutive_failures for x in said), default.failures),
-        server_errors=_first((x.consecutive_server_errors for x in said), default.server_errors),
+        failures=first_set((x.consecutive_failures for x in said), default.failures),
+        server_errors=first_set((x.consecutive_server_errors for x in said), default.server_errors),
         time=time,
         max_time=max(time, _time((x.max_ejection_time for x in said), default.max_time)),
-        max_percent=_first((x.max_ejection_percent for x in said), default.max_percent),
+        max_percent=first_set((x.max_ejection_percent for x in said), default.max_percent),
     )
 
 
@@ -149,13 +149,6 @@ def _probe(check: ActiveCheck) -> Probe | None:
     )
 
 
-def _first(said: Iterable[T | None], default: Default) -> T | Default:
-    for value in said:
-        if value is not None:
-            return value
-    return default
-
-
 def _time(said: Iterable[str | None], default: Default) -> float | Default:
-    """Envoy takes no zero for any of these, so zero stands for the default."""
-    return seconds(_first(said, "0s")) or default
+    """The first duration that is set, in seconds. Zero, which Envoy refuses, means the default."""
+    return seconds(first_set(said, "0s")) or default

@@ -59,7 +59,7 @@ def ca_fault(view: View, field: str, gateway: Ref, ref: ObjectRef) -> Problem | 
 
 
 def key_pair(view: View, ref: Ref) -> KeyPair | str:
-    """Or why there is none. Written out afresh, so that Envoy gets only what was checked."""
+    """A Secret's key pair, or why it has none. Envoy gets it re-encoded, as it was checked."""
     secret = view.get(Secret, ref.namespace, ref.name)
     if secret is None:
         of_type = " with type kubernetes.io/tls" if view.settings.live_cluster else ""

@@ -16,14 +16,14 @@ _MAX_FOREIGN = 64
 
 
 def placed_listeners(view: View, gateway: Ref) -> tuple[Listener, ...]:
-    """Those that hold a port and a hostname, by hostname."""
+    """A Gateway's listeners that hold a port and a hostname, ordered by hostname."""
     state = view.derive(gateway_state, gateway)
     listeners = state.all_listeners if state and state.accepted else ()
     return tuple(sorted((x for x in listeners if x.holds_hostname), key=lambda x: x.hostname))
 
 
 def listeners_by_name(view: View, gateway: Ref) -> dict[str, tuple[Listener, ...]]:
-    """Those that share a socket, under the name of their Envoy listener."""
+    """A Gateway's listeners, grouped by socket under the name of their Envoy listener."""
     found: defaultdict[str, list[Listener]] = defaultdict(list)
     for listener in sorted(view.derive(placed_listeners, gateway), key=lambda x: x.socket):
         found[listener_name(gateway, listener)].append(listener)
@@ -31,13 +31,13 @@ def listeners_by_name(view: View, gateway: Ref) -> dict[str, tuple[Listener, ...
 
 
 def listener_name(gateway: Ref, listener: Listener) -> str:
-    """Of the Envoy listener that serves it."""
+    """The name of the Envoy listener that serves a Gateway's listener."""
     port, protocol = listener.socket
     return f"{gateway.path}/{port}{'/udp' if protocol == 'UDP' else ''}"
 
 
 def filter_chains(view: View, gateway: Ref) -> tuple[FilterChain, ...]:
-    """Named and ordered by port and hostname, so that renaming a listener drains nothing."""
+    """A Gateway's HTTP filter chains, named by port and hostname so that a rename drains none."""
     chains = []
     for name, on_port in view.derive(listeners_by_name, gateway).items():
         port = on_port[0].spec.port
@@ -80,7 +80,7 @@ def gateway_secret(view: View, gateway: Ref, name: str) -> KeyPair | bytes | Non
 
 
 def _secrets(view: View, gateway: Ref) -> dict[str, Ref | tuple[Ref, ...]]:
-    """By name: the Secret of a key pair, or the holders of a CA bundle."""
+    """A Gateway's secrets by name: the Secret of a key pair, or the holders of a CA bundle."""
     state = view.derive(gateway_state, gateway)
     if state is None or not state.accepted:
         return {}

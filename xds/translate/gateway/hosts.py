@@ -20,7 +20,7 @@ class Host(Struct, frozen=True):
 
 
 def chain_hosts(view: View, gateway: Ref, chain: FilterChain) -> dict[str, Host]:
-    """A hostname belongs to the narrowest listener that covers it, and to no other."""
+    """A filter chain's hostnames with their routes. Each belongs to its narrowest listener only."""
     own = dict(chain.listeners)
     claimed = {*own.values(), *chain.foreign}
 
@@ -46,7 +46,7 @@ def chain_hosts(view: View, gateway: Ref, chain: FilterChain) -> dict[str, Host]
 
 
 def narrowest(hostname: str, claimed: Container[str]) -> str:
-    """Of the listeners' hostnames, of which one at least covers it."""
+    """The narrowest of the listeners' hostnames that covers this one. At least one must."""
     return next(wider for wider in widening(hostname) if wider in claimed)
 
 

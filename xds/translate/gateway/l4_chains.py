@@ -16,7 +16,7 @@ from xds.translate.gateway.listeners import HTTP_PROTOCOLS, Listener
 
 
 def l4_chains(view: View, gateway: Ref, name: str) -> tuple[L4Chain, ...]:
-    """Of the Envoy listener with this name. TLS listeners may share it with HTTPS ones."""
+    """The TCP, TLS or UDP chains of an Envoy listener. TLS ones may share it with HTTPS."""
     on_port = view.derive(listeners_by_name, gateway).get(name, ())
     if all(listener.spec.protocol in HTTP_PROTOCOLS for listener in on_port):
         return ()
@@ -30,7 +30,7 @@ def l4_chains(view: View, gateway: Ref, name: str) -> tuple[L4Chain, ...]:
 
 
 def _chains(view: View, gateway: Ref, listener: Listener, claimed: set[str]) -> Iterator[L4Chain]:
-    """A hostname belongs to the narrowest listener that covers it.
+    """A listener's chains, one for each route. A hostname belongs to its narrowest listener.
 
     There it goes to the route that names it most exactly, and of those to the oldest.
     """

@@ -48,7 +48,7 @@ class Listener(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """Unique among the listeners of a Gateway and of all its ListenerSets."""
+        """A name that is unique among the listeners of a Gateway and of all its ListenerSets."""
         name = self.spec.name
         return f"{self.listener_set.path}/{name}" if self.listener_set else name
 
@@ -58,7 +58,7 @@ class Listener(Struct, frozen=True):
 
     @property
     def socket(self) -> tuple[int, str]:
-        """Its port and that port's protocol, as a Service would list them."""
+        """The listener's port and that port's protocol, as a Service would list them."""
         return _socket(self.spec)
 
     @property
@@ -80,7 +80,7 @@ class Listener(Struct, frozen=True):
 
 
 def read_listeners(view: View, owner: Gateway | ListenerSet, gateway: Gateway) -> list[Listener]:
-    """`owner` is that Gateway, or one of its ListenerSets."""
+    """Validates the listeners of `owner`, which is that Gateway or one of its ListenerSets."""
     return [_listener(view, owner, gateway, index) for index in range(len(owner.spec.listeners))]
 
 
@@ -93,7 +93,7 @@ def admits(view: View, allowed: AllowedNamespaces, owner: Ref, namespace: str) -
 
 
 def conflict(field: str, spec: ListenerSpec, other: ListenerSpec, called: str) -> Problem | None:
-    """Why no proxy could tell their traffic apart. `called` names the other in the message."""
+    """Why no proxy could tell two listeners' traffic apart. `called` names the other one."""
     if _socket(spec) != _socket(other):
         return None
     if spec.protocol != other.protocol and {spec.protocol, other.protocol} != _BY_SNI:
@@ -163,7 +163,7 @@ def _why_unsupported(view: View, protocol: str) -> str:
 
 
 def _route_kinds(field: str, spec: ListenerSpec, faults: list[Problem]) -> tuple[str, ...]:
-    """Adds a fault for each allowed kind that its protocol cannot carry."""
+    """The route kinds that a listener takes. Adds a fault for each that its protocol cannot."""
     possible = _KINDS_BY_PROTOCOL[spec.protocol]
     kinds: dict[str, None] = {} if spec.allowed_routes.kinds else dict.fromkeys(possible)
     for position, kind in enumerate(spec.allowed_routes.kinds):
@@ -184,7 +184,7 @@ def _check_hostname(field: str, spec: ListenerSpec) -> None:
 
 
 def _check_features(field: str, spec: ListenerSpec) -> None:
-    """Each of these may be meant to keep clients out, as other controllers' TLS options can."""
+    """Refuses a listener's unsupported features, since each may be meant to keep clients out."""
     if spec.filters.requests:
         message = "not supported, so the listener serves nothing; a CalloutPolicy can authorize"
         raise InvalidField(f"{field}.filters", message)
@@ -210,7 +210,7 @@ def _check(field: str, spec: ListenerSpec) -> None:
 def _conflicts(
     view: View, field: str, specs: tuple[ListenerSpec, ...], index: int
 ) -> Iterator[Problem]:
-    """No side of a conflict wins, as Gateway API requires.
+    """Finds the listeners that conflict. Neither side wins, as Gateway API requires.
 
     But HTTP and HTTPS win over the other protocols, so that enabling those takes no site down.
     """

@@ -7,7 +7,7 @@ may set anything, and the Gateway only what is harmless or what the class allows
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import fields, replace
+from msgspec.structs import asdict, fields, replace
 
 from xds.graph.view import View
 from xds.kube.gateway import Gateway, GatewayClass, ObjectRef
@@ -15,6 +15,7 @@ from xds.kube.parameters import GatewayParameters, PodPart
 from xds.kube.parameters import GatewayParametersSpec as Parameters
 from xds.model.problem import Problem
 from xds.translate.conditions import ACCEPTED, field_problem
+from xds.translate.precedence import inherit
 
 DEFAULTS = Parameters(
     image="envoyproxy/envoy:v1.40.2",
@@ -57,7 +58,7 @@ def class_parameters(view: View, gateway_class: GatewayClass) -> Parameters | Pr
 def gateway_parameters(
     view: View, gateway: Gateway, gateway_class: GatewayClass | None
 ) -> tuple[Parameters, tuple[Problem, ...]]:
-    """With any fault, the parameters are not to be used."""
+    """A Gateway's fleet parameters and their faults. With any fault they are not to be used."""
     inherited = class_parameters(view, gateway_class) if gateway_class else Parameters()
     if isinstance(inherited, Problem):
         message = f"the class's parameters are not valid: {inherited.cause}"
@@ -66,7 +67,7 @@ def gateway_parameters(
     own = _resolved(view, _GATEWAY_FIELD, ref, gateway.metadata.namespace)
     if isinstance(own, Problem):
         return DEFAULTS, (own,)
-    merged = _over(_over(DEFAULTS, inherited), own)
+    merged = _merged(own, inherited)
     faults = [*_overreach(own, inherited), *_foreign_keys(gateway, inherited)]
     if merged.autoscaling and merged.workload == "DaemonSet":
         faults.append(_invalid(_GATEWAY_FIELD, "a DaemonSet cannot have autoscaling"))
@@ -107,14 +108,13 @@ def _resolved(
     return found.spec
 
 
-def _over(base: Parameters, layer: Parameters) -> Parameters:
-    """A field is taken whole, except that annotations add up."""
-    given = {f.name: v for f in fields(layer) if (v := getattr(layer, f.name)) is not None}
-    for name in given.keys() & {"pod_annotations", "service_annotations"}:
-        given[name] = (getattr(base, name) or {}) | given[name]
-    if layer.replicas is not None:
-        given.setdefault("autoscaling", None)
-    return replace(base, **given)
+def _merged(own: Parameters, of_class: Parameters) -> Parameters:
+    """Inherits each field whole, but annotations add up and `replicas` ends autoscaling."""
+    merged = inherit(DEFAULTS, (asdict(own), asdict(of_class)))
+    for name in ("pod_annotations", "service_annotations"):
+        if getattr(own, name) is not None:
+            merged = replace(merged, **{name: (getattr(of_class, name) or {}) | getattr(own, name)})
+    return merged if own.replicas is None else replace(merged, autoscaling=own.autoscaling)
 
 
 def _overreach(own: Parameters, inherited: Parameters) -> Iterator[Problem]:
@@ -130,7 +130,7 @@ def _overreach(own: Parameters, inherited: Parameters) -> Iterator[Problem]:
 
 
 def _foreign_keys(gateway: Gateway, inherited: Parameters) -> Iterator[Problem]:
-    """A key with a domain is an order to some controller: inject a container, publish a name."""
+    """Refuses labels and annotations with a domain, which are orders to some other controller."""
     infrastructure = gateway.spec.infrastructure
     for part in ("labels", "annotations"):
         for key in getattr(infrastructure, part):

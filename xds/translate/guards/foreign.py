@@ -61,13 +61,13 @@ def restricts(policy: ForeignPolicy) -> bool:
 
 
 def guarded_object(view: View, ref: Ref) -> Object | None:
-    """A Gateway, a ListenerSet or a route of any kind."""
+    """The Gateway, ListenerSet or route of any kind that a reference names."""
     kind = _TYPES.get(ref.kind)
     return view.get(kind, ref.namespace, ref.name) if kind else None
 
 
 def attached_to(view: View, target: Ref) -> list[Attached]:
-    """A target that we cannot see, such as another controller's Gateway, goes by name alone."""
+    """The foreign policies on a target. One that we cannot see is matched by its name alone."""
     policies = view.derive(_policies)
     found = list(policies.by_name.get(target, ()))
     value = guarded_object(view, target)
@@ -139,7 +139,7 @@ def _may_take(listener: ListenerSpec, route: AnyRoute, parent: ParentRef) -> boo
 
 
 def _sections(target: Object) -> set[str]:
-    """A policy for a listener or a rule that does not exist attaches to nothing."""
+    """The names of a target's listeners or rules, and the empty name for the whole of it."""
     if isinstance(target, Gateway | ListenerSet):
         return {"", *(listener.name for listener in target.spec.listeners)}
     return (
@@ -172,7 +172,7 @@ def _named(view: View, policy: ForeignPolicy, target: ForeignTarget) -> Ref | No
 
 
 def _kind_meant(written: str) -> str | None:
-    """A misspelt kind in a file still means its target, and so does the older XListenerSet."""
+    """The kind that a target means, even if it is misspelt or the older XListenerSet."""
     return written if written in _TARGET_KINDS else nearest(written, _TARGET_KINDS, 0.8)
 
 

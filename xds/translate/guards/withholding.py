@@ -5,5 +5,5 @@ from xds.model.defects import UnreadGuard
 
 
 def withheld(view: View) -> bool:
-    """While a guard's targets are unknown, any route that we sent might be one of them."""
+    """Whether no routes may be sent, because a guard that cannot be read may cover any of them."""
     return bool(view.all(UnreadGuard))

@@ -1,12 +1,13 @@
 """Which CalloutPolicies apply to a Gateway or a route."""
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube import callout as kube
 from xds.kube.callout import CalloutPolicy
 from xds.model.callout import Purpose
 from xds.model.ref import Ref
+from xds.translate.precedence import AttachedPolicies, winners
 
-_PER_REQUEST = (Purpose.AUTHORIZATION, Purpose.PROCESSING)
+_TELEMETRY = (Purpose.ACCESS_LOG, Purpose.TRACING)  # Envoy has these on listeners only
 
 Section = kube.Authorization | kube.Processing | kube.AccessLog | kube.Tracing
 
@@ -16,7 +17,7 @@ def callout_targets(policy: CalloutPolicy) -> list[Ref]:
     return list(dict.fromkeys(Ref(t.kind, namespace, t.name) for t in policy.spec.target_refs))
 
 
-_POLICIES_BY_TARGET = Index(CalloutPolicy, callout_targets)
+_POLICIES = AttachedPolicies(CalloutPolicy, lambda p: ((ref, "") for ref in callout_targets(p)))
 
 
 def authorizers_of(view: View, target: Ref) -> list[CalloutPolicy]:
@@ -27,12 +28,14 @@ def authorizers_of(view: View, target: Ref) -> list[CalloutPolicy]:
 
 def applied_callouts(view: View, target: Ref) -> tuple[tuple[Purpose, CalloutPolicy], ...]:
     """The target's authorization policies, oldest first, and the oldest of each other purpose."""
-    found: list[tuple[Purpose, CalloutPolicy]] = []
-    for policy in sorted(view.find(_POLICIES_BY_TARGET, target), key=lambda p: p.seniority):
-        for purpose in sections(policy):
-            free = purpose is Purpose.AUTHORIZATION or all(purpose is not x for x, _ in found)
-            if free and (target.kind == "Gateway" or purpose in _PER_REQUEST):
-                found.append((purpose, policy))
+    layers = [(policy, sections(policy)) for policy in _POLICIES.on(view, target)]
+    # Authorization adds up, since a policy that lost would leave its clients unchecked.
+    found = [(Purpose.AUTHORIZATION, p) for p, own in layers if Purpose.AUTHORIZATION in own]
+    found += (
+        (purpose, policy)
+        for purpose, (policy, _) in winners(layers).items()
+        if purpose is Purpose.PROCESSING or (target.kind == "Gateway" and purpose in _TELEMETRY)
+    )
     return tuple(found)
 
 

@@ -1,29 +1,30 @@
-"""Which ClientPolicy settings a listener has: field by field, the first policy that says so."""
+"""The settings that ClientPolicies give to a listener."""
 
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 
 from msgspec.structs import replace
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube.client_policy import ClientPolicy, ClientPolicySpec
 from xds.kube.duration import seconds
 from xds.kube.gateway import Gateway
 from xds.model.client import ClientSettings, EscapedSlashes, LogFormat, ProxyProtocol, Underscores
 from xds.model.listener import FilterChain
 from xds.model.ref import Ref
+from xds.translate.precedence import AttachedPolicies, Target, inherit
 
 PER_PORT = ("proxy_protocol", "buffer_bytes")  # needed before a client has named a hostname
 DEFAULT_MIN_TLS = "TLSv1.2"
 
 
-def client_targets(policy: ClientPolicy) -> list[tuple[Ref, str]]:
-    """Gateways, each with the name of one listener or an empty one for all."""
+def client_targets(policy: ClientPolicy) -> list[Target]:
+    """A policy's Gateways, each with the name of one listener or an empty one for all."""
     namespace = policy.metadata.namespace
     return [(Ref("Gateway", namespace, t.name), t.section_name) for t in policy.spec.target_refs]
 
 
-_POLICIES_BY_TARGET = Index(ClientPolicy, client_targets)
+_POLICIES = AttachedPolicies(ClientPolicy, client_targets)
 
 
 def chain_settings(view: View, gateway: Ref, chain: FilterChain) -> ClientSettings:
@@ -31,15 +32,15 @@ def chain_settings(view: View, gateway: Ref, chain: FilterChain) -> ClientSettin
 
 
 def settings_of(view: View, gateway: Ref, port: int, listeners: tuple[str, ...]) -> ClientSettings:
-    """For listeners of one port that share a filter chain."""
+    """The client settings of those listeners of one port that share a filter chain."""
     on_port = [
         name for name, number in view.derive(listener_ports, gateway).items() if number == port
     ]
-    own = _settle(_policies(view, gateway, (name for name in on_port if name in listeners)))
-    shared = _settle(_policies(view, gateway, on_port))
+    own = _inherited(view, gateway, (name for name in on_port if name in listeners))
+    shared = _inherited(view, gateway, on_port)
     settings = replace(own, **{field: getattr(shared, field) for field in PER_PORT})
     if settings.max_tls and settings.max_tls < (settings.min_tls or DEFAULT_MIN_TLS):
-        return replace(settings, max_tls="")  # no client could connect, and the floor is the guard
+        return replace(settings, max_tls="")  # no client could connect, so the minimum wins
     return settings
 
 
@@ -52,17 +53,17 @@ def listener_ports(view: View, gateway: Ref) -> dict[str, int]:
 
 def logs_requests(view: View, gateway: Ref) -> bool:
     """Whether any listener may have an access log, which then needs labels on the endpoints."""
-    policies = _policies(view, gateway, view.derive(listener_ports, gateway))
+    policies = _POLICIES.on(view, gateway, *view.derive(listener_ports, gateway))
     return any(p.spec.access_log and p.spec.access_log.format != "Disabled" for p in policies)
 
 
 def client_policies_on(view: View, gateway: Ref, listener: str) -> list[ClientPolicy]:
-    """The strongest first."""
-    return sorted(view.find(_POLICIES_BY_TARGET, (gateway, listener)), key=lambda p: p.seniority)
+    """The policies that name exactly this listener, or the whole Gateway, the strongest first."""
+    return _POLICIES.rivals(view, gateway, listener)
 
 
 def canonical_range(text: str) -> str | None:
-    """A CIDR or a single address. One with host bits is refused, since it may mean either."""
+    """The one spelling of a CIDR or an address. None if host bits leave it unclear which."""
     try:
         return None if "%" in text else str(ip_network(text.strip()))
     except ValueError:
@@ -74,16 +75,9 @@ def stated(spec: ClientPolicySpec) -> dict[str, object]:
     return {field: value for field, value in _fields(spec) if value is not None}
 
 
-def _policies(view: View, gateway: Ref, listeners: Iterable[str]) -> list[ClientPolicy]:
-    narrow = [policy for name in listeners for policy in client_policies_on(view, gateway, name)]
-    return [*sorted(narrow, key=lambda p: p.seniority), *client_policies_on(view, gateway, "")]
-
-
-def _settle(policies: list[ClientPolicy]) -> ClientSettings:
-    values: dict[str, object] = {}
-    for policy in reversed(policies):
-        values |= stated(policy.spec)
-    return replace(ClientSettings(), **values)
+def _inherited(view: View, gateway: Ref, listeners: Iterable[str]) -> ClientSettings:
+    policies = _POLICIES.on(view, gateway, *listeners)
+    return inherit(ClientSettings(), (stated(policy.spec) for policy in policies))
 
 
 def _fields(spec: ClientPolicySpec) -> Iterator[tuple[str, object]]:

@@ -1,10 +1,10 @@
-"""Which policy applies to a backend: field by field, the first that says something."""
+"""The locality settings of a backend, from LocalityPolicies, its Service and the flags."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube.core import Service
 from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy, LocalityPolicySpec
@@ -13,8 +13,9 @@ from xds.model.location import Level
 from xds.model.policy import AutoDrainMode, Mode, Policy
 from xds.model.ref import Ref
 from xds.translate.policies.targets import locality_targets
+from xds.translate.precedence import AttachedPolicies, winners
 
-_POLICIES_BY_TARGET = Index(LocalityPolicy, locality_targets)
+_POLICIES = AttachedPolicies(LocalityPolicy, lambda p: ((ref, "") for ref in locality_targets(p)))
 MODES = {"PreferZone": Mode.PREFER_ZONE, "Balanced": Mode.BALANCED, "Disabled": Mode.DISABLED}
 TOPOLOGY_ANNOTATIONS = (
     "service.kubernetes.io/topology-aware-hints",  # the older one wins, as in kube-proxy
@@ -23,37 +24,36 @@ TOPOLOGY_ANNOTATIONS = (
 
 _NEARNESS = ("mode", "levels", "min_endpoints", "min_ready_percent")
 
-# Who speaks, and the fields of Policy that it sets. None says nothing.
-Statement = tuple[str, dict[str, object]]
+# An object or a flag, and the fields of Policy that it sets. None sets nothing.
+Layer = tuple[str, dict[str, object]]
 
 
 def policies_on(view: View, target: Ref | None) -> list[LocalityPolicy]:
-    """The strongest first."""
-    found = view.find(_POLICIES_BY_TARGET, target) if target else ()
-    return sorted(found, key=lambda policy: policy.seniority) if found else []
+    """The LocalityPolicies on an object, the strongest first."""
+    return _POLICIES.on(view, target)
 
 
 def effective_policy(view: View, backend: Ref, route: Ref | None, gateway: Ref | None) -> Policy:
     settings = view.settings
-    inherited: list[Statement] = [
+    inherited: list[Layer] = [
         *_attached(view, gateway),
         ("--default-mode", {"mode": settings.default_mode}),
         ("--min-endpoints", {"min_endpoints": settings.min_endpoints}),
         ("--auto-drain", {"auto_drain": settings.auto_drain}),
     ]
-    statements = [*_attached(view, route), *_attached(view, backend)]
+    layers = [*_attached(view, route), *_attached(view, backend)]
     service = view.get(Service, backend.namespace, backend.name)
     if service and backend.kind == "Service":
         if service.spec.internal_traffic_policy == "Local":
             origin = f"{backend} (internalTrafficPolicy: Local)"
-            statements.insert(0, (origin, {"mode": Mode.NODE_LOCAL}))
-        statements.extend(_own_settings(service, _locality_on(inherited)))
-    policy = _settle([*statements, *inherited])
+            layers.insert(0, (origin, {"mode": Mode.NODE_LOCAL}))
+        layers.extend(_own_settings(service, _locality_on(inherited)))
+    policy = _inherited([*layers, *inherited])
     chosen = (
-        said.get(f) for _, said in (*statements, *_attached(view, gateway)) for f in _NEARNESS
+        fields.get(f) for _, fields in (*layers, *_attached(view, gateway)) for f in _NEARNESS
     )
-    guarded = settings.default_mode is Mode.BALANCED or settings.min_endpoints > 1
-    if guarded or any(value is not None for value in chosen):
+    by_flag = settings.default_mode is Mode.BALANCED or settings.min_endpoints > 1
+    if by_flag or any(value is not None for value in chosen):
         return policy
     return replace(policy, yields_to_hints=True)
 
@@ -66,7 +66,7 @@ def backend_of(
     gateway: Ref | None = None,
     weight: int = 1,
 ) -> Backend:
-    """With its policy, in which its slices' hints have the last word before the defaults."""
+    """A backend with its policy. Its slices' hints count only where nothing chose a mode."""
     policy = view.derive(effective_policy, name.ref, route, gateway)
     if policy.yields_to_hints and _hints_matter(endpoints, policy.mode):
         origins = (("mode", f"{name.ref} (the hints in its EndpointSlices)"), *policy.origins)
@@ -75,7 +75,7 @@ def backend_of(
 
 
 def _hints_matter(endpoints: tuple[Endpoint, ...], default: Mode) -> bool:
-    """Hints that only keep traffic in its zone ask for nothing that PreferZone does not do."""
+    """Whether the endpoints' hints ask for anything that the default mode does not do."""
     if not any(e.hints or e.node_hints for e in endpoints):
         return False
     ready = [e for e in endpoints if e.ready]
@@ -85,28 +85,26 @@ def _hints_matter(endpoints: tuple[Endpoint, ...], default: Mode) -> bool:
     return all(e.hints for e in ready) and any(differ)
 
 
-def _locality_on(inherited: list[Statement]) -> Mode:
-    """PreferZone, unless Balanced is what would be inherited with locality on."""
-    modes = (said.get("mode") for _, said in inherited)
+def _locality_on(inherited: list[Layer]) -> Mode:
+    """The mode for a Service that turns locality on: Balanced if inherited, else PreferZone."""
+    modes = (fields.get("mode") for _, fields in inherited)
     strongest = next((mode for mode in modes if mode not in (None, Mode.DISABLED)), None)
     return Mode.BALANCED if strongest is Mode.BALANCED else Mode.PREFER_ZONE
 
 
-def _settle(statements: list[Statement]) -> Policy:
-    values: dict[str, object] = {}
-    origins: dict[str, str] = {}
-    for origin, said in statements:
-        for field, value in said.items():
-            if value is not None and field not in values:
-                values[field], origins[field] = value, origin
-    return replace(Policy(), **values, origins=tuple(origins.items()))
+def _inherited(layers: list[Layer]) -> Policy:
+    found = winners(layers)
+    origins = tuple((field, origin) for field, (origin, _) in found.items())
+    return replace(
+        Policy(), **{field: value for field, (_, value) in found.items()}, origins=origins
+    )
 
 
-def _attached(view: View, target: Ref | None) -> list[Statement]:
-    return [(str(policy.ref), _said(policy.spec)) for policy in policies_on(view, target)]
+def _attached(view: View, target: Ref | None) -> list[Layer]:
+    return [(str(policy.ref), _settings(policy.spec)) for policy in policies_on(view, target)]
 
 
-def _said(spec: LocalityPolicySpec) -> dict[str, object]:
+def _settings(spec: LocalityPolicySpec) -> dict[str, object]:
     levels = None if spec.levels is None else tuple(x for x in Level if x in spec.levels)
     demand = spec.balanced.demand
     return {
@@ -126,8 +124,8 @@ def _said(spec: LocalityPolicySpec) -> dict[str, object]:
     }
 
 
-def _own_settings(service: Service, locality_on: Mode) -> Iterator[Statement]:
-    """The strongest first."""
+def _own_settings(service: Service, locality_on: Mode) -> Iterator[Layer]:
+    """What a Service's own fields and annotations set, the strongest first."""
     annotations = service.metadata.annotations
     topology = next((annotations[a] for a in TOPOLOGY_ANNOTATIONS if a in annotations), "")
     if topology in ("Auto", "auto"):

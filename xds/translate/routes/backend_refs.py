@@ -58,7 +58,7 @@ class Resolver:
         self._unmatched = dict(self._annotated)
 
     def primaries(self, field: str, specs: Sequence[AnyBackendRef]) -> list[Primary]:
-        """Those that take traffic. Pass their upstreams through `final_names`."""
+        """The primaries of a list that take traffic. Pass their upstreams through `final_names`."""
         entries = [
             _Entry(position, f"{field}[{position}]", spec, self._find(f"{field}[{position}]", spec))
             for position, spec in enumerate(specs)
@@ -88,7 +88,7 @@ class Resolver:
         return Upstream(self._name(found), found, None, self._owner, self._grpc)
 
     def unmatched(self) -> list[Problem]:
-        """Once every list is resolved."""
+        """Reports names in the failover annotation that no list has. Call it after all lists."""
         field = f"metadata.annotations[{FAILOVER_ANNOTATION}]"
         return [
             field_problem(field, f"{entry!r} matches no backendRef", RESOLVED_REFS, _MISSING)
@@ -141,7 +141,7 @@ class Resolver:
         return primaries, [tier for tier in (flagged, *annotated.values()) if tier]
 
     def _marks_itself(self, entry: _Entry) -> bool:
-        """Whether it is a Backend that is a backup wherever it is used, valid or not."""
+        """Whether a reference names a Backend that is a backup wherever it is used."""
         target = entry.spec.target(self._owner)
         return (
             permitted(self._view, self._group, self._owner, entry.spec.group, target)
@@ -157,7 +157,7 @@ class Resolver:
     def _backups_alone(
         self, primaries: Sequence[_Entry], tiers: Sequence[Sequence[_Entry]]
     ) -> list[Primary]:
-        """Primaries that all weigh 0 are served as if they had no endpoint, as in a drill."""
+        """Serves the backups of primaries that all weigh 0, as if those had no endpoint."""
         found: dict[object, Primary] = {}
         for entry in primaries:
             upstream = self._upstream(entry, tiers)
@@ -190,7 +190,7 @@ class Resolver:
     def _backups(
         self, primary: _Entry, tiers: Sequence[Sequence[_Entry]]
     ) -> tuple[tuple[Backup, ...], ...]:
-        """Those that can share the primary's cluster and filters."""
+        """The backups that can share the primary's cluster and filters."""
         leader = primary.found if isinstance(primary.found, BackendName) else None
         kept: list[list[Backup]] = [[] for _ in tiers]
         for backups, tier in zip(kept, tiers, strict=True):
@@ -219,12 +219,12 @@ class Resolver:
         self.faults.append(field_problem(field, message))
 
     def _name(self, primary: BackendName) -> str:
-        """A backendRef can hold any text, but a `#` would mark a member of the cluster."""
+        """An upstream's name, with any `#` escaped, since that marks a member cluster."""
         return f"{self._owner.kind.lower()}/{self._owner.path}/{primary}".replace("#", "%23")
 
 
 def final_names(upstreams: Iterable[Upstream]) -> dict[Upstream, Upstream]:
-    """A suffix stays only where one owner gives a backend different backups."""
+    """Drops each upstream's suffix, unless its owner gives one backend different backups."""
     variants: defaultdict[str, set[Upstream]] = defaultdict(set)
     for upstream in upstreams:
         plain = upstream.name if upstream.backups is None else upstream.name.rpartition("~")[0]

@@ -65,7 +65,7 @@ def _segment(field: str, pattern: str) -> str:
 
 
 def _fields(field: str, specs: Iterable[ValueMatch], *, headers: bool) -> tuple[FieldMatch, ...]:
-    """Of several conditions on one name, only the first counts."""
+    """The conditions on headers or query parameters. Of several on one name, the first counts."""
     found: dict[str, FieldMatch] = {}
     for index, spec in enumerate(specs):
         at = f"{field}[{index}]"

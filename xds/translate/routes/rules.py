@@ -79,7 +79,7 @@ def upstreams_of(rules: Iterable[Rule]) -> Iterator[Upstream]:
 
 
 def _renamed(rules: list[Rule]) -> tuple[Rule, ...]:
-    """A mirror has no backups of the rule's, so its name is already final."""
+    """A rule with its upstreams' final names. A mirror has no backups, so its name is final."""
     final = final_names(upstreams_of(rules))
     return tuple(
         replace(
@@ -96,7 +96,7 @@ def _renamed(rules: list[Rule]) -> tuple[Rule, ...]:
 def _l4_rule(
     view: View, resolver: Resolver, route: Ref, specs: tuple[L4Rule, ...]
 ) -> tuple[Rule, bool]:
-    """And whether it is valid. If not, it keeps its listeners and refuses their connections."""
+    """A TCP, TLS or UDP route's rule, and whether it is valid. An invalid one refuses traffic."""
     name = f"{route.kind.lower()}/{route.path}"
     try:
         refuse_defects(view, route, "spec.rules[0]")

@@ -37,7 +37,7 @@ def size_fault(view: View, route: Ref, gateway: Ref) -> Problem | None:
 
 
 def served_rules(view: View, route: Ref, gateway: Ref) -> tuple[Rule, ...]:
-    """Empty for a route that is too large."""
+    """The rules that a Gateway serves of a route, which are none if the route is too large."""
     return () if view.derive(size_fault, route, gateway) else view.derive(route_rules, route)
 
 
@@ -51,7 +51,7 @@ def covering_rule(rules: tuple[Rule, ...]) -> Rule:
 
 
 def _oversized(view: View, gateway: Ref) -> dict[Ref, Problem]:
-    """A namespace's oldest routes are the ones that fit."""
+    """The routes that exceed a size limit. A namespace's oldest routes are the ones that fit."""
     used: Counter[str] = Counter()
     found = {}
     for route, _ in view.derive(attached_routes, gateway):
@@ -81,7 +81,7 @@ def _route_bytes(view: View, route: Ref, gateway: Ref) -> int:
 
 
 def _rule_bytes(rule: Rule) -> int:
-    """At worst, each pair of a match and a share is an Envoy route."""
+    """A bound on a rule's encoded size: an Envoy route for each pair of a match and a share."""
     shares = sum(_PER_ENVOY_ROUTE + len(rule.name) + _share_bytes(share) for share in rule.shares)
     size = shares * (len(rule.matches) or 1) + len(rule.shares) * sum(
         map(_match_bytes, rule.matches)
@@ -105,6 +105,6 @@ def _share_bytes(share: Share) -> int:
 
 
 def _cluster_bytes(view: View, upstream: Upstream) -> int:
-    """At worst, each backend has a cluster of its own, which holds its CA certificates."""
+    """A bound on the size of a rule's clusters: one for each backend, with its CA certificates."""
     settings = [view.derive(tls_of, name) for tier in tiers_of(view, upstream) for name in tier]
     return sum(_PER_CLUSTER + (len(tls.ca) if tls else 0) for tls in settings)

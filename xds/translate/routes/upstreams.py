@@ -22,7 +22,7 @@ def _names(view: View, route: Ref, gateway: Ref) -> frozenset[str]:
 
 
 def find_upstream(view: View, gateway: Ref, name: str) -> Upstream | None:
-    """Reads only the route that the name starts with."""
+    """The upstream with this name. Reads only the route that the name starts with."""
     match name.split("/", 3):
         case [kind, namespace, route_name, _] if kind in _KINDS:
             route = Ref(_KINDS[kind], namespace, route_name)
@@ -32,5 +32,5 @@ def find_upstream(view: View, gateway: Ref, name: str) -> Upstream | None:
 
 
 def route_upstreams(view: View, route: Ref) -> dict[str, Upstream]:
-    """By name."""
+    """A route's upstreams by name."""
     return {upstream.name: upstream for upstream in upstreams_of(route_rules(view, route))}
