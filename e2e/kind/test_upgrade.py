@@ -1,4 +1,4 @@
-"""From the first release, with its chart, image and values, to this one."""
+"""From the last release, with its chart, image and values, to this one."""
 
 import subprocess
 from pathlib import Path
@@ -10,7 +10,7 @@ from e2e.kind.nodes import NODE_LABEL
 from e2e.kind.pods import await_programmed, losing_no_request, names, pods, slowly
 from e2e.manifests import path
 
-RELEASED = "cb032d6"
+RELEASED = "5c2e1c6"
 HERE = "upgraded"
 NODE = "b1"  # the one that is given the released image
 PLACED = {"nodeSelector": {NODE_LABEL: NODE}}
@@ -39,7 +39,7 @@ def test_an_upgrade_loses_no_request_and_starts_and_stops_nothing(kind, tmp_path
 
     def upgrade(*settings):
         old = names(pods(api, NAMESPACE, ""))
-        helm(api.kubeconfig, "upgrade", "zonewise", CHART, "--reuse-values", *settings)
+        helm(api.kubeconfig, "upgrade", "zonewise", CHART, "--reset-then-reuse-values", *settings)
         await_rollout(api, HERE, "envoy-edge")
         slowly(lambda: not old & names(pods(api, NAMESPACE, "")), "the old replicas to go")
 

@@ -54,10 +54,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- toYaml (dict "all" $all) -}}
 {{- end }}
 
-{{/*
-Not empty if the server has a port for tokens. Here and elsewhere, a key that is newer than the first
-release is read as one that may be missing: `helm upgrade --reuse-values` adds no new defaults.
-*/}}
+{{/* Not empty if the server has a port for tokens. */}}
 {{- define "zonewise.tokens" -}}
-{{- if and (.Values.provisioning).enabled .Values.tls.enabled }}true{{ end -}}
+{{- if and .Values.provisioning.enabled .Values.tls.enabled }}true{{ end -}}
 {{- end }}

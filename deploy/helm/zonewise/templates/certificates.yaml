@@ -13,25 +13,5 @@ only lets the server at those Secrets, by name.
 {{- $metadata := dict "name" (printf "%s:%s:issuer" $name $.Release.Namespace) "namespace" $namespace }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" $names "verbs" (list "get" "create" "patch")) }}
 {{ include "zonewise.grant" (dict "root" $ "kind" "Role" "metadata" $metadata "rules" $rules) }}
-
-{{- /*
-The chart's first release made these Secrets itself. Helm deletes what a chart stops rendering, so
-those that Helm made are rendered as they are.
-*/}}
-{{- range eq $namespace $.Release.Namespace | ternary (append $names (print $name "-tls")) $names }}
-{{- $held := lookup "v1" "Secret" $namespace . }}
-{{- $annotations := dig "metadata" "annotations" dict $held }}
-{{- if eq (get $annotations "meta.helm.sh/release-name") $.Release.Name }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ quote . }}
-  namespace: {{ quote $namespace }}
-  labels: {{- include "zonewise.labels" $ | nindent 4 }}
-type: kubernetes.io/tls
-data: {{- toYaml $held.data | nindent 2 }}
-{{- end }}
-{{- end }}
 {{- end }}
 {{- end }}

@@ -137,9 +137,9 @@ spec:
   {{- if ne .serviceType "ClusterIP" }}
   # Otherwise a node may forward a connection to an Envoy in another zone.
   externalTrafficPolicy: Local
-  {{- else if dig "trafficDistribution" "PreferClose" . }}
+  {{- else if .trafficDistribution }}
   # Otherwise kube-proxy may pick an Envoy in another zone.
-  trafficDistribution: {{ dig "trafficDistribution" "PreferClose" . }}
+  trafficDistribution: {{ .trafficDistribution }}
   {{- end }}
   {{- range $key, $value := pick . "ipFamilies" "ipFamilyPolicy" }}
   {{- if $value }}

@@ -1,4 +1,4 @@
-{{- $parameters := and (.Values.provisioning).enabled .Values.provisioning.parameters -}}
+{{- $parameters := and .Values.provisioning.enabled .Values.provisioning.parameters -}}
 {{- if and .Values.gatewayClass.create (.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/GatewayClass") -}}
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

@@ -1,6 +1,6 @@
-{{- $labels := merge (include "zonewise.labels" . | fromYaml) ((.Values.monitoring).labels | default dict) -}}
+{{- $labels := merge (include "zonewise.labels" . | fromYaml) .Values.monitoring.labels -}}
 {{- $metadata := dict "name" (include "zonewise.name" .) "namespace" .Release.Namespace "labels" $labels -}}
-{{- if (.Values.monitoring).podMonitor }}
+{{- if .Values.monitoring.podMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -11,7 +11,7 @@ spec:
   podMetricsEndpoints:
     - {port: admin}
 {{- end }}
-{{- if (.Values.monitoring).alerts }}
+{{- if .Values.monitoring.alerts }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -13,7 +13,7 @@ metadata:
   labels: {{- include "zonewise.labels" . | nindent 4 }}
 {{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" $clusterName) "rules" $rules.ClusterRole) }}
 {{ include "zonewise.grant" (dict "root" . "kind" "Role" "metadata" (dict "name" $name "namespace" .Release.Namespace) "rules" $rules.Role) }}
-{{- if (.Values.provisioning).enabled }}
+{{- if .Values.provisioning.enabled }}
 {{- $wider := .Files.Get "files/provisioning-rbac.yaml" | include "zonewise.rules" | fromYaml }}
 {{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" (print $clusterName ":provisioning")) "rules" $wider.ClusterRole) }}
 {{- end }}

@@ -64,7 +64,7 @@ spec:
             {{- if $tokens }}
             - --provision={{ include "zonewise.host" . }}:18002
             - --token-listen=[::]:18002
-            {{- else if (.Values.provisioning).enabled }}
+            {{- else if .Values.provisioning.enabled }}
             - --provision={{ include "zonewise.host" . }}:18000
             {{- end }}
             {{- range .Values.enableKinds }}
