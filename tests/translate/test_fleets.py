@@ -102,10 +102,10 @@ def test_resources_always_have_cpu_for_the_autoscaler_and_a_memory_limit(given, 
 
 @pytest.mark.parametrize("openshift", [False, True])
 def test_pods_wait_for_the_load_balancer_take_no_sidecar_and_suit_openshift(openshift):
-    setting = manifests.Setting(
+    context = manifests.Context(
         gateway_uid="1", server=HostPort("a", 1), ca="", openshift=openshift
     )
-    spec = manifests.manifest(Deployment, fleet(cluster(), EDGE), setting)[1]["spec"]
+    spec = manifests.manifest(Deployment, fleet(cluster(), EDGE), context)[1]["spec"]
     assert spec["minReadySeconds"] == 30
     assert spec["template"]["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
     security = spec["template"]["spec"]["securityContext"]
@@ -113,12 +113,12 @@ def test_pods_wait_for_the_load_balancer_take_no_sidecar_and_suit_openshift(open
 
 
 def test_envoy_guards_its_heap_by_the_limit_of_its_pod():
-    setting = manifests.Setting(gateway_uid="1", server=HostPort("127.0.0.1", 1), ca="")
+    context = manifests.Context(gateway_uid="1", server=HostPort("127.0.0.1", 1), ca="")
     plan, bind = fleet(cluster(), EDGE), own_address()
-    text = manifests.manifest(ConfigMap, plan, setting)[1]["data"]["bootstrap.json"]
+    text = manifests.manifest(ConfigMap, plan, context)[1]["data"]["bootstrap.json"]
     bootstrap = json.loads(text)
     bootstrap["admin"]["address"]["socket_address"]["port_value"] = 0
-    spec = manifests.manifest(Deployment, plan, setting)[1]["spec"]["template"]["spec"]
+    spec = manifests.manifest(Deployment, plan, context)[1]["spec"]["template"]["spec"]
     args = spec["containers"][0]["args"]
     of_pod = args[args.index("--config-yaml") + 1]
     of_pod = of_pod.replace("$(POD_IP)", bind).replace("$(MEMORY_LIMIT)", str(1 << 20))

@@ -139,7 +139,7 @@ def command(
 
 
 class _Dumper(yaml.SafeDumper):
-    """Envoy guesses the type of unquoted text, and not always as PyYAML does."""
+    """Quotes unclear text, since Envoy guesses its type, and not always as PyYAML does."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True

@@ -23,7 +23,7 @@ async def read(client: Client, resource: Resource | str) -> bytes | None:
 
 
 async def apply(client: Client, resource: Resource, manifest: Mapping[str, object]) -> bytes:
-    """Takes back any of its fields that somebody else has set."""
+    """Applies a manifest, and takes back any of its fields that somebody else has set."""
     kind = resource.kind
     try:
         return await client.request(

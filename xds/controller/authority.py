@@ -21,7 +21,7 @@ _USAGES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
 
 class Authority:
     def __init__(self, bundle: Bundle) -> None:
-        """Raises a ValueError unless the bundle has a certificate and its key."""
+        """Loads a CA. Raises ValueError unless the bundle has a certificate and its key."""
         try:
             key = serialization.load_pem_private_key(bundle.key, password=None)
             self._certificate = x509.load_pem_x509_certificate(bundle.cert)
@@ -45,7 +45,7 @@ class Authority:
         return cls(Bundle(_signed(builder, key), _pem(key)))
 
     def renewed(self, now: datetime) -> Self:
-        """Itself until it is due. Then its key and name stay, so all that it signed stays good."""
+        """The CA, renewed if due. Its key and name stay, so all that it signed stays valid."""
         old = self._certificate
         if not _due(old, now):
             return self
@@ -64,20 +64,25 @@ class Authority:
         )
         return Bundle(_signed(builder, self._key), _pem(key), self.bundle.cert)
 
-    def stands_by(self, held: Bundle, names: Sequence[str] | None, now: datetime) -> bool:
-        """Whether it issued this, for these names if any are given, and it is not yet due."""
+    def is_current(self, bundle: Bundle, names: Sequence[str] | None, now: datetime) -> bool:
+        """Whether the bundle is from this CA, has these names if any, and is not yet due."""
         try:
-            leaf = x509.load_pem_x509_certificate(held.cert)
+            leaf = x509.load_pem_x509_certificate(bundle.cert)
             leaf.verify_directly_issued_by(self._certificate)
             stated = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
             return False
         same_names = names is None or set(stated.get_values_for_type(x509.DNSName)) == set(names)
-        return same_names and bool(held.key) and held.ca == self.bundle.cert and not _due(leaf, now)
+        return (
+            same_names
+            and bool(bundle.key)
+            and bundle.ca == self.bundle.cert
+            and not _due(leaf, now)
+        )
 
 
 def _due(certificate: x509.Certificate, now: datetime) -> bool:
-    """A third of its life is left to mend whatever stops the renewal."""
+    """Whether to renew a certificate: a third of its life is left to mend what stops that."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return now > end - (end - start) / 3
 

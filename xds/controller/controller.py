@@ -27,7 +27,7 @@ _DEFAULT_LEASE = "zonewise"
 
 
 class Controller:
-    """Every replica follows the cluster. The one that holds the Lease also writes."""
+    """Follows the cluster on every replica, and writes to it on the one that holds the Lease."""
 
     name = ClusterFollower.name
 
@@ -39,7 +39,7 @@ class Controller:
         authorities: Callable[[], bytes] | None = None,
         issuer: Issuer | None = None,
     ) -> None:
-        """`cells` is where the emitted objects end up: status is derived from it.
+        """Derives status from `cells`, which is where the emitted objects end up.
 
         `authorities` gives the CAs by which the proxies that we run know us, if we speak TLS.
         """

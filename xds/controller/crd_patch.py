@@ -14,7 +14,7 @@ from xds.sources.kubernetes.retry import retrying
 
 
 async def patch_crds(kubeconfig: Path | None, dry_run: bool) -> dict[str, str]:
-    """Says for each CRD what became of it."""
+    """Patches the route CRDs, and returns the outcome for each."""
     async with Client(kubeconfig) as client:
         attempts = retrying(refusals=False, stop=stop_after_attempt(5))
         outcomes: dict[str, str] = {

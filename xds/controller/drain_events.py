@@ -47,7 +47,7 @@ class _Listed(Struct):
 
 
 class DrainEvents:
-    """Runs on the replica that holds the Lease."""
+    """Records the Events of drains, on the replica that holds the Lease."""
 
     def __init__(self, client: Client, cells: Cells) -> None:
         self._client = client
@@ -63,18 +63,18 @@ class DrainEvents:
 
     async def run(self) -> None:
         held = self._cells.hold(self, None, _drains)
-        told: _Drains = {}
+        recorded: _Drains = {}
         try:
             while True:
                 self._changed.clear()
                 now = held.value or {}
-                for identity in [each for each in now if each not in told]:
+                for identity in [each for each in now if each not in recorded]:
                     await self._record(identity, *now[identity], ended=False)
                 renewed = {(subject, drain.zone) for subject, _, drain in now.values()}
-                for identity, (subject, backend, drain) in told.items():
+                for identity, (subject, backend, drain) in recorded.items():
                     if (subject, drain.zone) not in renewed:
                         await self._record(identity, subject, backend, drain, ended=True)
-                told = now
+                recorded = now
                 await self._changed.wait()
         finally:
             self._cells.release(self, held)

@@ -35,17 +35,17 @@ _START_WITHIN = 60
 _RETRY_FOR = 10
 
 _LONGEST_OWN_LIFE = timedelta(days=90)  # nobody has to fetch it, so a longer one gains nothing
-_OUR_LABEL = ("app.kubernetes.io/name", "zonewise")  # the chart's Secrets have it too
+_OUR_LABEL = ("app.kubernetes.io/name", "zonewise")
 
 
-class _Held(Struct, frozen=True):
+class _StoredSecret(Struct, frozen=True):
     bundle: Bundle = Bundle()
     version: str = ABSENT
     ours: bool = True
 
 
 class Issuer:
-    """An asynchronous context manager. Entering raises ClusterError if there is no CA to be had."""
+    """Issues and renews certificates. `async with` raises ClusterError if it can get no CA."""
 
     def __init__(
         self,
@@ -59,25 +59,25 @@ class Issuer:
         self._now = now
         self._bundle = Bundle()
         self._failures: dict[Ref, str] = {}
-        self._seen_to: set[Ref] = set()
+        self._checked: set[Ref] = set()
 
     async def __aenter__(self) -> Self:
         await self._client.__aenter__()
         try:
             # A role that was granted a moment ago may still be refused.
             attempts = retrying(refusals=True, stop=stop_after_delay(_START_WITHIN))
-            self._authority: Authority = await attempts(self._keep_authority)
+            self._authority: Authority = await attempts(self._renew_authority)
         except BaseException:
             await self.__aexit__()
             raise
-        self._keep_own()
+        self._renew_own()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.__aexit__()
 
     def bundle(self) -> Bundle:
-        """The server's. Its key never leaves this process."""
+        """The server's certificate, key and CA. The key never leaves this process."""
         return self._bundle
 
     def problems(self) -> list[Problem]:
@@ -92,66 +92,66 @@ class Issuer:
         failures = {}
         attempts = retrying(refusals=False, stop=stop_after_delay(_RETRY_FOR))
         try:
-            self._authority = await attempts(self._keep_authority)
+            self._authority = await attempts(self._renew_authority)
         except ClusterError as error:
             failures[self._issuing.authority] = str(error)
-        self._keep_own()
+        self._renew_own()
         # With a CA that may be out of date, we would undo the work of another replica.
         for ref, names in () if failures else self._issuing.clients.items():
             try:
-                await attempts(self._keep_client, ref, names)
+                await attempts(self._renew_client, ref, names)
             except ClusterError as error:
                 failures[ref] = str(error)
         for ref in failures.keys() - self._failures.keys():
             log.warning("%s is not renewed: %s", ref, failures[ref])
         self._failures = failures
 
-    def _keep_own(self) -> None:
+    def _renew_own(self) -> None:
         names = self._issuing.server_names
-        if not self._authority.stands_by(self._bundle, names, self._now()):
+        if not self._authority.is_current(self._bundle, names, self._now()):
             life = min(self._life, _LONGEST_OWN_LIFE)
             self._bundle = self._authority.issue(names, self._now(), life)
             log.info("issued the server's certificate, for %d days", life.days)
 
-    async def _keep_authority(self) -> Authority:
+    async def _renew_authority(self) -> Authority:
         ref = self._issuing.authority
-        held = await self._read(ref)
+        stored = await self._read(ref)
         try:
-            if held.version == ABSENT:
+            if stored.version == ABSENT:
                 authority = Authority.create(ref.name, self._now())
             else:
-                authority = Authority(held.bundle)
+                authority = Authority(stored.bundle)
         except ValueError as error:
             raise ClusterError(f"{ref}: {error}") from None
-        if held.ours:  # a CA that somebody brought is theirs to renew
+        if stored.ours:  # a CA that somebody brought is theirs to renew
             authority = authority.renewed(self._now())
-        if authority.bundle.cert != held.bundle.cert:
-            await self._write(ref, authority.bundle, held)
+        if authority.bundle.cert != stored.bundle.cert:
+            await self._write(ref, authority.bundle, stored)
         return authority
 
-    async def _keep_client(self, ref: Ref, names: tuple[str, ...]) -> None:
-        held = await self._read(ref)
-        if not held.ours:
+    async def _renew_client(self, ref: Ref, names: tuple[str, ...]) -> None:
+        stored = await self._read(ref)
+        if not stored.ours:
             raise ClusterError("it exists, and lacks the label {}={}".format(*_OUR_LABEL))
-        # Names that change after we have seen to them are those of a newer replica's flags.
-        expected = None if ref in self._seen_to else names
-        if not self._authority.stands_by(held.bundle, expected, self._now()):
-            await self._write(ref, self._authority.issue(names, self._now(), self._life), held)
-        self._seen_to.add(ref)
+        # If the names change after our first check, a newer replica's flags changed them.
+        expected = None if ref in self._checked else names
+        if not self._authority.is_current(stored.bundle, expected, self._now()):
+            await self._write(ref, self._authority.issue(names, self._now(), self._life), stored)
+        self._checked.add(ref)
 
-    async def _read(self, ref: Ref) -> _Held:
+    async def _read(self, ref: Ref) -> _StoredSecret:
         raw = await read(self._client, _resource(ref))
         if raw is None:
-            return _Held()
+            return _StoredSecret()
         secret = decode(raw, Secret)
         bundle = Bundle(*(secret.value(key) or b"" for key in ("tls.crt", "tls.key", "ca.crt")))
         ours = _OUR_LABEL in secret.metadata.labels.items()
-        return _Held(bundle, decode(raw, Head).metadata.resource_version, ours)
+        return _StoredSecret(bundle, decode(raw, Head).metadata.resource_version, ours)
 
-    async def _write(self, ref: Ref, bundle: Bundle, held: _Held) -> None:
+    async def _write(self, ref: Ref, bundle: Bundle, stored: _StoredSecret) -> None:
         metadata = {
             "name": ref.name,
-            "resourceVersion": held.version,
+            "resourceVersion": stored.version,
             "labels": dict([_OUR_LABEL]),
             # Helm would delete it at an upgrade, if it once made a Secret of this name.
             "annotations": {"helm.sh/resource-policy": "keep"},

@@ -116,7 +116,7 @@ class Election:
             self._lease, self._seen_at = lease, time.monotonic()
 
     async def _write(self, spec: _Spec) -> None:
-        """The resourceVersion in the metadata makes the loser of a race fail."""
+        """Writes the Lease. Its resourceVersion makes the loser of a race fail."""
         if self._lease:
             verb, resource, metadata = "update", self._resource, self._lease.metadata
         else:
@@ -126,7 +126,7 @@ class Election:
         self._lease = decode(await self._client.request(verb, resource, body=body), _Lease)
 
     async def _release(self) -> None:
-        """Lets the next replica start at once."""
+        """Gives up the Lease, so that the next replica can start at once."""
         if self._lease and self._ours():
             with contextlib.suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(2):

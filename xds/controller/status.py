@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # If somebody keeps undoing a write, we repeat it no faster than this.
 _REPAIR_INTERVAL = 5
-# Proxies that lose a replica are at another within this time, so it is no news until then.
+# Proxies that lose a replica are at another within this time, so status waits as long.
 _RECONNECT_WITHIN = 15
 
 
@@ -50,27 +50,27 @@ def _wanted(view: View, ref: Ref) -> _Wanted | None:
     return _Wanted(found.metadata.generation, status) if found else None
 
 
-class _Held(Struct, rename="camel"):
+class _Condition(Struct, rename="camel"):
     type: str = ""
     status: str = ""
     observed_generation: int = 0
 
 
 class _Conditions(Struct):
-    conditions: list[_Held] = []
+    conditions: list[_Condition] = []
 
 
-def _lapses(current: bytes, wanted: Status | None) -> bool:
+def _turns_pending(current: bytes, wanted: Status | None) -> bool:
     """Whether an unedited Gateway would go from programmed to waiting for its proxies."""
     for new in wanted.conditions if isinstance(wanted, GatewayStatus | ListenerSetStatus) else ():
         if (new.type, new.reason) == (PROGRAMMED, PENDING) and current != b"null":
-            before = _Held(PROGRAMMED, "True", new.observed_generation)
+            before = _Condition(PROGRAMMED, "True", new.observed_generation)
             return before in decode(current, _Conditions).conditions
     return False
 
 
 @dataclass(slots=True)
-class _Subject:
+class _Tracked:
     generation: int = 0
     resource_version: str = ""
     status: bytes = b""
@@ -79,7 +79,7 @@ class _Subject:
     # An entry that comes back once removed belongs to another installation of zonewise.
     removed: frozenset[bytes] = frozenset()
     problem: Problem | None = None
-    lapsed_at: float | None = None  # since when a programmed Gateway has lacked its proxies
+    pending_since: float | None = None  # since when a programmed Gateway has lacked its proxies
 
     def see(self, raw: bytes) -> None:
         observed = decode(raw, _Observed)
@@ -89,7 +89,7 @@ class _Subject:
 
 
 class StatusWriter:
-    """Every replica observes; the one that holds the Lease also runs."""
+    """Tracks objects on every replica, and writes their status on the one that holds the Lease."""
 
     def __init__(
         self, client: Client, cells: Cells, resource_of: Callable[[Ref], Resource]
@@ -97,50 +97,50 @@ class StatusWriter:
         self._client = client
         self._cells = cells
         self._resource_of = resource_of
-        self._subjects: dict[Ref, _Subject] = {}
+        self._tracked: dict[Ref, _Tracked] = {}
         self._queues: dict[str, _Queue] = {}  # by kind, so that a refused one holds up no other
 
     def problems(self) -> list[Problem]:
         found = [queue.problem for queue in self._queues.values()]
-        found += [subject.problem for subject in self._subjects.values()]
+        found += [tracked.problem for tracked in self._tracked.values()]
         return [problem for problem in found if problem]
 
     def observe(self, ref: Ref, raw: bytes | None) -> None:
         if raw is not None:
-            self._subjects.setdefault(ref, _Subject()).see(raw)
+            self._tracked.setdefault(ref, _Tracked()).see(raw)
             self._enqueue(ref)
-        elif subject := self._subjects.pop(ref, None):
-            self._release(subject)
+        elif tracked := self._tracked.pop(ref, None):
+            self._release(tracked)
 
     def changed(self, tag: Hashable) -> None:
         ref = cast("Ref", tag)
-        subject = self._subjects[ref]
-        subject.written_at, subject.removed = float("-inf"), frozenset()
+        tracked = self._tracked[ref]
+        tracked.written_at, tracked.removed = float("-inf"), frozenset()
         self._enqueue(ref)
 
     async def run(self) -> None:
         self._queues = {kind.KIND.name: _Queue() for kind in STATUS_KINDS}
         try:
-            for ref in self._subjects:
+            for ref in self._tracked:
                 self._enqueue(ref)
             async with asyncio.TaskGroup() as tasks:
                 for queue in self._queues.values():
-                    tasks.create_task(self._drain(queue))
+                    tasks.create_task(self._work(queue))
         finally:
             self._queues = {}
-            for subject in self._subjects.values():
-                self._release(subject)
+            for tracked in self._tracked.values():
+                self._release(tracked)
 
     def _enqueue(self, ref: Ref) -> None:
         if queue := self._queues.get(ref.kind):
             queue.add(ref)
 
-    def _release(self, subject: _Subject) -> None:
-        if subject.wanted:
-            self._cells.release(self, subject.wanted)
-        subject.wanted = subject.problem = subject.lapsed_at = None
+    def _release(self, tracked: _Tracked) -> None:
+        if tracked.wanted:
+            self._cells.release(self, tracked.wanted)
+        tracked.wanted = tracked.problem = tracked.pending_since = None
 
-    async def _drain(self, queue: "_Queue") -> None:
+    async def _work(self, queue: "_Queue") -> None:
         while True:
             await retrying(refusals=True, before_sleep=queue.failed)(self._write_next, queue)
             queue.problem = None
@@ -148,54 +148,54 @@ class StatusWriter:
 
     async def _write_next(self, queue: "_Queue") -> None:
         ref = await queue.take()
-        if not (subject := self._subjects.get(ref)):
+        if not (tracked := self._tracked.get(ref)):
             return
         try:
-            await self._write(ref, subject)
+            await self._write(ref, tracked)
         except ApiError as error:
             if error.status in (400, 422):
-                subject.problem = Problem(str(error), ref, "status")
-                log.warning("%s", subject.problem)
-            # After a conflict or a deletion the watch brings the news, and with it a new turn.
+                tracked.problem = Problem(str(error), ref, "status")
+                log.warning("%s", tracked.problem)
+            # After a conflict or a deletion the watch reports the object, which queues it again.
             elif error.status not in (404, 409):
                 queue.add(ref)
                 raise
 
-    async def _write(self, ref: Ref, subject: _Subject) -> None:
-        subject.wanted = subject.wanted or self._cells.hold(self, ref, _wanted, ref)
-        subject.problem = None
-        wanted = subject.wanted.value
-        if wanted is None or wanted.generation != subject.generation:
+    async def _write(self, ref: Ref, tracked: _Tracked) -> None:
+        tracked.wanted = tracked.wanted or self._cells.hold(self, ref, _wanted, ref)
+        tracked.problem = None
+        wanted = tracked.wanted.value
+        if wanted is None or wanted.generation != tracked.generation:
             return  # the cells are a round behind the watch, and will call `changed`
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        change = update(subject.status, wanted.status, now, subject.removed)
-        due = subject.written_at + _REPAIR_INTERVAL
-        if _lapses(subject.status, wanted.status):
-            subject.lapsed_at = subject.lapsed_at or time.monotonic()
-            due = max(due, subject.lapsed_at + _RECONNECT_WITHIN)
+        change = update(tracked.status, wanted.status, now, tracked.removed)
+        due = tracked.written_at + _REPAIR_INTERVAL
+        if _turns_pending(tracked.status, wanted.status):
+            tracked.pending_since = tracked.pending_since or time.monotonic()
+            due = max(due, tracked.pending_since + _RECONNECT_WITHIN)
         else:
-            subject.lapsed_at = None
+            tracked.pending_since = None
         if not change.fields:
             return
         if (wait := due - time.monotonic()) > 0:
             asyncio.get_running_loop().call_later(wait, self._enqueue, ref)
             return
-        version = subject.resource_version
+        version = tracked.resource_version
         written = await self._client.request(
             "patch",
             self._resource_of(ref),
             headers={"Content-Type": "application/merge-patch+json"},
             body={"metadata": {"resourceVersion": version}, "status": change.fields},
         )
-        if subject.resource_version == version:
-            subject.see(written)
-        if subject.wanted and subject.wanted.value is wanted:
-            subject.written_at = time.monotonic()
-            subject.removed |= change.removed
+        if tracked.resource_version == version:
+            tracked.see(written)
+        if tracked.wanted and tracked.wanted.value is wanted:
+            tracked.written_at = time.monotonic()
+            tracked.removed |= change.removed
 
 
 class _Queue:
-    """First in, first out, with each object once."""
+    """A first-in, first-out queue that holds each object once."""
 
     def __init__(self) -> None:
         self.problem: Problem | None = None

@@ -20,7 +20,7 @@ _NOT_INSTALLED = (
 
 
 async def apply_drain(kubeconfig: Path | None, manifest: dict[str, Any]) -> str:
-    """Says whether it was created or replaced. One in force is edited, so that it never lifts."""
+    """Creates a ZoneDrain, or edits it so that the drain never lifts, and says which it did."""
     name = manifest["metadata"]["name"]
     async with Client(kubeconfig) as client:
         old = next((each for each in await _listed(client) if each.metadata.name == name), None)
@@ -38,7 +38,7 @@ async def apply_drain(kubeconfig: Path | None, manifest: dict[str, Any]) -> str:
 
 
 async def delete_drains(kubeconfig: Path | None, zone: str) -> tuple[list[str], list[str]]:
-    """The names of those deleted, and the other zones that are still drained."""
+    """Deletes a zone's ZoneDrains. Returns their names, and the zones that are still drained."""
     async with Client(kubeconfig) as client:
         found = await _listed(client)
         names = [each.metadata.name for each in found if each.spec.zone == zone]

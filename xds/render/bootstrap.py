@@ -29,7 +29,7 @@ Json = dict[str, object]
 
 
 class ClientTls(Struct, frozen=True):
-    """Paths are as the proxy sees them."""
+    """The files with which a proxy proves who it is, by their paths as the proxy sees them."""
 
     certificate: str
     key: str
@@ -94,7 +94,7 @@ def grpc_bootstrap(client: Client) -> Json:
 
 
 def sds_files(tls: ClientTls) -> dict[str, Json]:
-    """By path. They hold no key: they name the files that Envoy is to watch."""
+    """SDS files by path. They hold no key, but name the files that Envoy is to watch."""
     secrets: dict[str, Json] = (
         {_TOKEN: {"generic_secret": {"secret": {"filename": tls.token}}}}
         if tls.token
@@ -189,7 +189,7 @@ def _extension(name: str, type_: str, **fields: object) -> Json:
 
 
 def _token_filters(tls: ClientTls) -> list[Json]:
-    """Unlike a gRPC service's fixed metadata, these follow the file as the kubelet renews it."""
+    """Filters that send the token, and follow its file as the kubelet renews it."""
     credential = _extension(
         "envoy.http.injected_credentials.generic",
         "http.injected_credentials.generic.v3.Generic",

@@ -114,7 +114,7 @@ def secret(name: str, content: KeyPair | bytes) -> Resource:
 def _filter_chains(
     chain: FilterChain, settings: ClientSettings, extra: bytes
 ) -> list[lds.FilterChain]:
-    """Envoy believes X-Forwarded-Proto of every peer or of none, so trusted ones get a chain."""
+    """A chain, and one for trusted peers: Envoy believes X-Forwarded-Proto of all or none."""
     if not settings.trusted_ranges:
         return [_filter_chain(chain, settings, extra)]
     trusted = _filter_chain(chain, settings, extra)

@@ -53,7 +53,7 @@ def socket_address(port: int, binding: Binding) -> core.SocketAddress:
 def filter_chain(
     chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_sni: bool, client: ClientSettings
 ) -> bytes:
-    """A field of a Listener. Envoy closes a connection whose chain has no filter."""
+    """A filter chain, as a field of a Listener. Without a filter it closes each connection."""
     message = lds.FilterChain()
     if by_sni:
         message.filter_chain_match = lds.FilterChainMatch(

@@ -51,7 +51,7 @@ def udp_listener(name: str, port: int, binding: Binding, forwarding: L4Forwardin
 
 
 def _by_weight(clusters: Sequence[tuple[str, int]]) -> matcher.Matcher:
-    """The UDP proxy has no weighted clusters, so a hash of the client's port picks one.
+    """Picks a cluster by a hash of the client's port: the UDP proxy has no weighted clusters.
 
     Each cluster takes the hashes from its threshold up, of those that the ones before it left.
     """

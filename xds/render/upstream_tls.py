@@ -15,7 +15,7 @@ _NO_CERTIFICATES_HASH = "0" * 64
 
 
 def socket_matches(transport: Transport) -> list[ClusterTransportSocketMatch]:
-    """An assignment puts the name of each backup in the metadata of its localities."""
+    """The sockets of backups with other TLS settings, matched by their localities' metadata."""
     return [
         ClusterTransportSocketMatch(
             name=backend,

@@ -18,7 +18,7 @@ from xds.translate.policies.client import settings_of
 def l4_listener(
     view: View, gateway: Ref, name: str, binding: Binding, https: Resource | None
 ) -> Resource | None:
-    """`https` is the listener for the port's HTTP or HTTPS chains, which TLS chains then join."""
+    """A port's listener. TLS chains join `https`, which has the port's HTTP or HTTPS chains."""
     chains = view.derive(l4_chains, gateway, name)
     if not chains:
         return https
@@ -51,7 +51,7 @@ def _client_settings(view: View, gateway: Ref, chain: L4Chain, port: int) -> Cli
 def _forwarding(
     view: View, gateway: Ref, chain: L4Chain, port: int
 ) -> tuple[L4Forwarding | None, frozenset[str]]:
-    """None refuses the chain's traffic."""
+    """Where a chain's traffic goes, or None to refuse it, and the clusters that it uses."""
     if refuses_connections(view, gateway, chain):
         return None, frozenset()
     found = view.derive(l4_forwarding, chain.route, gateway, port) if chain.route else None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from xds.controller.apply import ABSENT, apply, read
 from xds.controller.provisioning.kinds import FLEET_KINDS, WORKLOADS, Deployment, object_name
-from xds.controller.provisioning.manifests import Setting, manifest, wanted_kinds
+from xds.controller.provisioning.manifests import Context, manifest, wanted_kinds
 from xds.controller.provisioning.observed import Observed
 from xds.kube.core import Service
 from xds.kube.meta import Object
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 Objects = Mapping[type[Object], Observed]
 
 
-class Occupied(Exception):
+class NameTaken(Exception):
     """An object that is not ours has the fleet's name."""
 
 
@@ -36,8 +36,11 @@ class FleetWriter:
         # What we last applied, with the version that came of it. While both hold, we send nothing.
         self._applied: dict[type[Object], tuple[object, str]] = {}
 
-    async def write(self, fleet: Fleet, setting: Setting, watched: Objects) -> None:
-        """Raises Occupied before anything is written, or the first ApiError after the rest is."""
+    async def write(self, fleet: Fleet, context: Context, watched: Objects) -> None:
+        """Applies the fleet's objects, and deletes those that it no longer needs.
+
+        Raises NameTaken before anything is written, or the first ApiError after the rest is.
+        """
         wanted = wanted_kinds(fleet)
         found = self._ours(watched)
         for kind in (each for each in FLEET_KINDS if each in wanted and each not in found):
@@ -46,12 +49,12 @@ class FleetWriter:
                 found[kind] = Observed.of(raw)
                 if not found[kind].made_for(self._gateway.name):
                     name = object_name(kind, self._name)
-                    raise Occupied(f"{kind.KIND.name} {name} exists, and is not ours")
+                    raise NameTaken(f"{kind.KIND.name} {name} exists, and is not ours")
 
         refusals = []
         for kind in (each for each in FLEET_KINDS if each in wanted):
             try:
-                found[kind] = await self._apply(kind, fleet, _completed(setting, found), found)
+                found[kind] = await self._apply(kind, fleet, _completed(context, found), found)
             except ApiError as error:
                 # Pods are of no use without what comes before them, but a refused edit is no bar.
                 if not (error.refused and kind in found):
@@ -86,9 +89,9 @@ class FleetWriter:
         return Resource(kind.KIND, kind.KIND.versions[0], self._gateway.namespace, name)
 
     async def _apply(
-        self, kind: type[Object], fleet: Fleet, setting: Setting, found: Objects
+        self, kind: type[Object], fleet: Fleet, context: Context, found: Objects
     ) -> Observed:
-        metadata, fields = wanted = manifest(kind, fleet, setting)
+        metadata, fields = wanted = manifest(kind, fleet, context)
         old = found.get(kind)
         if old and self._applied.get(kind) == (wanted, old.metadata.resource_version):
             return old
@@ -123,6 +126,6 @@ def _service(found: Objects) -> Service | None:
     return decode(found[Service].raw, Service) if Service in found else None
 
 
-def _completed(setting: Setting, found: Objects) -> Setting:
+def _completed(context: Context, found: Objects) -> Context:
     replicas = found[Deployment].spec.replicas if Deployment in found else None
-    return replace(setting, service=_service(found), replicas=replicas)
+    return replace(context, service=_service(found), replicas=replicas)

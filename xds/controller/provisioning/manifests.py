@@ -52,8 +52,8 @@ sleep "$0"
 """
 
 
-class Setting(Struct, frozen=True, kw_only=True):
-    """What the objects depend on, beside the fleet."""
+class Context(Struct, frozen=True, kw_only=True):
+    """What a fleet's objects depend on, beside the Fleet itself."""
 
     gateway_uid: str
     server: Address
@@ -74,8 +74,8 @@ def wanted_kinds(fleet: Fleet) -> set[type[Object]]:
     return kinds | {Deployment, PodDisruptionBudget} | scaled
 
 
-def manifest(kind: type[Object], fleet: Fleet, setting: Setting) -> tuple[Json, Json]:
-    """The metadata, and the other fields."""
+def manifest(kind: type[Object], fleet: Fleet, context: Context) -> tuple[Json, Json]:
+    """One object of a fleet: its metadata, and its other fields."""
     annotations = fleet.annotations
     if issubclass(kind, Service):
         annotations = annotations | (fleet.parameters.service_annotations or {})
@@ -83,7 +83,7 @@ def manifest(kind: type[Object], fleet: Fleet, setting: Setting) -> tuple[Json, 
         "apiVersion": Gateway.KIND.api_version,
         "kind": Gateway.KIND.name,
         "name": fleet.gateway.name,
-        "uid": setting.gateway_uid,
+        "uid": context.gateway_uid,
         "controller": True,
     }
     metadata: Json = {
@@ -92,7 +92,7 @@ def manifest(kind: type[Object], fleet: Fleet, setting: Setting) -> tuple[Json, 
         "annotations": annotations,
         "ownerReferences": [owner],
     }
-    return metadata, _FIELDS[kind](fleet, setting)
+    return metadata, _FIELDS[kind](fleet, context)
 
 
 def _selector(fleet: Fleet) -> dict[str, str]:
@@ -112,15 +112,15 @@ def _given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def _account(fleet: Fleet, setting: Setting) -> Json:
+def _account(fleet: Fleet, context: Context) -> Json:
     return {"automountServiceAccountToken": False}
 
 
-def _udp_service(fleet: Fleet, setting: Setting) -> Json:
-    return _service(fleet, setting, "UDP")
+def _udp_service(fleet: Fleet, context: Context) -> Json:
+    return _service(fleet, context, "UDP")
 
 
-def _service(fleet: Fleet, setting: Setting, if_split: str = "TCP") -> Json:
+def _service(fleet: Fleet, context: Context, if_split: str = "TCP") -> Json:
     parameters = fleet.parameters
     spec = _given(
         type=parameters.service_type,
@@ -143,20 +143,20 @@ def _service(fleet: Fleet, setting: Setting, if_split: str = "TCP") -> Json:
             loadBalancerClass=parameters.load_balancer_class,
             loadBalancerSourceRanges=parameters.load_balancer_source_ranges,
         )
-    elif setting.service is None or setting.service.spec.cluster_ip == fleet.address:
+    elif context.service is None or context.service.spec.cluster_ip == fleet.address:
         spec |= _given(clusterIP=fleet.address)  # it cannot be changed
     return {"spec": spec}
 
 
-def _files(fleet: Fleet, setting: Setting) -> dict[str, str]:
-    """What Envoy reads only as it starts."""
+def _files(fleet: Fleet, context: Context) -> dict[str, str]:
+    """The bootstrap and SDS files, which Envoy reads only as it starts."""
     tls = None
-    if setting.ca:
+    if context.ca:
         ca, token = f"{_CONFIG}/ca.crt", f"{_TOKEN}/token"
-        tls = ClientTls("", "", ca, setting.server.host, _CONFIG, token)
-    families = setting.service.spec.ip_families if setting.service else ()
+        tls = ClientTls("", "", ca, context.server.host, _CONFIG, token)
+    families = context.service.spec.ip_families if context.service else ()
     client = Client(
-        server=setting.server,
+        server=context.server,
         gateway=fleet.gateway.path,
         binding=Binding("::" if "IPv6" in families else ""),
         admin=_ADMIN,
@@ -167,15 +167,15 @@ def _files(fleet: Fleet, setting: Setting) -> dict[str, str]:
     return {PurePosixPath(path).name: json.dumps(each, indent=2) for path, each in files.items()}
 
 
-def _config_map(fleet: Fleet, setting: Setting) -> Json:
-    return {"data": _files(fleet, setting) | ({"ca.crt": setting.ca} if setting.ca else {})}
+def _config_map(fleet: Fleet, context: Context) -> Json:
+    return {"data": _files(fleet, context) | ({"ca.crt": context.ca} if context.ca else {})}
 
 
-def _deployment(fleet: Fleet, setting: Setting) -> Json:
+def _deployment(fleet: Fleet, context: Context) -> Json:
     replicas = fleet.parameters.replicas
     if scaling := fleet.parameters.autoscaling:
         # Leaving the field out would reset it to 1, until the autoscaler next looks.
-        replicas = setting.replicas or scaling.min_replicas
+        replicas = context.replicas or scaling.min_replicas
     spread = {
         "topologyKey": ZONE_LABEL,
         "maxSkew": 1,
@@ -184,16 +184,16 @@ def _deployment(fleet: Fleet, setting: Setting) -> Json:
         "matchLabelKeys": ["pod-template-hash"],
         "labelSelector": {"matchLabels": _selector(fleet)},
     }
-    spec = _workload(fleet, setting, "strategy", {"topologySpreadConstraints": [spread]})
+    spec = _workload(fleet, context, "strategy", {"topologySpreadConstraints": [spread]})
     return {"spec": spec | {"replicas": replicas}}
 
 
-def _daemon_set(fleet: Fleet, setting: Setting) -> Json:
-    return {"spec": _workload(fleet, setting, "updateStrategy", {})}
+def _daemon_set(fleet: Fleet, context: Context) -> Json:
+    return {"spec": _workload(fleet, context, "updateStrategy", {})}
 
 
-def _workload(fleet: Fleet, setting: Setting, strategy: str, placement: Json) -> Json:
-    digest = hashlib.sha256(json.dumps(_files(fleet, setting)).encode()).hexdigest()[:16]
+def _workload(fleet: Fleet, context: Context, strategy: str, placement: Json) -> Json:
+    digest = hashlib.sha256(json.dumps(_files(fleet, context)).encode()).hexdigest()[:16]
     scrape = {
         "prometheus.io/scrape": "true",
         "prometheus.io/port": str(STATUS_PORT),
@@ -210,17 +210,17 @@ def _workload(fleet: Fleet, setting: Setting, strategy: str, placement: Json) ->
         # A cloud's load balancer takes a while to send a new pod traffic.
         "minReadySeconds": fleet.parameters.min_ready_seconds,
         "selector": {"matchLabels": _selector(fleet)},
-        "template": {"metadata": metadata, "spec": _pod(fleet, setting) | placement},
+        "template": {"metadata": metadata, "spec": _pod(fleet, context) | placement},
     }
 
 
-def _pod(fleet: Fleet, setting: Setting) -> Json:
+def _pod(fleet: Fleet, context: Context) -> Json:
     parameters = fleet.parameters
     volumes: dict[str, Json] = {_CONFIG: {"name": "config", "configMap": {"name": fleet.name}}}
-    if setting.ca:
+    if context.ca:
         token = {
             "path": "token",
-            "audience": setting.server.host,
+            "audience": context.server.host,
             "expirationSeconds": _TOKEN_SECONDS,
         }
         volumes[_TOKEN] = {
@@ -234,7 +234,7 @@ def _pod(fleet: Fleet, setting: Setting) -> Json:
         "terminationGracePeriodSeconds": (parameters.drain_seconds or 0) + 10,
         "securityContext": {
             "runAsNonRoot": True,
-            **({} if setting.openshift else {"runAsUser": _USER, "runAsGroup": _USER}),
+            **({} if context.openshift else {"runAsUser": _USER, "runAsGroup": _USER}),
             "seccompProfile": {"type": "RuntimeDefault"},
             "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         },
@@ -250,7 +250,7 @@ def _pod(fleet: Fleet, setting: Setting) -> Json:
 
 
 def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
-    """It does not list the Gateway's ports, so a new listener replaces no pod."""
+    """Envoy's container. Without the Gateway's ports in it, a new listener replaces no pod."""
     parameters = fleet.parameters
     of_this_pod = {
         "node": {
@@ -300,12 +300,12 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
     }
 
 
-def _budget(fleet: Fleet, setting: Setting) -> Json:
+def _budget(fleet: Fleet, context: Context) -> Json:
     spec = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
     return {"spec": spec | {"selector": {"matchLabels": _selector(fleet)}}}
 
 
-def _autoscaler(fleet: Fleet, setting: Setting) -> Json:
+def _autoscaler(fleet: Fleet, context: Context) -> Json:
     scaling = fleet.parameters.autoscaling
     assert scaling
     target = {"type": "Utilization", "averageUtilization": scaling.cpu_percent}
@@ -318,7 +318,7 @@ def _autoscaler(fleet: Fleet, setting: Setting) -> Json:
     return {"spec": spec}
 
 
-_FIELDS: dict[type[Object], Callable[[Fleet, Setting], Json]] = {
+_FIELDS: dict[type[Object], Callable[[Fleet, Context], Json]] = {
     ServiceAccount: _account,
     Service: _service,
     UdpService: _udp_service,

@@ -62,7 +62,7 @@ class _Status(_Json, frozen=True):
 
 
 class Observed(_Json, frozen=True):
-    """The few fields that we read, of any of the kinds."""
+    """An object of a fleet, of any kind, with the few fields that we read."""
 
     metadata: Metadata
     spec: _Spec = _Spec()
@@ -78,7 +78,7 @@ class Observed(_Json, frozen=True):
         return (self.metadata.namespace, self.metadata.name)
 
     def made_for(self, gateway_name: str) -> bool:
-        """We made it, and no other owner has taken it. Labels prove nothing: they get copied."""
+        """Whether we made the object and no other owner took it. Labels would not prove it."""
         owners = {(o.kind, o.name) for o in self.metadata.owner_references if o.controller}
         ours = _Manager(MANAGER, "Apply") in self.metadata.managed_fields
         return ours and owners <= {(Gateway.KIND.name, gateway_name)}
@@ -103,7 +103,7 @@ class Observed(_Json, frozen=True):
 
 
 class Collection:
-    """Receives a watch of one kind."""
+    """The objects of one kind, as a watch reports them."""
 
     def __init__(self, changed: Callable[[Key], None]) -> None:
         self.objects: dict[Key, Observed] = {}

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import cast
 
 from xds.controller.apply import read
-from xds.controller.provisioning.fleet_writer import FleetWriter, Objects, Occupied
+from xds.controller.provisioning.fleet_writer import FleetWriter, NameTaken, Objects
 from xds.controller.provisioning.kinds import FLEET_KINDS, UdpService, object_name
-from xds.controller.provisioning.manifests import Setting
+from xds.controller.provisioning.manifests import Context
 from xds.controller.provisioning.observed import Collection, Key, Observed
 from xds.graph.cell import Cells
 from xds.graph.view import Change, View
@@ -40,7 +40,7 @@ def _wanted(view: View, ref: Ref) -> tuple[Fleet | None, bool]:
 
 
 class Provisioner:
-    """Every replica observes Gateways; the one that holds the Lease also runs."""
+    """Tracks Gateways on every replica, and writes fleets on the one that holds the Lease."""
 
     def __init__(
         self,
@@ -56,8 +56,8 @@ class Provisioner:
         self._server = server
         self._authorities = authorities
         self._uids: dict[Ref, str] = {}  # of the Gateways that are not being deleted
-        self._news = asyncio.Event()  # of those
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._gateways_changed = asyncio.Event()
+        self._semaphore = asyncio.Semaphore(_AT_ONCE)
         self._watches: dict[Watch, Collection] = {}
         self._due: dict[Key, asyncio.Event] = {}  # by the namespace and name of a fleet
         self._failures: dict[Ref, str] = {}
@@ -72,7 +72,7 @@ class Provisioner:
         if metadata and not metadata.deletion_timestamp:
             self._uids[ref] = metadata.uid
         if known != self._uids.get(ref):
-            self._news.set()
+            self._gateways_changed.set()
             self._wake(_key(ref))
 
     def changed(self, tag: Hashable) -> None:
@@ -83,21 +83,21 @@ class Provisioner:
             for namespace in self._namespaces:
                 query, collection = Query(kind, namespace, FLEET_LABEL), Collection(self._wake)
                 self._watches[Watch(self._client, query, collection, lambda: None)] = collection
-        keepers: dict[Ref, asyncio.Task[None]] = {}
+        loops: dict[Ref, asyncio.Task[None]] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._follow_authorities())
                 for watch in self._watches:
                     tasks.create_task(watch.run())
                 while True:
-                    self._news.clear()
-                    for ref in self._uids.keys() - keepers.keys():
-                        keepers[ref] = tasks.create_task(self._keep(ref, emit))
-                    for ref in keepers.keys() - self._uids.keys():
+                    self._gateways_changed.clear()
+                    for ref in self._uids.keys() - loops.keys():
+                        loops[ref] = tasks.create_task(self._reconcile(ref, emit))
+                    for ref in loops.keys() - self._uids.keys():
                         # Kubernetes deletes its objects, by their owner references.
-                        keepers[ref].cancel()
-                        await asyncio.wait([keepers.pop(ref)])
-                    await self._news.wait()
+                        loops[ref].cancel()
+                        await asyncio.wait([loops.pop(ref)])
+                    await self._gateways_changed.wait()
         finally:
             self._watches.clear()
 
@@ -113,7 +113,7 @@ class Provisioner:
                 for due in self._due.values():
                     due.set()
 
-    async def _keep(self, ref: Ref, emit: Emit) -> None:
+    async def _reconcile(self, ref: Ref, emit: Emit) -> None:
         key, writer = _key(ref), FleetWriter(self._client, ref)
         udp_key = (ref.namespace, object_name(UdpService, key[1]))
         due = self._due[key] = self._due[udp_key] = asyncio.Event()
@@ -122,7 +122,7 @@ class Provisioner:
         try:
             while True:
                 due.clear()
-                async with self._turns:
+                async with self._semaphore:
                     done = await self._write(ref, writer, *(wanted.value or (None, False)))
                 retry = None if done else min(2 * (retry or _PAUSE), _LONGEST_RETRY)
                 state = writer.state(self._objects(key), self._failures.get(ref, ""))
@@ -140,7 +140,7 @@ class Provisioner:
             emit([Change(FleetState, (ref.namespace, ref.name), None)])
 
     async def _write(self, ref: Ref, writer: FleetWriter, plan: Fleet | None, gone: bool) -> bool:
-        """False if it is to be tried again."""
+        """Writes or removes one fleet. Returns False if that is to be tried again."""
         failure = ""
         try:
             if gone:
@@ -151,14 +151,14 @@ class Provisioner:
                 uid = self._uids[ref]
                 if self._openshift is None:
                     self._openshift = await read(self._client, _OPENSHIFT_API) is not None
-                setting = Setting(
+                context = Context(
                     gateway_uid=uid,
                     server=self._server,
                     ca=self._authorities().decode(),
                     openshift=self._openshift,
                 )
-                await writer.write(plan, setting, self._objects(_key(ref)))
-        except (Occupied, ApiError) as error:
+                await writer.write(plan, context, self._objects(_key(ref)))
+        except (NameTaken, ApiError) as error:
             if isinstance(error, ApiError) and not error.refused:
                 return False  # a lost race or an outage says nothing about this fleet
             failure = str(error)

@@ -38,7 +38,7 @@ class Fleet(Struct, frozen=True):
 
     @property
     def has_udp_service(self) -> bool:
-        """AWS's and GCE's providers stop reconciling a Service that mixes TCP and UDP."""
+        """Whether UDP needs a Service of its own. AWS and GCE refuse one that has TCP too."""
         mixed = len({protocol for _, protocol in self.ports}) > 1
         balanced = self.parameters.service_type == "LoadBalancer"
         return mixed and balanced and not self.parameters.mixed_protocols
@@ -66,7 +66,7 @@ def fleet_name(gateway_name: str) -> str:
 
 
 def udp_service_name(fleet_name: str) -> str:
-    """No fleet has a name that ends like this."""
+    """The name of a fleet's Service for UDP. No fleet has a name that ends like it."""
     if len(fleet_name) > 59:
         digest = hashlib.sha256(fleet_name.encode()).hexdigest()[:16]
         fleet_name = f"{fleet_name[:42].rstrip('-')}-{digest}"
@@ -74,7 +74,7 @@ def udp_service_name(fleet_name: str) -> str:
 
 
 def provisioned(view: View, ref: Ref) -> bool:
-    """A Gateway that has a Service of the user's is left alone, unless it says otherwise."""
+    """Whether we run the Gateway's proxies: unless annotated, not if it has a user's Service."""
     gateway = view.get(Gateway, ref.namespace, ref.name)
     if not (view.settings.provision and gateway and view.derive(gateway_state, ref)):
         return False
@@ -85,7 +85,7 @@ def provisioned(view: View, ref: Ref) -> bool:
 
 
 def dismissed(view: View, ref: Ref) -> bool:
-    """Its fleet is to go. That takes somebody's decision: a missing class or Gateway is not one."""
+    """Whether somebody chose to end the fleet. A missing class or Gateway is no such choice."""
     gateway = view.get(Gateway, ref.namespace, ref.name)
     if gateway is None:
         return False
@@ -113,7 +113,7 @@ def fleet_faults(view: View, ref: Ref) -> tuple[Problem, ...]:
 
 
 def fleet(view: View, ref: Ref) -> Fleet | None:
-    """None to make nothing, and to leave what runs as it is."""
+    """The fleet that a Gateway should have. None makes nothing, and leaves what runs as it is."""
     gateway = view.get(Gateway, ref.namespace, ref.name)
     state = view.derive(gateway_state, ref)
     if not (gateway and state and state.accepted and view.derive(provisioned, ref)):

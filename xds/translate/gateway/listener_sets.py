@@ -31,7 +31,7 @@ class ListenerSetState(Struct, frozen=True):
 def listener_sets(
     view: View, gateway: Gateway, own: Sequence[Listener]
 ) -> tuple[ListenerSetState, ...]:
-    """In a conflict the Gateway's own listener wins, and then that of the oldest ListenerSet."""
+    """A Gateway's ListenerSets. In a conflict its own listener wins, then the oldest set's."""
     ports = _Ports(own)
     states = []
     for each in sorted(view.find(_SETS_BY_GATEWAY, gateway.ref), key=lambda x: x.seniority):
