@@ -8,7 +8,7 @@ imagePullSecrets: []
 replicas: 2
 # Further arguments of `zonewise serve`, such as [--default-mode, balanced].
 extraArgs: []
-# Move proxies from a replica that has more than its share of them.
+# Have each proxy reconnect about every 30 minutes, which evens out the replicas.
 rebalance: true
 # If empty: requests of 250m and 512Mi, and a memory limit of 1Gi. See docs/performance.md.
 resources: {}
