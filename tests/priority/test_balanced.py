@@ -46,7 +46,7 @@ def test_a_zone_that_keeps_everything_gets_the_prefer_zone_tiers():
     assert tiers(balanced(endpoints), "b", EQUAL) == tiers(backend(endpoints), "b")
 
 
-def test_the_guard_is_not_applied():
+def test_a_thin_zone_is_not_widened():
     web = balanced([*pods(a=1, b=1), *unready("a2 a3")], min_endpoints=3)
     assert names(web, "a", measured(a=1, b=1)) == ["a1", "b1"]
 

@@ -49,7 +49,7 @@ def test_with_every_zone_drained_the_least_drained_serves():
     assert names(web, "a", drain={"a": 100, "b": 30}) == ["b1", "a1"]
 
 
-def test_the_guard_takes_in_no_drained_zone_and_counts_none_of_its_unready_pods():
+def test_widening_takes_in_no_drained_zone_and_counts_none_of_its_unready_pods():
     assert names(backend(pods(a=5, b=1, c=1), min_endpoints=3), "b", drain=A) == [
         "b1 c1",
         "a1 a2 a3 a4 a5",

@@ -51,6 +51,6 @@ def test_a_choice_in_a_manifest_wins(choice):
     assert first_zones("cab", choice) == "a"
 
 
-def test_flags_that_guard_against_overload_win():
+def test_flags_that_prevent_overload_win():
     assert first_zones("cab", default_mode=Mode.BALANCED) == "a"
     assert first_zones("cab", min_endpoints=2) == "abc"

@@ -57,7 +57,7 @@ def test_a_thin_group_absorbs_the_next_until_it_is_not_thin(least, expected):
     assert names(backend(TWO_REGIONS, min_endpoints=least), at("a", "r1")) == expected
 
 
-def test_the_guard_looks_only_at_the_first_group():
+def test_widening_looks_only_at_the_first_group():
     web = backend([*TWO_REGIONS, pod("a2", at("a", "r1"))], min_endpoints=2)
     assert names(web, at("a", "r1")) == ["a1 a2", "b1", "c1"]
 
@@ -94,7 +94,7 @@ def test_a_widened_group_says_why_and_who_decided():
     assert not tiers(web, "b")[0].parts[0].widened
 
 
-def test_hints_are_followed_with_no_guard_unless_one_is_missing():
+def test_hints_are_followed_with_no_widening_unless_one_is_missing():
     hinted = [pod("a1", hints=("b",)), pod("b1", hints=("a",)), pod("b2", hints=("b",))]
     web = backend([*hinted, *unready("a2")], mode=Mode.HINTS, min_endpoints=3)
     assert names(web, "a") == ["b1", "a1 b2"]

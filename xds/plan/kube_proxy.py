@@ -32,7 +32,7 @@ def as_it_stands(view: View, backend: Backend) -> Backend:
 
 
 def preferring_zone(backend: Backend, endpoints: Iterable[Endpoint]) -> Backend:
-    """Under `trafficDistribution: PreferSameZone`, which has no guard."""
+    """Under `trafficDistribution: PreferSameZone`, which never widens a thin zone."""
     hinted = (_for_its_zone(replace(e, node_hints=())) for e in endpoints)
     return Backend(backend.name, tuple(hinted), Policy(Mode.HINTS))
 

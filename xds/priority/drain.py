@@ -67,7 +67,7 @@ def drained_rows(
     out = {place: cut for place, cut in cuts.items() if not cut.keeps}
     partial = {place: cut for place, cut in cuts.items() if cut.keeps}
 
-    # Unready endpoints leave with their zone, or the guard would take what is left for thin.
+    # Unready endpoints leave with their zone, or what is left would be widened as thin.
     gone = {cut.drain for cut in out.values()}
     kept = [e for e in backend.endpoints if not any(drain.covers(e.location) for drain in gone)]
     rest = replace(backend, endpoints=tuple(kept)) if gone else backend

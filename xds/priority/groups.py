@@ -88,11 +88,11 @@ def _by_distance(backend: Backend, proxy: Location) -> list[Part]:
     if not levels:
         return []
 
-    # The guard: a thin first group absorbs the next until it is not thin.
+    # Widening: a thin first group absorbs the next until it is not thin.
     taken = [levels.pop(0)]
     first = by_level[taken[0]]
-    guarded = policy.mode is Mode.PREFER_ZONE and taken[0] is not Level.NODE
-    thin = still_thin = _thinness(first, policy) if guarded and levels else None
+    may_widen = policy.mode is Mode.PREFER_ZONE and taken[0] is not Level.NODE
+    thin = still_thin = _thinness(first, policy) if may_widen and levels else None
     while still_thin and levels:
         taken.append(levels.pop(0))
         first = first + by_level[taken[-1]]

@@ -75,7 +75,7 @@ def gateway_parameters(
 
 
 def _completed(resources: PodPart) -> PodPart:
-    """Adds the CPU request that an autoscaler needs, and the memory limit that guards the heap."""
+    """Adds the CPU request that an autoscaler needs, and the memory limit that bounds the heap."""
     requests, limits = resources.get("requests") or {}, resources.get("limits") or {}
     if not (isinstance(requests, dict) and isinstance(limits, dict)):
         return resources  # the API server says what is wrong

@@ -64,7 +64,7 @@ def authorized(view: View, target: Ref) -> bool:
 
 
 def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
-    """A Gateway's authorizer checks its routes' requests too."""
+    """Why a route is closed on a Gateway. The Gateway's authorizer counts as the route's too."""
     found = view.derive(_unguarded, route)
     if view.derive(other_parents, route):
         found += view.derive(_guarded_elsewhere, route, gateway)
@@ -73,7 +73,7 @@ def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
 
 
 def closed_listeners(view: View, gateway: Ref) -> dict[str, tuple[Closure, ...]]:
-    """By the listener's key. No author of a route or of a ListenerSet can open the Gateway's."""
+    """Why each closed listener is closed, by its key. No route or ListenerSet can open one."""
     state = view.derive(gateway_state, gateway)
     found = {}
     for listener in state.all_listeners if state else ():
@@ -112,7 +112,7 @@ def refuses_connections(view: View, gateway: Ref, chain: L4Chain) -> bool:
 def with_closures(
     view: View, route: Ref, gateway: Ref, rules: tuple[Rule, ...]
 ) -> tuple[Rule, ...]:
-    """A closed rule keeps its matches, so that its requests do not fall to an open one."""
+    """Makes closed rules answer 403. They keep their matches, so no request falls to another."""
     closures = route_closures(view, route, gateway)
     if not closures:
         return rules
@@ -147,7 +147,7 @@ def _closed_keys(view: View, gateway: Ref) -> frozenset[str]:
 
 
 def _damaged(closures: tuple[Closure, ...]) -> tuple[Closure, ...]:
-    """Those that no other policy lifts: the damaged one may be the stricter."""
+    """The reasons that no authorizer lifts: a policy that is not enforced may be the stricter."""
     return tuple(each for each in closures if each.problem.reason == _DAMAGED)
 
 
@@ -240,7 +240,7 @@ def _validates_clients(view: View, route: Ref, gateway: Ref) -> bool:
 
 
 def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Closure]:
-    """An authorizer is asked about HTTP requests, and this listener has none to show it."""
+    """Closes a TCP, TLS or UDP listener of a Gateway whose authorizer can check only HTTP."""
     value = guarded_object(view, gateway)
     for policy in authorizers_of(view, gateway):
         if value and not ignores(value.metadata, *_listed_as(policy)):
