@@ -49,26 +49,37 @@ def test_a_thin_zone_under_each_mode(plan):
     assert figures(guarded)["prefer-zone"] == (0.306, 1.13)
 
 
-def test_the_printed_policy_puts_the_recommended_mode_into_effect(zonewise, plan):
+def test_the_policy_in_the_json_puts_the_recommended_mode_into_effect(zonewise, plan):
     unrelated = policy("Service", "web", "web", minEndpoints=1)
     table = zonewise("plan", DUMP, unrelated).stdout
-    assert "Use balanced: prefer-zone runs a pod at 4.00 times the mean" in table
+    assert "use balanced: staying in each zone runs a pod at 4.00 times the mean" in table
     assert "Demand is equal among the zones that have Nodes" in table
-    printed = table.partition("Policies to apply")[2]
-    assert "name: web-mode" in printed
+    printed = plan("", DUMP, unrelated)["advice"][0]["policy"]
+    assert printed["metadata"]["name"] == "web-mode"
     after = plan("", DUMP, unrelated, printed)
     assert (after["backends"][0]["mode"], after["advice"][0]["needed"]) == ("balanced", False)
 
 
-def test_it_names_the_policy_that_a_new_one_would_lose_to(zonewise):
-    table = zonewise("plan", DUMP, policy("Service", "web", "old", mode="Disabled")).stdout
-    assert "change the mode in LocalityPolicy shop/old" in table
+def test_it_names_the_policy_that_a_new_one_would_lose_to(zonewise, plan):
+    objects = (*NODES, *web("aabc"), policy("Service", "web", "old", mode="Disabled"))
+    table = zonewise("plan", *objects).stdout
+    assert "LocalityPolicy shop/old needs mode: Balanced" in table
     assert "kind:" not in table
+    assert plan("", *objects)["advice"][0]["edit"] == "LocalityPolicy shop/old"
 
 
-def test_even_pods_need_no_policy_until_demand_is_uneven(zonewise, plan):
+@pytest.mark.parametrize("zones", ["abc", "ab", "aab", "aabc", "aaaabbbbccc", "abbbbbcccccc"])
+@pytest.mark.parametrize("demand", ["a=1,b=1,c=1", "a=7,b=2,c=1", "a=1,c=3"])
+def test_the_mode_for_a_proxy_follows_the_advice_for_the_service(plan, zones, demand):
+    result = plan(f"--demand {demand}", *NODES, *web(zones))
+    action, mode = result["services"][0]["action"], result["backends"][0]["recommended"]
+    assert result["advice"][0]["mode"] == mode
+    assert mode == {"traffic-distribution": "prefer-zone", "balanced": "balanced"}.get(action, mode)
+
+
+def test_even_pods_need_no_policy_until_demand_is_uneven(plan):
     objects = (*NODES, *web("aabbcc"))
-    assert "There is no policy to apply" in zonewise("plan", *objects).stdout
+    assert not plan("", *objects)["advice"][0]["needed"]
     (backend,) = plan("--demand a=700,b=200,c=100", *objects)["backends"]
     assert figures(backend)["prefer-zone"] == (0, 2.1)
     assert figures(backend)["balanced"] == (0.333, 1.1)
@@ -196,4 +207,4 @@ def test_a_hot_pod_that_no_mode_cools_is_not_denied(zonewise):
     result = zonewise("plan -o json", node("n1", "a"), node("n2", "a"), *objects)
     [backend] = json.loads(result.stdout)["backends"]
     assert backend["modes"]["prefer-zone"]["hottest_pod"] == 2
-    assert backend["reason"] == "balanced would run its hottest pod no cooler"
+    assert "2.0x the mean today" in json.loads(result.stdout)["services"][0]["advice"]

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import typer
-import yaml
 from rich.console import Console
 
 from xds.cli.printing import console, print_table, table, text
@@ -38,8 +36,6 @@ def print_plan(result: Plan, detail: bool) -> None:
             _print_backend(out, backend, with_cost=len(result.backends) == 1)
     out.print("Assumptions", style="bold")
     out.print(text(*(f"- {line}" for line in result.assumptions)), soft_wrap=True)
-    if detail and backends:
-        _print_policies(out, result)
 
 
 def _print_total(out: Console, result: Plan) -> None:
@@ -112,18 +108,17 @@ def _print_left_out(out: Console, result: Plan, detail: bool) -> None:
 
 
 def _print_to_apply(out: Console, result: Plan, detail: bool) -> None:
-    """Commands come before manifests, so that either can be copied as one piece."""
-    steps = [case.apply for case in words.candidates(result) if case.apply]
-    shown: list[str] = []
-    for step in steps:
-        if not detail and "\n".join([*shown, step]).count("\n") >= _MOST_LINES_TO_APPLY:
+    cases = [case for case in words.candidates(result) if case.apply]
+    shown: list[ServiceCase] = []
+    for case in cases:
+        lines = "\n".join(words.to_apply([*shown, case])).split("\n")
+        if not detail and len(lines) > _MOST_LINES_TO_APPLY:
             break
-        shown.append(step)
+        shown.append(case)
     if shown:
-        heading = "To apply" if shown == steps else f"To apply, for the first {len(shown)}"
+        heading = "To apply" if shown == cases else f"To apply, for the first {len(shown)}"
         out.print(heading, style="bold")
-        ordered = sorted(shown, key=lambda step: step.startswith("---"))
-        out.print(text(*"\n".join(ordered).split("\n"), ""), soft_wrap=True)
+        out.print(text(*"\n".join(words.to_apply(shown)).split("\n"), ""), soft_wrap=True)
 
 
 def _print_backend(out: Console, backend: BackendPlan, with_cost: bool) -> None:
@@ -153,17 +148,7 @@ def _print_backend(out: Console, backend: BackendPlan, with_cost: bool) -> None:
         )
     print_table(out, rows)
     notes = (f"Note: {note}" for note in backend.notes)
-    out.print(text(f"Use {backend.recommended}: {backend.reason}.", *notes, ""), soft_wrap=True)
-
-
-def _print_policies(out: Console, result: Plan) -> None:
-    needed = [advice for advice in result.advice if advice.needed]
-    for advice in needed:
-        if advice.edit:
-            line = f"To make {advice.target} {advice.mode}, change the mode in {advice.edit}."
-            out.print(text("", line), soft_wrap=True)
-    if manifests := [advice.policy for advice in needed if advice.policy]:
-        out.print("\nFor the traffic that passes a proxy:\nPolicies to apply", style="bold")
-        typer.echo(yaml.safe_dump_all(manifests, explicit_start=True, sort_keys=False), nl=False)
-    elif result.backends and not needed:
-        out.print("\nThere is no policy to apply: behind a proxy, the modes are the best already.")
+    out.print(
+        text(f"Behind a proxy, use {backend.recommended}: {backend.reason}.", *notes, ""),
+        soft_wrap=True,
+    )

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from xds.model.problem import Problem, Severity
+from xds.model.text import printable
 
 _WIDTH_IN_A_PIPE = 120
 
@@ -23,7 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 def text(*lines: str, style: str = "") -> Text:
     """Neither rich nor the terminal finds a command in it."""
-    return Text("\n".join(map(_printable, lines)), style=style)
+    return Text("\n".join(map(printable, lines)), style=style)
 
 
 def table(*headings: str, numeric: Sequence[str] = ()) -> Table:
@@ -48,15 +49,11 @@ def print_json(value: object) -> None:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        typer.echo(f"warning: {_printable(warning)}", err=True)
+        typer.echo(f"warning: {printable(warning)}", err=True)
 
 
 def report(problems: Sequence[Problem]) -> bool:
     """Says whether one is an error, in which case the results lack what could not be read."""
     for problem in problems:
-        typer.echo(f"{problem.severity}: {_printable(str(problem))}", err=True)
+        typer.echo(f"{problem.severity}: {printable(str(problem))}", err=True)
     return any(problem.severity is Severity.ERROR for problem in problems)
-
-
-def _printable(line: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

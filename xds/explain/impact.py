@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from xds.explain.impact_model import Impact, Proposal
+from xds.explain.proxies import proxies_for
 from xds.explain.subjects import Unknown, route_clusters
 from xds.graph.view import View
 from xds.model.backend import Backend, BackendName, Pool
@@ -14,7 +15,6 @@ from xds.model.drain import Drain
 from xds.model.location import Location
 from xds.model.policy import Mode
 from xds.model.ref import Ref
-from xds.plan.forecasts import proxies_for
 from xds.priority.drain import Draining, cuts_of
 from xds.priority.outcome import loads
 from xds.priority.tiers import prioritize
@@ -56,13 +56,13 @@ def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
 
 
 def impact(view: View, uses: list[Backend], proposal: Proposal, rates: Rates | None) -> Impact:
-    """Under the policy that fares worst. `rates` is None if nothing was measured."""
+    """What the drain does to a backend under its worst policy. `rates` is None if unmeasured."""
     impacts = (_impact(view, backend, _drain(proposal), rates) for backend in uses)
     return max(impacts, key=lambda each: (each.objection != "", each.growth, each.objection))
 
 
 def by_service(flows: Mapping[tuple[BackendName, Location], float]) -> dict[Ref, Rates]:
-    """The ports of a Service share its pods."""
+    """Sums request rates by Service, since the ports of a Service share its pods."""
     rates: defaultdict[Ref, dict[Location, float]] = defaultdict(lambda: defaultdict(float))
     for (backend, source), rate in flows.items():
         rates[backend.ref][source] += rate
@@ -70,7 +70,7 @@ def by_service(flows: Mapping[tuple[BackendName, Location], float]) -> dict[Ref,
 
 
 def _check_names(view: View, proposal: Proposal) -> None:
-    """A misspelt drain would move nothing, while its author takes the zone for empty."""
+    """Raises Unknown for a misspelt zone, region or namespace, which would drain nothing."""
     zones = view.derive(known_zones)
     if proposal.zone not in zones:
         raise Unknown("zone", proposal.zone, list(zones))

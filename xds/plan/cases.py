@@ -13,11 +13,11 @@ from xds.kube.core import Service
 from xds.model.backend import Backend, Pool
 from xds.model.policy import Mode
 from xds.model.ref import Ref
-from xds.plan.forecasts import after_loss, demand_in
+from xds.plan.forecasts import after_loss
 from xds.plan.kube_proxy import bypassed
 from xds.plan.model import Action, Scenario, ServiceCase, Total
 from xds.plan.policies import policy_for, rival_of
-from xds.plan.remedies import Remedy, cheapest, safe_load, today
+from xds.plan.remedies import Recommendation, Remedy
 from xds.plan.volumes import Volume
 from xds.translate.policies.locality import TOPOLOGY_ANNOTATIONS
 
@@ -35,9 +35,14 @@ def unpriced(view: View, service: Ref, backend: Backend | None) -> str:
 
 
 def service_case(
-    view: View, service: Ref, backend: Backend | None, scenario: Scenario, volume: Volume | None
+    view: View,
+    service: Ref,
+    backend: Backend | None,
+    scenario: Scenario,
+    volume: Volume | None,
+    advised: Recommendation | None,
 ) -> ServiceCase:
-    """`backend` is the port that stands for the Service."""
+    """The cost of a Service today and after the advice. `backend` is its largest port."""
     backend = backend and after_loss(Pool(backend), scenario.fail_zone).primary
     pods = Counter(e.location.zone for e in (backend.endpoints if backend else ()) if e.ready)
     case = ServiceCase(
@@ -46,22 +51,20 @@ def service_case(
         gb_per_month=round(volume.gb, 3) if volume else None,
         traffic_source=(volume and volume.source) or None,
     )
-    if (reason := unpriced(view, service, backend)) or backend is None:
+    if (reason := unpriced(view, service, backend)) or backend is None or advised is None:
         return replace(case, set_aside=reason)
 
-    demand = demand_in(view, backend, scenario, volume)
-    now = after = today(view, backend, demand)
+    now = after = advised.today
     if backend.policy.mode is Mode.NODE_LOCAL:
         case = replace(case, set_aside="internalTrafficPolicy: Local, so nothing crosses")
     elif pods.total() == 1:
         case = replace(case, set_aside="one pod, which can be in only one zone")
     else:
-        after = cheapest(view, backend, demand, now)
-        hot = now.hottest_pod > safe_load(backend, demand) + 0.005
+        after = advised.chosen
         case = replace(
             case,
             action=after.action,
-            advice=_advice(pods, now, after, hot),
+            advice=_advice(pods, now, after, advised.unsafe_today),
             apply=_to_apply(view, service, after),
             pods_recommended=after.layout,
         )

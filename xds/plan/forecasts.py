@@ -5,32 +5,28 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from xds.explain.proxies import proxies_for
 from xds.explain.subjects import Subject
 from xds.graph.view import View
-from xds.kube.core import Node
 from xds.model.backend import Backend, Pool, variant
 from xds.model.demand import Basis, Demand
-from xds.model.location import Level, Location
 from xds.model.policy import Mode
 from xds.plan.kube_proxy import is_external
 from xds.plan.model import BackendPlan, Forecast, Scenario
 from xds.plan.volumes import Volume
 from xds.priority.outcome import Outcome, outcome
-from xds.priority.scope import levels_read, narrow
 from xds.priority.tiers import prioritize
 from xds.resources.assignments import demands_on
-from xds.translate.backends.demand import equal_demand, fixed_demand, zone_called, zone_of
+from xds.translate.backends.demand import equal_demand, fixed_demand, zone_called
 from xds.translate.backends.pools import pool_of
-from xds.translate.locations import locate
 
 _CHOICES = (Mode.DISABLED, Mode.PREFER_ZONE, Mode.BALANCED)
-_NEGLIGIBLE = 0.005
 
 
 def backend_plan(
-    view: View, subject: Subject, scenario: Scenario, volume: Volume | None = None
+    view: View, subject: Subject, scenario: Scenario, volume: Volume | None, mode: Mode, reason: str
 ) -> BackendPlan:
-    """`volume` is this backend's own traffic, where that is known."""
+    """The forecast of each mode for one backend, beside the recommended `mode` and its reason."""
     whole = view.derive(pool_of, subject.upstream, subject.gateway)
     pool = after_loss(whole, scenario.fail_zone)
     demand = demand_in(view, whole.primary, scenario, volume)
@@ -39,23 +35,22 @@ def backend_plan(
     outside = not whole.primary.endpoints and is_external(view, whole.primary.name.ref)
     now = pool.primary.policy.mode
     modes = {
-        mode: _forecast(
-            Outcome(0, 0, 0) if outside else expected(view, in_mode(pool, mode), demand), cost
+        each: _forecast(
+            Outcome(0, 0, 0) if outside else expected(view, in_mode(pool, each), demand), cost
         )
-        for mode in dict.fromkeys((*_CHOICES, now))
+        for each in dict.fromkeys((*_CHOICES, now))
     }
     pods = Counter(e.location.zone for e in pool.primary.endpoints if e.ready)
     shares: dict[str, float] = defaultdict(float)
     for place, share in demand.offered:
         shares[place.zone] += share
-    recommended, reason = _recommend(pool.primary, modes)
     return BackendPlan(
         name=subject.upstream.name,
         pods=dict(sorted(pods.items())),
         demand={zone: round(share, 3) for zone, share in sorted(shares.items())},
         mode=now,
         modes=modes,
-        recommended=recommended,
+        recommended=mode,
         reason=reason,
         notes=("it is an ExternalName, outside the cluster",)
         if outside
@@ -115,44 +110,6 @@ def _forecast(result: Outcome, cost_if_all_crossed: float | None) -> Forecast:
         round(result.unserved_share, 3) or None,
         None if cost is None else round(result.cross_zone_share * cost, 2),
     )
-
-
-def proxies_for(view: View, pool: Pool, demand: Demand) -> dict[Location, float]:
-    """Where a policy tells a zone's Nodes apart, each has a proxy with an even part."""
-    read = levels_read(pool) | {Level.ZONE}
-    nodes = view.derive(_nodes_by_zone) if read & {Level.NODE, Level.SUB_ZONE} else {}
-    proxies: dict[Location, float] = defaultdict(float)
-    for zone, share in demand.offered or [(Location(), 1.0)]:
-        places = nodes.get(zone, [zone])
-        for place in places:
-            proxies[narrow(place, read)] += share / len(places)
-    return proxies
-
-
-def _nodes_by_zone(view: View) -> dict[Location, list[Location]]:
-    found = defaultdict(list)
-    for node in view.all(Node):
-        place = locate(view, Location(node=node.metadata.name))
-        found[zone_of(place)].append(place)
-    return dict(found)
-
-
-def _recommend(primary: Backend, modes: dict[Mode, Forecast]) -> tuple[Mode, str]:
-    now, tolerance = primary.policy.mode, primary.policy.tolerance_percent
-    if now is Mode.NODE_LOCAL:
-        return now, "no policy overrides internalTrafficPolicy: Local"
-    if not any(e.ready and e.location.zone for e in primary.endpoints):
-        return now, "it has no ready pod in a known zone, so the mode makes no difference"
-    strict, balanced = modes[Mode.PREFER_ZONE], modes[Mode.BALANCED]
-    if strict.hottest_pod > max(1 + tolerance / 100, balanced.hottest_pod) + _NEGLIGIBLE:
-        return Mode.BALANCED, f"prefer-zone runs a pod at {strict.hottest_pod:.2f} times the mean"
-    if strict.cross_zone_share > balanced.cross_zone_share + _NEGLIGIBLE:
-        return Mode.BALANCED, "it sends less across zones than prefer-zone"
-    if now is Mode.BALANCED:
-        return now, "it does as well as prefer-zone now, and adapts when demand moves"
-    if strict.hottest_pod > 1 + tolerance / 100 + _NEGLIGIBLE:
-        return Mode.PREFER_ZONE, "balanced would run its hottest pod no cooler"
-    return Mode.PREFER_ZONE, "it overloads no pod, and needs no load reports"
 
 
 def _notes(whole: Pool, pool: Pool, demand: Demand, scenario: Scenario) -> Iterator[str]:

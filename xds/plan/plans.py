@@ -7,13 +7,14 @@ from xds.explain.subjects import Subject, Unknown, gateway_called, service_ports
 from xds.graph.view import View
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import ROUTE_TYPES
-from xds.model.backend import Backend
+from xds.model.backend import Backend, Pool
 from xds.model.policy import Mode
 from xds.model.ref import Ref
 from xds.plan.cases import ranked, service_case, total_of, unpriced
-from xds.plan.forecasts import backend_plan
+from xds.plan.forecasts import after_loss, backend_plan, demand_in
 from xds.plan.model import Advice, BackendPlan, Plan, Scenario
 from xds.plan.policies import TARGET_GROUPS, policy_for, rival_of
+from xds.plan.remedies import Recommendation, recommend
 from xds.plan.volumes import Volume, Volumes, shared_out, volumes
 from xds.translate.backends.demand import zones_with_nodes
 from xds.translate.backends.pools import pool_of
@@ -31,7 +32,7 @@ _Services = Mapping[Ref, Backend | None]
 
 
 def plan(view: View, scenario: Scenario) -> Plan:
-    """Raises Unknown and UsageError."""
+    """Works out the plan for a scenario. Raises Unknown and UsageError."""
     known = sorted({p.zone for p in view.derive(zones_with_nodes)} | view.derive(endpoint_zones))
     for zone in filter(None, [scenario.fail_zone, *dict(scenario.demand)]):
         # With no Nodes, the input cannot show a zone that has only proxies.
@@ -40,16 +41,21 @@ def plan(view: View, scenario: Scenario) -> Plan:
     found = _subjects(view, scenario)
     services = _services(view, found, everything=not scenario.backend)
     traffic = _traffic(view, scenario, services)
+    advised = {
+        ref: _recommended(view, port, scenario, traffic.of.get(ref))
+        for ref, port in _largest_ports(view, found).items()
+    }
     cases = ranked(
         [
-            service_case(view, ref, port, scenario, traffic.of.get(ref))
+            service_case(view, ref, port, scenario, traffic.of.get(ref), advised.get(ref))
             for ref, port in services.items()
         ]
     )
     parts = _by_backend(found, traffic.of if scenario.records else {})
-    backends = [
-        view.derive(backend_plan, s, scenario, part) for s, part in zip(found, parts, strict=True)
-    ]
+    backends = []
+    for subject, part in zip(found, parts, strict=True):
+        advice = advised[subject.upstream.primary.ref]
+        backends.append(backend_plan(view, subject, scenario, part, advice.mode, advice.reason))
     unknown = (case.name for case in cases if case.gb_per_month is None and not case.set_aside)
     return Plan(
         backends=tuple(backends),
@@ -67,7 +73,7 @@ def plan(view: View, scenario: Scenario) -> Plan:
 
 
 def _subjects(view: View, scenario: Scenario) -> list[Subject]:
-    """Service ports, unless the name is only a route's."""
+    """The upstreams to plan for: Service ports, unless the name is only a route's."""
     gateway = gateway_called(view, scenario.gateway) if scenario.gateway else None
     if not scenario.backend:
         return service_ports(view, gateway)
@@ -77,11 +83,24 @@ def _subjects(view: View, scenario: Scenario) -> list[Subject]:
 
 def _services(view: View, found: list[Subject], everything: bool) -> _Services:
     services: dict[Ref, Backend | None] = dict.fromkeys(service_refs(view) if everything else ())
+    ports = _largest_ports(view, found)
+    return services | {ref: port for ref, port in ports.items() if ref.kind == "Service"}
+
+
+def _largest_ports(view: View, found: list[Subject]) -> dict[Ref, Backend]:
+    """The port with the most ready pods stands for its Service."""
+    ports: dict[Ref, Backend] = {}
     for subject in found:
         port = view.derive(pool_of, subject.upstream, subject.gateway).primary
-        if port.name.ref.kind == "Service":
-            services[port.name.ref] = max(port, services.get(port.name.ref) or port, key=_ready)
-    return services
+        ports[port.name.ref] = max(port, ports.get(port.name.ref, port), key=_ready)
+    return ports
+
+
+def _recommended(
+    view: View, port: Backend, scenario: Scenario, volume: Volume | None
+) -> Recommendation:
+    left = after_loss(Pool(port), scenario.fail_zone).primary
+    return recommend(view, left, demand_in(view, port, scenario, volume))
 
 
 def _ready(backend: Backend) -> int:
@@ -104,7 +123,7 @@ def _traffic(view: View, scenario: Scenario, shown: _Services) -> Volumes:
 
 
 def _by_backend(found: list[Subject], traffic: Mapping[Ref, Volume]) -> Iterator[Volume | None]:
-    """The ports of a Service have equal parts of its traffic."""
+    """Each upstream's volume. The ports of a Service have equal parts of its traffic."""
     counts = Counter(subject.upstream.primary.ref for subject in found)
     for subject in found:
         ref = subject.upstream.primary.ref
@@ -113,13 +132,14 @@ def _by_backend(found: list[Subject], traffic: Mapping[Ref, Volume]) -> Iterator
 
 
 def _advice(view: View, found: list[Subject], backends: list[BackendPlan]) -> Iterator[Advice]:
-    """A policy covers all ports of a Service, and Balanced does no harm to any of them."""
+    """The policy that gives each Service or route its recommended mode."""
     by_target: dict[Ref, list[BackendPlan]] = defaultdict(list)
     for subject, backend in zip(found, backends, strict=True):
         target = subject.upstream.owner or subject.upstream.primary.ref
         if target.kind in TARGET_GROUPS and backend.recommended in MODES.values():
             by_target[target].append(backend)
     for target, plans in by_target.items():
+        # One policy covers all primaries of a route, and Balanced does no harm to any of them.
         modes = [plan.recommended for plan in plans]
         mode = Mode.BALANCED if Mode.BALANCED in modes else modes[0]
         needed, rival = any(plan.mode is not mode for plan in plans), rival_of(view, target)

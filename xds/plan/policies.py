@@ -17,7 +17,7 @@ def rival_of(view: View, target: Ref) -> LocalityPolicy | None:
 
 
 def policy_for(view: View, target: Ref, mode: Mode) -> dict[str, object]:
-    """Named so that applying it replaces no policy."""
+    """The manifest that sets a mode, under a name that replaces no policy."""
     name = target.name if target.kind == "Service" else f"{target.name}-{target.kind.lower()}"
     while view.get(LocalityPolicy, target.namespace, name):
         name += "-mode"

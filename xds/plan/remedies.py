@@ -28,16 +28,46 @@ class Remedy(Struct, frozen=True):
     layout: Layout | None = None  # where pods have to move or be added
 
 
-def today(view: View, backend: Backend, demand: Demand) -> Remedy:
-    return _remedy(Action.NOTHING, expected(view, Pool(as_it_stands(view, backend)), demand))
+class Recommendation(Struct, frozen=True):
+    """What a backend should do. Every part of a plan reads this one answer."""
+
+    today: Remedy
+    chosen: Remedy
+    unsafe_today: bool
+    mode: Mode  # for the traffic that passes a zonewise proxy
+    reason: str  # for the mode
 
 
-def cheapest(view: View, backend: Backend, demand: Demand, now: Remedy) -> Remedy:
-    """A cheaper remedy wins if it gains at least half of what the best one does."""
+def recommend(view: View, backend: Backend, demand: Demand) -> Recommendation:
+    now = _remedy(Action.NOTHING, expected(view, Pool(as_it_stands(view, backend)), demand))
+    mode = backend.policy.mode
+    if mode is Mode.NODE_LOCAL:
+        reason = "no policy overrides internalTrafficPolicy: Local"
+        return Recommendation(now, now, False, mode, reason)
+    if not any(e.ready and e.location.zone for e in backend.endpoints):
+        reason = "it has no ready pod in a known zone, so the mode makes no difference"
+        return Recommendation(now, now, False, mode, reason)
+
     limit = safe_load(backend, demand)
-    found = list(_safe_remedies(view, backend, demand, limit))
-    if now.hottest_pod > limit + _NEGLIGIBLE:
-        # To do nothing is not safe, so cooling the hot pod is worth even a higher bill.
+    local = expected(view, Pool(preferring_zone(backend, backend.endpoints)), demand)
+    unsafe = now.hottest_pod > limit + _NEGLIGIBLE
+    chosen = _cheapest(now, list(_safe_remedies(view, backend, demand, limit, local)), unsafe)
+    if local.hottest_pod > limit + _NEGLIGIBLE:
+        mode = Mode.BALANCED
+        reason = f"staying in each zone runs a pod at {local.hottest_pod:.2f} times the mean"
+    elif chosen.action is Action.BALANCED:
+        mode, reason = Mode.BALANCED, "no free setting gains as much"
+    elif mode is Mode.BALANCED:
+        reason = "it is in effect, and adapts when demand moves"
+    else:
+        mode, reason = Mode.PREFER_ZONE, "staying in each zone overloads no pod"
+    return Recommendation(now, chosen, unsafe, mode, reason)
+
+
+def _cheapest(now: Remedy, found: list[Remedy], unsafe: bool) -> Remedy:
+    """The cheapest remedy that gains at least half of what the best one does."""
+    if unsafe:
+        # Cooling the hot pod is worth even a higher bill.
         return next((r for r in found if r.hottest_pod < now.hottest_pod - _NEGLIGIBLE), now)
 
     def gain(remedy: Remedy) -> float:
@@ -58,10 +88,11 @@ def safe_load(backend: Backend, demand: Demand) -> float:
     return 1 + policy.tolerance_percent / 100
 
 
-def _safe_remedies(view: View, backend: Backend, demand: Demand, limit: float) -> Iterator[Remedy]:
+def _safe_remedies(
+    view: View, backend: Backend, demand: Demand, limit: float, free: Outcome
+) -> Iterator[Remedy]:
     """The cheapest first."""
     if takes_traffic_distribution(view, backend.name.ref):
-        free = expected(view, Pool(preferring_zone(backend, backend.endpoints)), demand)
         if free.hottest_pod <= limit + _NEGLIGIBLE:
             yield _remedy(Action.TRAFFIC_DISTRIBUTION, free)
         yield from _with_other_pods(view, backend, demand, limit)

@@ -33,7 +33,7 @@ class Volumes(Struct, frozen=True):
 
 
 def shared_out(gb: float, pods: Mapping[Ref, int]) -> dict[Ref, float]:
-    """With nothing better to go by, traffic is where the pods are."""
+    """Shares a volume among Services in proportion to their pods."""
     total = sum(pods.values())
     return {service: gb * count / total for service, count in pods.items() if count}
 
@@ -47,25 +47,25 @@ def volumes(
     warnings: list[str] = []
     for each in records:
         found: defaultdict[Ref, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        strangers: defaultdict[str, float] = defaultdict(float)
+        unmatched: defaultdict[str, float] = defaultdict(float)
         for usage in each.usage:
             if parts := _parts(usage, names, pods):
                 zone = _zone(view, usage, zones)
                 for service, gb in parts.items():
                     found[service][zone] += gb
             else:
-                strangers[usage.service] += usage.gb_per_month
+                unmatched[usage.service] += usage.gb_per_month
         for service, by_zone in found.items():
             offers[service].append(
                 (each.rough, Volume(tuple(sorted(by_zone.items())), each.source))
             )
         if not each.rough or len(records) == 1:
-            warnings += _left_out(each.source, strangers)
+            warnings += _left_out(each.source, unmatched)
     return Volumes({service: _best(made) for service, made in offers.items()}, tuple(warnings))
 
 
 def _best(offers: list[tuple[bool, Volume]]) -> Volume:
-    """Each source sees some of the traffic, so the largest wins, unless it knows no zones."""
+    """Picks one source's volume: the largest, unless it knows no zones and a near one does."""
     sure = [volume for rough, volume in offers if not rough] or [volume for _, volume in offers]
     most = max(volume.gb for volume in sure)
     near = [volume for volume in sure if volume.gb >= most / 2]
@@ -94,7 +94,7 @@ def _parts(usage: Usage, names: dict[str, list[Ref]], pods: Mapping[Ref, int]) -
 
 
 def _zone(view: View, usage: Usage, known: Sequence[str]) -> str:
-    """A zone that the cluster lacks is a typo in a file, and in metrics another cluster's."""
+    """The clients' zone. An unknown one is an error in a file, and is ignored in metrics."""
     if usage.zone in known:
         return usage.zone
     if alike := [zone for zone in known if zone.lower() == usage.zone.lower()]:
@@ -105,11 +105,11 @@ def _zone(view: View, usage: Usage, known: Sequence[str]) -> str:
     return view.derive(locate, Location(node=usage.node)).zone
 
 
-def _left_out(source: str, strangers: Mapping[str, float]) -> Iterator[str]:
-    if strangers:
-        ranked = sorted(strangers, key=lambda name: (-strangers[name], name))
+def _left_out(source: str, unmatched: Mapping[str, float]) -> Iterator[str]:
+    if unmatched:
+        ranked = sorted(unmatched, key=lambda name: (-unmatched[name], name))
         more = f" and {len(ranked) - _MOST_LISTED} more" if len(ranked) > _MOST_LISTED else ""
         yield (
-            f"{source}: {sum(strangers.values()):,.0f} GB a month are left out, as the input has no"
+            f"{source}: {sum(unmatched.values()):,.0f} GB a month are left out, as the input has no"
             f" such Service: {', '.join(map(quoted, ranked[:_MOST_LISTED]))}{more}"
         )

@@ -56,6 +56,12 @@ def set_aside(plan: Plan) -> dict[str, list[str]]:
     return dict(sorted(names.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
+def to_apply(cases: list[ServiceCase]) -> list[str]:
+    """Commands come before manifests, so that either can be copied as one piece."""
+    steps = (case.apply for case in cases if case.apply)
+    return sorted(steps, key=lambda step: step.startswith("---"))
+
+
 def cost_set_aside(plan: Plan) -> float:
     """The part of today's cost that stays, whatever is done."""
     return sum(case.cost_today or 0 for case in plan.services if case.set_aside)

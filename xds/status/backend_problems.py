@@ -13,14 +13,16 @@ from xds.kube.spelling import quoted
 from xds.model.backend import BackendName
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
+from xds.status.targets import exists
 from xds.translate.backends.describe import Unresolved
 from xds.translate.backends.endpoints import SERVICE_KINDS, get_service
 from xds.translate.backends.listed import backend_object, listing
 from xds.translate.backends.services import resolve_backup
 from xds.translate.backends.tls import Verdict, inline_tls, lacks_tls, tls_targets, tls_verdict
-from xds.translate.clusters.callouts import callout_faults, callout_targets
+from xds.translate.clusters.callouts import callout_faults
 from xds.translate.clusters.tuning import MAX_CHECK_TIMEOUT, MIN_CHECK_INTERVAL
-from xds.translate.policies.targets import exists, locality_targets
+from xds.translate.policies.callout_precedence import callout_targets
+from xds.translate.policies.targets import locality_targets
 
 
 def backend_problems(view: View) -> list[Problem]:

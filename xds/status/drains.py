@@ -39,13 +39,13 @@ def drain_status(view: View, written: ZoneDrain) -> ZoneDrainStatus | None:
         return ZoneDrainStatus((accepted, condition(written, _ACTIVE, False, state.phase, message)))
 
     drain = state.drain
-    fates = {
-        fate
+    outcomes = {
+        outcome
         for upstream, gateway in view.derive(_all_upstreams)
-        for fate in view.derive(_fates, upstream, gateway, drain)
+        for outcome in view.derive(_moves, upstream, gateway, drain)
     }
-    stranded = [str(name) for name, moves in sorted(fates) if not moves]
-    moved = [str(name) for name, _ in sorted(fates) if (name, False) not in fates]
+    stranded = [str(name) for name, moves in sorted(outcomes) if not moves]
+    moved = [str(name) for name, _ in sorted(outcomes) if (name, False) not in outcomes]
     message = str(drain) if moved or stranded else "No backend has a ready endpoint in this zone"
     return ZoneDrainStatus(
         (accepted, condition(written, _ACTIVE, True, _ACTIVE, message)),
@@ -65,7 +65,7 @@ def drain_problems(view: View) -> tuple[Problem, ...]:
 
 
 def idle_drains(view: View) -> Iterator[Problem]:
-    """ZoneDrains that move nothing. It reads every slice, so it is for `check`."""
+    """Warns of ZoneDrains that move nothing. Only `check` asks, as this reads every slice."""
     for written in view.all(ZoneDrain):
         state, spec = view.get(DrainState, written.metadata.name), written.spec
         if state and state.phase is Phase.EXPIRED:
@@ -103,7 +103,7 @@ def _all_upstreams(view: View) -> tuple[tuple[Upstream, Ref | None], ...]:
     return tuple((upstream, gateway) for upstream, gateway in found if upstream)
 
 
-def _fates(
+def _moves(
     view: View, upstream: Upstream, gateway: Ref | None, drain: Drain
 ) -> tuple[tuple[BackendName, bool], ...]:
     """Each backend that is served with a ready endpoint in the zone, and whether traffic leaves."""

@@ -14,13 +14,15 @@ from xds.kube.policy import GROUP, LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute, BackendObjectRef
 from xds.model.ref import Ref
 from xds.model.status import AncestorStatus, Condition, PolicyStatus, Reference
+from xds.status.targets import exists
 from xds.translate.backends.tls import Verdict, tls_targets, tls_verdict
-from xds.translate.clusters.callouts import callout_targets, callout_verdict
+from xds.translate.clusters.callouts import callout_verdict
 from xds.translate.conditions import ACCEPTED, RESOLVED_REFS, condition
 from xds.translate.gateway.attachment import attachments
 from xds.translate.gateway.gateways import ROUTE_KINDS, gateway_state
+from xds.translate.policies.callout_precedence import callout_targets
 from xds.translate.policies.locality import policies_on
-from xds.translate.policies.targets import exists, locality_targets
+from xds.translate.policies.targets import locality_targets
 
 _MAX_ANCESTORS = 16
 _OTHER_KINDS = {

@@ -32,9 +32,11 @@ from xds.translate.clusters.callout_entry import CALLOUT_PREFIX
 from xds.translate.clusters.layout import authority_of, forwarding
 from xds.translate.conditions import ACCEPTED, RESOLVED_REFS, field_problem
 from xds.translate.gateway.attachment import hosts_on
-from xds.translate.policies.callout_precedence import Section as Section
-from xds.translate.policies.callout_precedence import applied_callouts, sections
-from xds.translate.policies.callout_precedence import callout_targets as callout_targets
+from xds.translate.policies.callout_precedence import (
+    applied_callouts,
+    callout_targets,
+    sections,
+)
 from xds.translate.routes.backend_refs import Resolver
 
 _KINDS = {kind.lower(): kind for kind in ("Gateway", "HTTPRoute", "GRPCRoute")}
