@@ -123,7 +123,7 @@ def _assess(
 
 
 def _print_impacts(proposal: Proposal, impacts: Sequence[Impact]) -> None:
-    """On standard error, which leaves the manifest alone on standard output."""
+    """Prints the impacts on standard error, which leaves standard output to the manifest."""
     if not impacts:
         return
     ranked = sorted(impacts, key=lambda each: (not each.objection, -each.growth, each.backend))
@@ -169,7 +169,7 @@ def _manifest(proposal: Proposal, until: float, reason: str) -> dict[str, Any]:
 
 
 def _name(proposal: Proposal) -> str:
-    """The same drain again replaces it, and one for other namespaces stands beside it."""
+    """Names the ZoneDrain, so that the same drain replaces it and one for others does not."""
     plain = re.sub(r"[^a-z0-9]+", "-", proposal.zone.lower())[:63].strip("-")
     if plain == proposal.zone and not (proposal.region or proposal.namespaces):
         return plain or "zone"

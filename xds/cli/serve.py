@@ -75,11 +75,8 @@ def command(
     """Serve xDS, following files or a cluster."""
     import uvloop
 
-    from xds.cli.lean_imports import lean_imports
-
-    with lean_imports():
-        from xds.admin.access import Access, host_name
-        from xds.app import Config, serve
+    from xds.admin.access import Access, host_name
+    from xds.app import Config, serve
 
     inputs.check()
     issuing = issuer.issuing(inputs, security)

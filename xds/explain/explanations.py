@@ -51,7 +51,7 @@ class Inquiry(Struct, frozen=True):
 
 
 def explain(view: View, question: Question, with_bytes: bool = False) -> Explanation:
-    """Derived as a whole, so that what its backends have in common is computed once."""
+    """Answers a question in one derivation, so that backends share what they have in common."""
     return view.derive(_explain, question, with_bytes)
 
 
@@ -60,17 +60,17 @@ def _explain(view: View, question: Question, with_bytes: bool) -> Explanation:
 
 
 def inquire(view: View, question: Question) -> Inquiry:
-    """For a proxy that need not exist. Raises Unknown."""
+    """Resolves a question about a location, where no proxy need be. Raises Unknown."""
     gateway = gateway_called(view, question.gateway) if question.gateway else None
     gateways = (gateway,) if gateway else view.derive(our_gateways)
     found = view.derive(subjects, question.backend, gateway, gateways)
     stated = Location(question.region, question.zone, question.sub_zone, question.node)
-    warnings = (*_doubts(view, stated), *_problems_of(view, found))
+    warnings = (*_location_warnings(view, stated), *_problems_of(view, found))
     return Inquiry(found, view.derive(locate, stated), warnings)
 
 
 def inquire_for(view: View, backend: str, proxy: Audience) -> Inquiry:
-    """For a connected proxy, and only what it may read. Raises Unknown."""
+    """Resolves a question about a connected proxy, to what it may read. Raises Unknown."""
     gateway = proxy.gateway
     found = view.derive(subjects, backend, gateway, (gateway,) if gateway else ())
     readable = [s for s in found if not forbidden(proxy, s.upstream.name)]
@@ -79,8 +79,8 @@ def inquire_for(view: View, backend: str, proxy: Audience) -> Inquiry:
     return Inquiry(readable, where, (*warnings, *_problems_of(view, readable)))
 
 
-def _doubts(view: View, stated: Location) -> Iterator[str]:
-    """The server takes a proxy's word, but a person's unknown name is most likely a typo."""
+def _location_warnings(view: View, stated: Location) -> Iterator[str]:
+    """Warnings of a zone, region or Node that the cluster lacks, which is most likely a typo."""
     if stated == Location():
         yield "no --zone or --node was given: this is what a proxy with no known location gets"
     if stated.node and not stated.zone and view.get(Node, "", stated.node) is None:
@@ -102,7 +102,7 @@ def _doubts(view: View, stated: Location) -> Iterator[str]:
 
 
 def _problems_of(view: View, found: list[Subject]) -> list[str]:
-    """What is left out does not show in the tiers, and these say why."""
+    """The problems of these upstreams, which say why a backend is missing from the tiers."""
     shown = {ref for s in found for ref in (s.upstream.owner, s.upstream.primary.ref) if ref}
     shown |= {policy.ref for ref in shown for policy in policies_on(view, ref)}
     shown |= {drain.ref for drain in view.all(ZoneDrain)}

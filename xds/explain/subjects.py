@@ -21,7 +21,7 @@ class Unknown(Exception):
 
 
 def hint(name: str, known: list[str]) -> str:
-    """All of a few names, or the nearest of many."""
+    """Suggests names: all of a few known ones, or the nearest of many."""
     if len(known) <= _MOST_LISTED:
         return f"there are: {', '.join(known)}" if known else "the input has none"
     likely = nearest(name, known, likeness=0.4)
@@ -34,7 +34,7 @@ class Subject(Struct, frozen=True):
 
 
 def gateway_called(view: View, name: str) -> Ref:
-    """By `namespace/name`, or by its name alone if that is unique."""
+    """The Gateway with this `namespace/name`, or with this name if only one has it."""
     gateways = view.derive(our_gateways)
     found = [ref for ref in gateways if name in (ref.path, ref.name)]
     if len(found) != 1:
@@ -66,14 +66,14 @@ def subjects(
     if not wanted:
         return every
     found = [s for s in every if s.upstream.name == wanted]
-    found = found or [s for s in every if wanted.lower() in _nicknames(s.upstream)]
+    found = found or [s for s in every if wanted.lower() in _aliases(s.upstream)]
     if not found:
         raise Unknown("backend or route", wanted, sorted({_usual_name(s.upstream) for s in every}))
     return found
 
 
-def _nicknames(upstream: Upstream) -> set[str]:
-    """Its route's and its primary's names, with or without a namespace and a kind."""
+def _aliases(upstream: Upstream) -> set[str]:
+    """The names of the upstream's route and primary, with or without namespace and kind."""
     primary, owner = upstream.primary, upstream.owner
     names = {str(primary), f"{primary.ref.name}:{primary.port}"} if owner is None else set()
     for ref in filter(None, (primary.ref, owner)):

@@ -17,11 +17,11 @@ class Holder(Protocol):
 class Held(Protocol[T_co]):
     @property
     def value(self) -> T_co:
-        """As of the last time that the graph settled."""
+        """The value as of the last time that the graph settled."""
 
     @property
     def error(self) -> Exception | None:
-        """Set if the last computation failed. `value` is then older, or None if there was none."""
+        """The last computation's failure. `value` is then older, or None if there was none."""
 
 
 class Cells(View, Protocol):
@@ -44,5 +44,5 @@ class Cells(View, Protocol):
 
 
 def interest_in(view: View, kind: type, key: Hashable) -> None:
-    """Hold this to be a reader of the key, for whoever listens with `Graph.on_interest`."""
+    """Reads a key. While this is held, whoever uses `Graph.on_interest` sees a reader."""
     view.get(kind, key)

@@ -80,7 +80,6 @@ class Graph:
         self._unlinked: list[_Cell] = []
         self._failing: dict[_Cell, Problem] = {}  # held cells whose value is out of date
         self._interested: dict[type, list[Callable[[tuple[Hashable, ...], bool], None]]] = {}
-        self._observers: dict[object, Callable[[tuple[Any, ...], bool], None]] = {}
         self.apply(changes)
 
     def __len__(self) -> int:
@@ -101,7 +100,7 @@ class Graph:
         return cast("frozenset[Any]", self._read((self._keys, of)))
 
     def derive(self, function: Callable[[View, *Args], T], *args: *Args) -> T:
-        """Called from outside any cell, it leaves nothing cached that nobody holds."""
+        """The function's cached result. Outside any cell, nothing that is not held stays cached."""
         value: T = self._read((function, self, *args))
         return value
 
@@ -165,15 +164,6 @@ class Graph:
         The callback must not use the graph.
         """
         self._interested.setdefault(kind, []).append(callback)
-
-    def observe(
-        self, function: Callable[..., object], callback: Callable[[tuple[Any, ...], bool], None]
-    ) -> None:
-        """Tells the arguments of each computation of `function` (True), and of each value dropped.
-
-        Only for programs written against 0.1. Use `hold` or `on_interest`.
-        """
-        self._observers[function] = callback
 
     def apply(self, changes: Iterable[Change]) -> bool:
         """Takes in new inputs, and says whether a held value may have changed."""
@@ -261,7 +251,7 @@ class Graph:
                 self._mark(reader, _SUSPECT)
 
     def _refresh_held(self, cell: _Cell) -> None:
-        """A fault in one computation leaves its last value in service, and spares the rest."""
+        """Recomputes a held cell. If that fails, its last value stays in service."""
         if cell.state:
             self._refresh(cell)
         if cell.error:
@@ -301,8 +291,6 @@ class Graph:
         outer = self._reading
         reads = self._reading = {}
         self.computed[function.__name__] += 1
-        if function in self._observers:
-            self._observers[function](cell.key[2:], True)
         failed_before = cell.error is not None
         try:
             value, cell.error = function(*args), None
@@ -335,15 +323,16 @@ class Graph:
         cell.reads = tuple(reads)
 
     def _sweep(self) -> None:
-        """Only between computations: one under way has not yet linked what it read."""
+        """Drops the cells that nobody reads or holds.
+
+        It runs only between computations: one under way has not yet linked what it read.
+        """
         while self._unneeded:
             cell = self._unneeded.pop()
             if not cell.readers and not cell.holders and self._cells.get(cell.key) is cell:
                 del self._cells[cell.key]
                 self._relink(cell, {})
                 self._announce(cell.key, False)
-                if cell.key[0] in self._observers:
-                    self._observers[cell.key[0]](cell.key[2:], False)
 
     def _announce(self, key: tuple[Any, ...], wanted: bool) -> None:
         if key[0] is self._get:

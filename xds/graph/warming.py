@@ -12,7 +12,7 @@ _TURNS = 6  # of the loop; an answer to a probe, or a push, takes several
 
 
 async def pause() -> None:
-    """Between two stretches of work."""
+    """Lets the event loop serve others between two stretches of work."""
     for _ in range(_TURNS):
         await asyncio.sleep(0)
 
@@ -21,7 +21,7 @@ async def pause() -> None:
 async def warmed(
     cells: Cells, function: Callable[[View, *Args], object], *args: *Args
 ) -> AsyncIterator[None]:
-    """Inside, all that the function reads is cached and kept up to date."""
+    """Computes the function in stretches, and keeps all that it read cached inside the block."""
     kept: list[Held[object]] = []
     holder = _Indifferent()
     try:

@@ -29,7 +29,7 @@ class _Known:
 
 
 class ZoneDrains:
-    """Does no I/O. Times are seconds since the epoch."""
+    """Turns ZoneDrains into the drains in force at a time, in seconds since the epoch."""
 
     def __init__(self, view: View) -> None:
         self.due: float | None = None  # when to `advance` again, if no object changes before
@@ -69,7 +69,7 @@ class ZoneDrains:
         return [*changes, Change(ManualDrains, (), ManualDrains(drains) if drains else None)]
 
     def _take(self, name: str, written: ZoneDrain, now: float) -> None:
-        """Each version is judged once, so one that ends too late does not begin days afterwards."""
+        """Accepts or refuses a version of a ZoneDrain, once: a refused one must not begin later."""
         known = self._known.get(name)
         if known and known.latest.spec == written.spec:
             known.latest = written
@@ -83,8 +83,8 @@ class ZoneDrains:
             self._known[name] = _Known(written, True, before)
         else:
             self._withdraw(before, now)
-            stillborn = created is not None and _end(drain) <= created
-            self._known[name] = _Known(written, False, None if stillborn else drain)
+            expired_when_created = created is not None and _end(drain) <= created
+            self._known[name] = _Known(written, False, None if expired_when_created else drain)
 
     def _withdraw(self, drain: Drain | None, now: float) -> None:
         if drain:
@@ -138,7 +138,7 @@ def _end(drain: Drain) -> float:
 
 
 def _replaces(new: Drain, old: Drain) -> bool:
-    """Whether it cuts all that the old one did, so that nothing is left to fade."""
+    """Whether the new drain cuts all that the old one did, so that nothing is left to fade."""
     wider = not new.namespaces or (old.namespaces and set(old.namespaces) <= set(new.namespaces))
     return new.zone == old.zone and new.percent >= old.percent and bool(wider)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 
 from xds.graph.graph import Graph
@@ -23,9 +23,6 @@ class Reconciler:
     def __init__(self, graph: Graph, cache: SnapshotCache) -> None:
         self.rounds = 0
         self.changed_at = 0.0  # on the monotonic clock: the oldest change of the latest round
-        # Each sees a round's changes once they are in the graph, and may add inputs to the round.
-        # Only for programs written against 0.1: use `Graph.hold`.
-        self.on_apply: list[Callable[[Sequence[Change]], Iterable[Change]]] = []
         self._graph = graph
         self._cache = cache
         self._pending: dict[tuple[type, Hashable], Change] = {}
@@ -72,8 +69,6 @@ class Reconciler:
         self.rounds += 1
         self.changed_at, self._pending_since = self._pending_since, time.monotonic()
         self._graph.apply(changes)
-        for hook in self.on_apply:
-            self._graph.apply(hook(changes))
 
     def _deferred(self) -> dict[tuple[type, Hashable], Change]:
         if not self._cache.arrivals.in_progress():

@@ -43,9 +43,6 @@ class SnapshotCache:
         """`later(seconds, action)` lets feeds outlast a disconnection."""
         self.cells = cells
         self.amendments = amendments
-        # Told of each stream that arrives at (+1) or leaves (-1) a location. Only for programs
-        # written against 0.1: use `Graph.on_interest` with `Subscriber`.
-        self.on_proxy: list[Callable[[Audience, int], None]] = []
         # Clear while a round is half computed. A new feed would then be ahead of a stream's others.
         self.settled = asyncio.Event()
         self.settled.set()
@@ -155,10 +152,6 @@ class SnapshotCache:
     def dismiss(self, zone: Location | None) -> None:
         if zone:
             self._made_up -= Counter([zone])
-
-    def count(self, audience: Audience, step: int) -> None:
-        for observer in self.on_proxy:
-            observer(audience, step)
 
     def _mark(self, feed: Feed) -> None:
         if feed.readers:

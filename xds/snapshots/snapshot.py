@@ -11,8 +11,7 @@ from xds.protocol.responses import COMPLETE_TYPES
 from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.feed import FeedKey
-from xds.snapshots.selection import NodeSelection as NodeSelection
-from xds.snapshots.selection import OnChange as OnChange
+from xds.snapshots.selection import NodeSelection, OnChange
 from xds.translate.guards.withholding import withheld
 from xds.translate.locations import locate
 
@@ -41,7 +40,6 @@ class NodeSnapshot:
             self._wake()
         else:
             cache.after_publishing(self._wake)
-        cache.count(self.audience, +1)
 
     @property
     def frozen(self) -> bool:
@@ -83,7 +81,6 @@ class NodeSnapshot:
         self._cache.cells.release(self, self._location)
         if self._withheld:
             self._cache.cells.release(self, self._withheld)
-        self._cache.count(self.audience, -1)
         self._cache.dismiss(self._zone)
 
     def _current_audience(self) -> Audience:
@@ -97,9 +94,7 @@ class NodeSnapshot:
             self._on_change(kind, frozenset(), {})
 
     def _move(self) -> None:
-        self._cache.count(self.audience, -1)
         self.audience = self._current_audience()
-        self._cache.count(self.audience, +1)
         for selection in self.selections.values():
             selection.move(self.audience)
         self._declare()

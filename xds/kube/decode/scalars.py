@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import inspect
 
@@ -60,21 +60,12 @@ def read_scalar(value: object, wanted: inspect.Type) -> object:
 
 
 def guessed(value: object) -> object:
-    """For a field that takes anything."""
-    return _settled(value, _guess)
-
-
-def as_text(value: object) -> object:
-    """With every unquoted value taken as text."""
-    return _settled(value, str)
-
-
-def _settled(value: object, settle: Callable[[Bare], object]) -> object:
+    """Gives each unquoted value the type that it looks like, for a field that takes anything."""
     if isinstance(value, dict):
-        return {key: _settled(item, settle) for key, item in value.items()}
+        return {key: guessed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_settled(item, settle) for item in value]
-    return settle(value) if isinstance(value, Bare) else value
+        return [guessed(item) for item in value]
+    return _guess(value) if isinstance(value, Bare) else value
 
 
 def _guess(value: Bare) -> object:

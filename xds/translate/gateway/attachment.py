@@ -37,10 +37,6 @@ def parents(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
             yield index, parent.target(route.ref)
 
 
-def parent_gateways(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
-    return ((index, parent) for index, parent in parents(route) if parent.kind == "Gateway")
-
-
 _ROUTES_BY_PARENT: list[Index[AnyRoute]] = [
     Index(kind, lambda route: {parent for _, parent in parents(route)})
     for kind in ROUTE_TYPES.values()

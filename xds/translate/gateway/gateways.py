@@ -12,8 +12,7 @@ from xds.model.ref import Ref
 from xds.translate.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.certificates import key_pair_fault
 from xds.translate.gateway.listener_sets import ListenerSetState, listener_sets
-from xds.translate.gateway.listeners import Listener as Listener
-from xds.translate.gateway.listeners import read_listeners
+from xds.translate.gateway.listeners import Listener, read_listeners
 from xds.translate.gateway.parameters import reference_faults
 
 ROUTE_KINDS = tuple(ROUTE_TYPES)
