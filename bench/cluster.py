@@ -28,7 +28,7 @@ from tests.support.envoy import Envoy
 
 _ENDPOINTS = 10
 _PAUSE = 0.1  # between writes, so that each meets a quiet server
-_DOCS = ROOT / "docs/kubernetes.md"
+_DOCS = ROOT / "docs/performance.md"
 
 
 def _endpoints(number: int, newest: str = "") -> list[dict[str, object]]:

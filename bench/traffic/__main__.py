@@ -40,7 +40,7 @@ def main() -> int:
     for scene in [] if args.report else _chosen(args.scene):
         _measure(scene, results)
         _RESULTS.write_bytes(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
-    write_tables(results, _DOCS / "balanced.md")
+    write_tables(results, _DOCS / "performance.md")
     draw(results, _DOCS / "balanced.svg")
     write_sick_tables(results, _DOCS / "auto-drain.md")
     draw_sick(results, _DOCS / "auto-drain.svg")
