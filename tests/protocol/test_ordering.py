@@ -230,7 +230,7 @@ def test_an_envoy_that_reconnects_while_a_cluster_warms_gets_no_route_before_clu
     assert kinds(wire.replies()) == [EDS, RDS]
 
 
-def test_a_stand_in_never_gets_endpoints_and_outlasts_a_second_restart(plane):
+def test_a_never_warm_never_gets_endpoints_and_outlasts_a_second_restart(plane):
     first = plane.connect(False, zone="a")
     (old,) = first.start_like_envoy()
     plane.apply(route("site", "api"))

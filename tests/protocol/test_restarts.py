@@ -43,7 +43,8 @@ def test_a_backend_that_changed_while_the_server_was_down_costs_no_request(tmp_p
             for traffic in streams:
                 traffic.wait_for({"c"})
             envoy.wait_until(
-                lambda: not envoy.stat("cluster_manager.warming_clusters"), "the stand-ins to go"
+                lambda: not envoy.stat("cluster_manager.warming_clusters"),
+                "the retained clusters to go",
             )
             assert [traffic.failures for traffic in streams] == [[], [], []]
             assert not envoy.rejections()

@@ -25,7 +25,7 @@ from xds.protocol import discovery_pb2, hook_pb2
 from xds.protocol.hook import hook_request
 from xds.protocol.responses import Responses
 from xds.protocol.resumption import Resumption
-from xds.protocol.stand_ins import completed, stand_in
+from xds.protocol.retention import completed, never_warm
 from xds.render import wire
 from xds.render.access_log import labeller
 from xds.render.assignment import assignment, placeholder
@@ -129,8 +129,8 @@ def test_an_assignment(name, service, place, address, port):
 
 
 @given(texts, texts)
-def test_a_stand_in_cluster(name, note):
-    cluster = parsed(Cluster, completed(stand_in(name), note).body)
+def test_a_never_warm_cluster(name, note):
+    cluster = parsed(Cluster, completed(never_warm(name), note).body)
     assert cluster.name == name
     assert cluster.eds_cluster_config.service_name.endswith(note)
 

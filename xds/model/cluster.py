@@ -131,7 +131,7 @@ class Member(Struct, frozen=True):
     http1: bool = False  # it speaks HTTP/1.1 although its backends declare HTTP/2
 
 
-class Join(Struct, frozen=True):
+class ParentCluster(Struct, frozen=True):
     """A cluster made of others."""
 
     name: str
@@ -153,13 +153,13 @@ class Layout(Struct, frozen=True):
 
     entry: str  # where a route points
     members: tuple[Member, ...]
-    joins: tuple[Join, ...] = ()
+    parents: tuple[ParentCluster, ...] = ()
     mirror: str = ""  # where a mirror points
     websocket: str = ""  # where WebSockets go, if not to the entry
 
     @property
     def names(self) -> frozenset[str]:
-        return frozenset(m.name for m in self.members) | {join.name for join in self.joins}
+        return frozenset(m.name for m in self.members) | {parent.name for parent in self.parents}
 
 
 class Transport(Struct, frozen=True, cache_hash=True):
@@ -173,4 +173,4 @@ class Transport(Struct, frozen=True, cache_hash=True):
     client_secret: str = ""  # the certificate to present, by its name in SDS
     alpn: str = ""  # the protocol to offer in TLS, if any
     keepalive: bool = False  # TCP keepalive, which a Unix socket does not have
-    callout: bool = False  # as in a Join
+    callout: bool = False  # as in a ParentCluster

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 _PREFIX = "type.googleapis.com/envoy."
 
-# Begins the name of the assignment that stand-in clusters wait for.
+# Begins the name of the assignment that retained clusters wait for, and never get.
 NEVER_SENT = "zonewise-stand-in"
 
 

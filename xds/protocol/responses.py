@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from xds.model.resource import Resource, ResourceType
 from xds.protocol.resumption import Resumption
+from xds.protocol.retention import completed, note_on
 from xds.protocol.selection import Selection
-from xds.protocol.stand_ins import completed, note_on
 from xds.render.wire import header, nested, text
 
 COMPLETE_TYPES = (ResourceType.CLUSTER, ResourceType.LISTENER)

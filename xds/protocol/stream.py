@@ -10,8 +10,8 @@ from xds.protocol.ordering import DRAIN_SECONDS, Ordering
 from xds.protocol.redaction import redacted
 from xds.protocol.requests import NOTHING, Request
 from xds.protocol.responses import COMPLETE_TYPES, Response, Responses, empty_body, version_in
+from xds.protocol.retention import names_in, never_warm
 from xds.protocol.selection import Snapshot
-from xds.protocol.stand_ins import names_in, stand_in
 from xds.protocol.subscription import Subscription
 
 CLUSTER, ASSIGNMENT = ResourceType.CLUSTER, ResourceType.ASSIGNMENT
@@ -153,7 +153,7 @@ class Stream:
             if kind is CLUSTER and request.version[:16] != f"{subscription.selection.digest:016x}":
                 self._earlier_clusters = request.version
         self._reselected(subscription)
-        # But a stand-in never ends warming, so an Envoy that has one gets clusters unasked.
+        # But one with a `never_warm` cluster would never ask, so it gets clusters unasked.
         if may_be_warming and (notes := [n for n in request.names if n.startswith(NEVER_SENT)]):
             self._open(Request(CLUSTER, version=notes[0]), now)
 
@@ -214,7 +214,7 @@ class Stream:
         elif ordering and kind is CLUSTER and ordering.leaving:
             withheld = names.intersection(ordering.leaving)
             if not self.delta:
-                kept = tuple(last or stand_in(name) for name, last in ordering.leaving.items())
+                kept = tuple(last or never_warm(name) for name, last in ordering.leaving.items())
         elif ordering and kind is ASSIGNMENT and (ordering.leaving or ordering.unacknowledged):
             # A cluster that changes from EDS to DNS serves from its endpoints until it is warm.
             changing = _lacking(names.intersection(ordering.unacknowledged), selection.resources)

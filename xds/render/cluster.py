@@ -23,8 +23,8 @@ from xds.model.cluster import (
     REQUEST_BUFFER_BYTES,
     Balancer,
     CircuitBreakers,
-    Join,
     Member,
+    ParentCluster,
     Transport,
     Tuning,
 )
@@ -61,41 +61,41 @@ def dns_cluster(member: Member, transport: Transport, assignment: bytes) -> Reso
     return Resource(member.name, version_of(body), body, warms_slowly=True)
 
 
-def joined_cluster(join: Join) -> Resource:
-    if join.by_attempt:
+def parent_cluster(parent: ParentCluster) -> Resource:
+    if parent.by_attempt:
         kind, config_type = "envoy.clusters.composite", _COMPOSITE
-        config = b"".join(nested(1, text(1, name)) for name in _by_attempt(join))
+        config = b"".join(nested(1, text(1, name)) for name in _by_attempt(parent))
     else:
         kind, config_type = "envoy.clusters.aggregate", _AGGREGATE
-        config = b"".join(text(1, name) for name in join.clusters)
+        config = b"".join(text(1, name) for name in parent.clusters)
     cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
-    body = text(_NAME, join.name) + nested(_CLUSTER_TYPE, cluster_type)
-    body += text(_ALT_STAT_NAME, join.stat_name)
-    body += _join_settings(replace(join, name="", clusters=(), repeats=(), stat_name=""))
-    return Resource(join.name, version_of(body), body)
+    body = text(_NAME, parent.name) + nested(_CLUSTER_TYPE, cluster_type)
+    body += text(_ALT_STAT_NAME, parent.stat_name)
+    body += _parent_settings(replace(parent, name="", clusters=(), repeats=(), stat_name=""))
+    return Resource(parent.name, version_of(body), body)
 
 
 def _names(member: Member) -> bytes:
     return text(_NAME, member.name) + text(_ALT_STAT_NAME, member.stat_name)
 
 
-def _by_attempt(join: Join) -> list[str]:
+def _by_attempt(parent: ParentCluster) -> list[str]:
     """The cluster of each try that a request can make."""
-    first, onward, again = join.clusters[0], join.clusters[1], join.clusters[-1]
-    retries = [name for count in join.repeats for name in (*[again] * count, onward)]
+    first, onward, again = parent.clusters[0], parent.clusters[1], parent.clusters[-1]
+    retries = [name for count in parent.repeats for name in (*[again] * count, onward)]
     return [first, *retries, *[onward] * (MAX_RETRIES - len(retries))]
 
 
 @lru_cache(maxsize=64)
-def _join_settings(join: Join) -> bytes:
+def _parent_settings(parent: ParentCluster) -> bytes:
     cluster = cds.Cluster(
         lb_policy=cds.ClusterLbPolicy.CLUSTER_PROVIDED,
-        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=join.max_retries)),
+        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=parent.max_retries)),
         common_lb_config=cds.ClusterCommonLbConfig(healthy_panic_threshold=_panic_threshold()),
     )
     # Each member keeps its own protocol, but the filters are those of where a route points.
     return bytes(cluster) + _http(
-        False, join.callout or join.buffered, join.reads_statuses, None, join.buffered
+        False, parent.callout or parent.buffered, parent.reads_statuses, None, parent.buffered
     )
 
 

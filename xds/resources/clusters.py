@@ -10,7 +10,7 @@ from xds.model.ref import Ref
 from xds.model.resource import Resource
 from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
-from xds.render.cluster import dns_cluster, eds_cluster, joined_cluster
+from xds.render.cluster import dns_cluster, eds_cluster, parent_cluster
 from xds.resources.assignments import encode_assignment, scope_of
 from xds.translate.clusters.callouts import callout_upstreams, find_callout_upstream
 from xds.translate.clusters.layout import MEMBER_MARK, layout_of, transport_of
@@ -68,9 +68,9 @@ def _cluster(view: View, gateway: Ref, name: str) -> Resource | Upstream | None:
     if upstream is None:
         return None
     layout = view.derive(layout_of, upstream, gateway)
-    for join in layout.joins:
-        if join.name == name:
-            return joined_cluster(join)
+    for parent in layout.parents:
+        if parent.name == name:
+            return parent_cluster(parent)
     member = _member(layout.members, name)
     if member is None:
         return None

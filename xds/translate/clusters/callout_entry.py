@@ -9,7 +9,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from xds.model.callout import Purpose
-from xds.model.cluster import Join, Layout
+from xds.model.cluster import Layout, ParentCluster
 from xds.model.resource import version_of
 from xds.model.upstream import Upstream
 
@@ -27,21 +27,21 @@ def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
     if parts[0] != CALLOUT_PREFIX or not parts[-1].startswith(_PER_REQUEST):
         return layout
     tuning = layout.members[0].tuning
-    alone = Join(
+    alone = ParentCluster(
         "",
         (layout.entry,),
         callout=True,
         reads_statuses=tuning.ejection.reads_statuses,
         max_retries=tuning.circuit_breakers.max_retries,
     )
-    entry = next((join for join in layout.joins if join.name == layout.entry), alone)
+    entry = next((parent for parent in layout.parents if parent.name == layout.entry), alone)
     name = f"{upstream.name}{mark}calls-{version_of(encode(entry))[:8]}"
-    others = (join for join in layout.joins if join is not entry)
+    others = (parent for parent in layout.parents if parent is not entry)
     # Stats stay under the purpose's name, without the hash that ends an authorizer's.
     counted_as = "/".join((*parts[:-1], parts[-1].partition("-")[0]))
     members = tuple(
         replace(each, stat_name=each.name.replace(upstream.name, counted_as))
         for each in layout.members
     )
-    joins = (*others, replace(entry, name=name, stat_name=counted_as))
-    return replace(layout, entry=name, members=members, joins=joins)
+    parents = (*others, replace(entry, name=name, stat_name=counted_as))
+    return replace(layout, entry=name, members=members, parents=parents)

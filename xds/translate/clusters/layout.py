@@ -13,9 +13,9 @@ from xds.model.cluster import (
     CheckType,
     Forwarding,
     Handling,
-    Join,
     Layout,
     Member,
+    ParentCluster,
     Probe,
     Tls,
     Transport,
@@ -53,7 +53,7 @@ def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
     primary, owner = layout.members[0].backends[0], upstream.owner
     retry = retry_of(view, primary, owner, gateway)
     if retry_limit(view, primary, owner, gateway) is None:
-        repeats = sum(sum(join.repeats) for join in layout.joins)
+        repeats = sum(sum(parent.repeats) for parent in layout.parents)
         retry = replace(retry, attempts=retry.attempts + repeats)
     hashed = next((member for member in layout.members if _hashes(member)), None)
     key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
@@ -71,23 +71,23 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         "reads_statuses": tuning.ejection.reads_statuses,
         "max_retries": tuning.circuit_breakers.max_retries,
     }
-    joins: list[Join] = []
+    parents: list[ParentCluster] = []
 
-    def joined(label: str, join: Join) -> str:
+    def joined(label: str, parent: ParentCluster) -> str:
         name = f"{upstream.name}{MEMBER_MARK}{label}"
-        joins.append(replace(join, name=name, **common))
+        parents.append(replace(parent, name=name, **common))
         return name
 
     def aggregate(label: str, clusters: tuple[str, ...]) -> str:
-        return clusters[0] if len(clusters) == 1 else joined(label, Join("", clusters))
+        return clusters[0] if len(clusters) == 1 else joined(label, ParentCluster("", clusters))
 
     entry = onward = aggregate("all", names)
     if is_l4(upstream.owner):
-        return Layout(entry, members, tuple(joins))
+        return Layout(entry, members, tuple(parents))
     mirror = ""
     if view.derive(use_of, upstream).mirrored:
         # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
-        mirror = joined("mirror", Join("", names, buffered=True, stat_name=entry))
+        mirror = joined("mirror", ParentCluster("", names, buffered=True, stat_name=entry))
     websocket, for_websockets = "", _for_websockets(view, upstream, members)
     if for_websockets:
         # Few HTTP/2 servers take a WebSocket (RFC 8441). One that takes nothing else gets a retry.
@@ -107,10 +107,12 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         repeats = repeats_of(view, upstream, members[0].backends[0], gateway, timeout)
         stat_name = entry if onward == entry else ""  # as if it had no backups
         clusters = (entry, onward, again)
-        entry = joined("by-attempt", Join("", clusters, True, repeats, stat_name=stat_name))
+        entry = joined(
+            "by-attempt", ParentCluster("", clusters, True, repeats, stat_name=stat_name)
+        )
     elif onward != entry:
-        entry = joined("by-attempt", Join("", (entry, onward), True))
-    layout = Layout(entry, members + for_websockets, tuple(joins), mirror, websocket)
+        entry = joined("by-attempt", ParentCluster("", (entry, onward), True))
+    layout = Layout(entry, members + for_websockets, tuple(parents), mirror, websocket)
     return with_callout_entry(upstream, layout, MEMBER_MARK)
 
 

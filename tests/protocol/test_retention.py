@@ -2,7 +2,7 @@ import pytest
 
 from xds.model.limits import Limits
 from xds.model.resource import NEVER_SENT, Resource
-from xds.protocol.stand_ins import names_in, note_on
+from xds.protocol.retention import names_in, note_on
 
 
 @pytest.mark.parametrize("with_backups", [1, 100, 3000])

@@ -2,12 +2,12 @@
 
 A list of clusters is complete, so leaving one out removes it while the proxy's routes still use
 it. We cannot send it as it was, since replicas store nothing. But Envoy serves from a cluster's
-last version for as long as the next one warms. So we send a stand-in that never ends warming.
+last version for as long as the next one warms. So we send a version that never ends warming.
 
 The proxy tells us the names: those of EDS clusters in its request for assignments, and the others
 in the version of its clusters, where the earlier server put a note on them. Most of those others
 are named `NAME#SUFFIX` after an EDS cluster. For them the note has the suffixes and a Bloom filter,
-whose false positives only cost a needless stand-in.
+whose false positives only cost a needless cluster.
 """
 
 import zlib
@@ -32,8 +32,8 @@ _MOST_SUFFIXES = 16
 _NO_TIMEOUT = nested(3, b"") + nested(4, b"") + integer(6, 2)
 
 
-def stand_in(name: str) -> Resource:
-    """It has no body until `completed` gives it one."""
+def never_warm(name: str) -> Resource:
+    """A version of a cluster that stays warming. `completed` gives it its body."""
     return Resource(name, version_of(name.encode()), b"", placeholder=True)
 
 
