@@ -44,7 +44,7 @@ def test_a_client_stays_in_its_zone_fails_over_and_comes_home(plane, namespace, 
         far = stack.enter_context(Redis("far", "zone-b", "198.18.7.2"))
         primary = stack.enter_context(Redis("primary", "zone-a", "198.18.7.3"))
         plane.api.apply(yaml.safe_dump_all(objects(namespace, [near, far], primary)))
-        flags = ("--enable-kind=TCPRoute", f"--namespace={namespace}")
+        flags = (f"--namespace={namespace}",)
         server = stack.enter_context(ClusterServer(tmp_path, plane, *flags))
         envoy = Envoy(server.address, gateway=f"{namespace}/internal", zone="zone-a")
         address = stack.enter_context(envoy).address

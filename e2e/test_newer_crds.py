@@ -112,7 +112,7 @@ def test_objects_with_the_api_servers_defaults_are_served(tmp_path):
         plane.api.apply(IMPORT_CRD)
         plane.api.install_crds(NEWEST / "experimental")
         plane.api.apply(to_yaml(*objects))
-        flags = ["--kubernetes", f"--kubeconfig={plane.kubeconfig}", "--enable-kind=all"]
+        flags = ["--kubernetes", f"--kubeconfig={plane.kubeconfig}"]
         checked, explained = run("check", *flags), run("explain", "--zone=a", "-ojson", *flags)
     assert checked.returncode == 0, checked.stdout + checked.stderr
     for route in (

@@ -18,7 +18,6 @@ from e2e.node.services import STATIC_ADDRESS
 BUILT = TOOLS / "conformance"
 PROFILES = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP"
 VALUES = {
-    "enableKinds": ["all"],
     "provisioning": {
         "enabled": True,
         "parameters": {"replicas": 1, "concurrency": 1, "drainSeconds": 0, "minReadySeconds": 0},

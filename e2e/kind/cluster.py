@@ -22,7 +22,6 @@ done
 """
 VALUES = {
     "image": {"repository": REPOSITORY},
-    "enableKinds": ["all"],
     "provisioning": {
         "enabled": True,
         "parameters": {"allowedOverrides": ["workload", "serviceType"], "minReadySeconds": 0},

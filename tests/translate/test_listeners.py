@@ -207,8 +207,15 @@ def dormant_objects():
     ]
 
 
-def test_what_a_cluster_already_holds_is_not_served_unasked():
+def test_every_kind_is_served_from_a_cluster_by_default():
     view = graph(*dormant_objects(), live_cluster=True)
+    assert "shop/edge/5432" in gateways.listener_names(view, PROXY)
+    assert not problems(view)
+    assert {"TCPRoute", "ListenerSet"} <= set(supported_features(view.settings))
+
+
+def test_kinds_that_are_left_out_are_not_served():
+    view = graph(*dormant_objects(), live_cluster=True, enabled_kinds=frozenset())
     assert gateways.listener_names(view, PROXY) == {f"shop/edge/{PORT}"}
     assert envoy_routes(view)["*"][0].direct_response.status == 500
     assert len(problems(view)) == 4

@@ -121,7 +121,8 @@ class Inputs:
         list[str] | None,
         option(
             "--enable-kind",
-            f"Serve this kind from a cluster: {', '.join(OPTIONAL_KINDS)}, or all. Repeatable.",
+            f"Of {', '.join(OPTIONAL_KINDS)}, serve only this kind from a cluster, or none. "
+            "Repeatable. All by default.",
             metavar="KIND",
         ),
     ] = None
@@ -177,15 +178,15 @@ class Inputs:
             allow_local_backends=self.allow_local_backends,
             auto_drain=self.auto_drain,
             root_namespaces=self.scope().root_namespaces,
-            enabled_kinds=frozenset(k for name in self.enable_kinds or () for k in _kinds(name)),
+            enabled_kinds=frozenset(k for name in self.enable_kinds or ["all"] for k in _kinds(name)),
             same_zones=tuple(map(_same_zones, self.same_zones or ())),
         )
 
 
 def _kinds(name: str) -> list[str]:
     kinds = [kind for kind in OPTIONAL_KINDS if name.lower() in (kind.lower(), "all")]
-    if not kinds:
-        message = f"{name!r} is none of {', '.join(OPTIONAL_KINDS)} and all"
+    if not kinds and name.lower() != "none":
+        message = f"{name!r} is not one of {', '.join(OPTIONAL_KINDS)}, all and none"
         raise typer.BadParameter(message, param_hint="--enable-kind")
     return kinds
 

@@ -14,6 +14,7 @@ from xds.cli.plan_table import print_plan
 from xds.cli.printing import print_json, text, warn
 from xds.cli.reading import read
 from xds.explain.subjects import Unknown
+from xds.kube.duration import seconds
 from xds.model.usage import Records, UsageError
 from xds.plan.model import PRICE_PER_GB, Scenario
 from xds.plan.plans import plan
@@ -21,7 +22,6 @@ from xds.plan.prometheus import Prometheus
 from xds.plan.report import as_csv, as_html
 from xds.plan.traffic_file import read_traffic
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LARGEST = 1e12
 
 
@@ -136,8 +136,11 @@ def _from_file(path: Path) -> tuple[Records, ...]:
 def _from_prometheus(url: str, window: str, token_file: Path | None) -> tuple[Records, ...]:
     if not url:
         return ()
-    match = re.fullmatch(r"([1-9][0-9]{0,3})([smhdw])", window)
-    if not match:
+    try:
+        length = int(seconds(window))
+    except (ValueError, OverflowError):
+        length = 0
+    if length < 1:
         raise BadParameter(f"{window!r} is not such as 6h, 7d or 4w", param_hint="--window")
     try:
         token = token_file.read_text(errors="replace").strip() if token_file else ""
@@ -145,8 +148,7 @@ def _from_prometheus(url: str, window: str, token_file: Path | None) -> tuple[Re
         fail(f"{token_file}: {error.strerror}")
     if not re.fullmatch(r"[!-~]*", token):
         fail(f"{token_file}: is not one token on one line")
-    seconds = int(match[1]) * _UNITS[match[2]]
-    return Prometheus(http_address(url, "--prometheus"), seconds, token).records()
+    return Prometheus(http_address(url, "--prometheus"), length, token).records()
 
 
 def _demand(given: str, fail_zone: str) -> tuple[tuple[str, float], ...]:

@@ -103,6 +103,6 @@ class ClientPolicySpec(OurFields, frozen=True, kw_only=True):
 class ClientPolicy(Object, frozen=True, kw_only=True):
     """How a Gateway's listeners treat their clients, and the load balancer in front of them."""
 
-    KIND = Kind(GROUP, ("v1alpha1",), "ClientPolicy", "clientpolicies", dispensable=True)
+    KIND = Kind(GROUP, ("v1alpha1",), "ClientPolicy", "clientpolicies")
 
     spec: ClientPolicySpec

@@ -62,7 +62,7 @@ class _DatedMetadata(Metadata, frozen=True, kw_only=True):
 class ZoneDrain(Object, frozen=True, kw_only=True):
     """Moves traffic off a zone until it expires. Its endpoints stand by behind the other zones'."""
 
-    KIND = Kind(GROUP, ("v1alpha1",), "ZoneDrain", "zonedrains", namespaced=False, dispensable=True)
+    KIND = Kind(GROUP, ("v1alpha1",), "ZoneDrain", "zonedrains", namespaced=False)
 
     metadata: _DatedMetadata
     spec: ZoneDrainSpec

@@ -146,7 +146,7 @@ def _patches(spec: Spec) -> list[str]:
 
 
 def _kind(group: str, name: str, plural: str, *versions: str) -> Kind:
-    return Kind(group, versions or ("v1alpha1",), name, plural, dispensable=True)
+    return Kind(group, versions or ("v1alpha1",), name, plural)
 
 
 class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):

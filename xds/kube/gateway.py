@@ -157,7 +157,7 @@ class ListenerSetSpec(SpecFields, frozen=True, kw_only=True):
 
 
 class ListenerSet(Object, frozen=True, kw_only=True):
-    KIND = Kind(GATEWAY_GROUP, ("v1",), "ListenerSet", "listenersets", dispensable=True)
+    KIND = Kind(GATEWAY_GROUP, ("v1",), "ListenerSet", "listenersets")
 
     spec: ListenerSetSpec
 

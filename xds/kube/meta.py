@@ -13,7 +13,6 @@ class Kind(Struct, frozen=True):
     name: str
     plural: str
     namespaced: bool = True
-    dispensable: bool = False  # a role from an earlier release may not list it, which stops nothing
 
     @property
     def api_version(self) -> str:

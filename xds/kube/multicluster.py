@@ -23,7 +23,6 @@ class ServiceImport(Object, frozen=True, kw_only=True):
         ("v1beta1", "v1alpha1"),
         "ServiceImport",
         "serviceimports",
-        dispensable=True,
     )
 
     spec: ServiceImportSpec = ServiceImportSpec()

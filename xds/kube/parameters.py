@@ -94,6 +94,6 @@ class GatewayParametersSpec(OurFields, frozen=True, kw_only=True):
 class GatewayParameters(Object, frozen=True, kw_only=True):
     """How the proxies of a Gateway, or of all Gateways of a class, are run."""
 
-    KIND = Kind(GROUP, ("v1alpha1",), "GatewayParameters", "gatewayparameters", dispensable=True)
+    KIND = Kind(GROUP, ("v1alpha1",), "GatewayParameters", "gatewayparameters")
 
     spec: GatewayParametersSpec

@@ -210,21 +210,21 @@ class TlsRouteSpec(L4RouteSpec, frozen=True, kw_only=True):
 
 
 class TCPRoute(Object, frozen=True, kw_only=True):
-    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "TCPRoute", "tcproutes", dispensable=True)
+    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "TCPRoute", "tcproutes")
 
     spec: L4RouteSpec
 
 
 class TLSRoute(Object, frozen=True, kw_only=True):
     KIND = Kind(
-        GATEWAY_GROUP, ("v1", "v1alpha3", "v1alpha2"), "TLSRoute", "tlsroutes", dispensable=True
+        GATEWAY_GROUP, ("v1", "v1alpha3", "v1alpha2"), "TLSRoute", "tlsroutes"
     )
 
     spec: TlsRouteSpec
 
 
 class UDPRoute(Object, frozen=True, kw_only=True):
-    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "UDPRoute", "udproutes", dispensable=True)
+    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha2"), "UDPRoute", "udproutes")
 
     spec: L4RouteSpec
 

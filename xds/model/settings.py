@@ -19,7 +19,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     # In a live cluster: whether Backends are served, and those that point into the proxy's host.
     enable_backends: bool = False
     allow_local_backends: bool = False
-    enabled_kinds: frozenset[str] = frozenset()  # in a live cluster: the optional kinds to serve
+    enabled_kinds: frozenset[str] | None = None  # the optional kinds to serve; None for all
     # Pairs of CLUSTER/ZONE and our name for that zone, or of CLUSTER and "" if all names agree.
     same_zones: tuple[tuple[str, str], ...] = ()
     auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE

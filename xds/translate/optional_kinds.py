@@ -1,8 +1,4 @@
-"""The kinds that are served from a cluster only when the operator asks.
-
-A cluster may hold such objects, written by any tenant, from before zonewise read them. Serving
-them unasked would open ports and move traffic on an upgrade.
-"""
+"""The kinds that an operator can keep a cluster's tenants from using, with `--enable-kind`."""
 
 from xds.kube.route import L4_KINDS
 from xds.model.settings import Settings
@@ -11,8 +7,9 @@ OPTIONAL_KINDS = (*L4_KINDS, "ListenerSet", "ServiceImport")
 
 
 def is_enabled(settings: Settings, kind: str) -> bool:
-    return kind not in OPTIONAL_KINDS or not settings.live_cluster or kind in settings.enabled_kinds
+    enabled = settings.enabled_kinds if settings.live_cluster else None
+    return kind not in OPTIONAL_KINDS or enabled is None or kind in enabled
 
 
 def how_to_enable(kind: str) -> str:
-    return f"{kind}s are off in a cluster; see --enable-kind"
+    return f"{kind}s are off, since --enable-kind leaves them out"

@@ -76,7 +76,7 @@ class ClusterFollower:
                     await asyncio.sleep(_STAGGER)
             tasks.create_task(self._probe())
             # Serving a part of the cluster would take routes away from proxies that have them.
-            while not all(watch.listed or self._dispensable(watch) for watch in self._mirrors):
+            while not all(watch.listed or self._done_without(watch) for watch in self._mirrors):
                 await self._progress.wait()
                 self._progress.clear()
             synced()
@@ -86,7 +86,7 @@ class ClusterFollower:
     def problems(self) -> Sequence[Problem]:
         found = [problem for mirror in self._mirrors.values() for problem in mirror.problems()]
         for watch in self._troubled().values():
-            minor = self._dispensable(watch) and not _hides_guards(watch)
+            minor = self._done_without(watch) and not _hides_guards(watch)
             minor = minor or watch is self.definitions.watch
             severity = Severity.WARNING if minor else Severity.ERROR
             found.append(Problem(_consequence(watch), severity=severity))
@@ -94,7 +94,7 @@ class ClusterFollower:
 
     def staleness(self) -> float:
         now = time.monotonic()
-        needed = (watch for watch in self._mirrors if not self._dispensable(watch))
+        needed = (watch for watch in self._mirrors if not self._done_without(watch))
         return max((now - (watch.behind_since or now) for watch in needed), default=0)
 
     def _troubled(self) -> dict[object, Watch]:
@@ -121,12 +121,13 @@ class ClusterFollower:
             log.info("in step with the API server again")
         self._logged = set(troubled)
 
-    def _dispensable(self, watch: Watch) -> bool:
-        """The role leaves the kind out, and may well mean to."""
+    def _done_without(self, watch: Watch) -> bool:
+        """Whether the role leaves a kind out, and the server can be ready without it."""
         if watch.listed or not watch.failure or watch.failure.status != 403:
             return False
         kind = watch.query.kind.KIND
-        if kind.dispensable or (self._scope.namespaces and not kind.namespaced):
+        foreign = issubclass(watch.query.kind, ForeignPolicy)  # a guard withholds routes instead
+        if foreign or (self._scope.namespaces and not kind.namespaced):
             return True
         return kind.name in _FOR_GATEWAYS_ONLY and not any(
             len(mirror) for other, mirror in self._mirrors.items() if other.query.kind is Gateway
