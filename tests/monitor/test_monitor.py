@@ -247,7 +247,7 @@ async def test_a_name_that_holds_a_semicolon_is_logged_whole(bench):
 
 
 def faults(bench):
-    return {f.route.name: (f.cause, f.reason) for f in bench.monitor.route_faults.current}
+    return {f.route.name: (f.cause, f.reason) for f in bench.monitor.failing_routes.current}
 
 
 async def test_each_way_in_which_a_route_fails_with_no_backend_to_show_it(bench):

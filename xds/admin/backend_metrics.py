@@ -42,7 +42,7 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
     yield gauge("backend_standby", "1 if it is used only as a backup.", spare, "backend")
     unused = _flagged(report.upstream.primary for report in reports if not report.in_use)
     yield gauge("backend_unused", "1 if no route and no proxy uses it.", unused, "backend")
-    faults = monitor.route_faults.current
+    faults = monitor.failing_routes.current
     yield gauge(
         "route_failing",
         "1 for a route whose requests the proxies refuse themselves.",

@@ -178,7 +178,9 @@ class Inputs:
             allow_local_backends=self.allow_local_backends,
             auto_drain=self.auto_drain,
             root_namespaces=self.scope().root_namespaces,
-            enabled_kinds=frozenset(k for name in self.enable_kinds or ["all"] for k in _kinds(name)),
+            enabled_kinds=frozenset(
+                k for name in self.enable_kinds or ["all"] for k in _kinds(name)
+            ),
             same_zones=tuple(map(_same_zones, self.same_zones or ())),
         )
 

@@ -8,14 +8,17 @@ IGNORE_POLICIES = "zonewise.dev/ignore-policies"
 
 
 def resembles_requirement(key: str) -> bool:
-    """True of the annotation's key, and of its misspellings."""
+    """Whether a key is `requires-authorization`, or a misspelling of it."""
     prefix, _, name = key.rpartition("/")
     ours = prefix[:1] in ("z", "Z") and nearest(prefix, ["zonewise.dev"], 0.7)
     return bool(ours and nearest(name, ["requires-authorization"], 0.7))
 
 
 def requires_authorization(metadata: Metadata) -> bool:
-    """Only `false` says no. A misspelt key, or a label in place of the annotation, says yes."""
+    """Whether an object asks to be closed unless it has an authorizer.
+
+    Only `false` says no. A misspelt key, or a label in place of the annotation, says yes.
+    """
     marks = (*metadata.annotations.items(), *metadata.labels.items())
     return any(
         resembles_requirement(key) and value.strip().lower() != "false" for key, value in marks
@@ -23,7 +26,7 @@ def requires_authorization(metadata: Metadata) -> bool:
 
 
 def ignored_policies(metadata: Metadata) -> list[str]:
-    """Each as it was written, which should be KIND/NAME."""
+    """The entries of `ignore-policies` as written, each of which should be KIND/NAME."""
     return metadata.annotations.get(IGNORE_POLICIES, "").replace(",", " ").split()
 
 

@@ -81,7 +81,7 @@ class CalloutPolicySpec(OurFields, frozen=True, kw_only=True):
 
     @property
     def is_empty(self) -> bool:
-        """As a file that is cut short leaves it, or an API server that prunes a misspelt field."""
+        """Whether the policy sets nothing, as when its file is cut short or a field is pruned."""
         return not (self.authorization or self.processing or self.access_log or self.tracing)
 
 

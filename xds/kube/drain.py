@@ -69,7 +69,7 @@ class ZoneDrain(Object, frozen=True, kw_only=True):
 
     @property
     def written_at(self) -> float | None:
-        """When its spec was last written, by a record that every replica and restart reads."""
+        """When the drain's spec was last written, by a record that every replica reads."""
         metadata = self.metadata
         if metadata.generation == 1 and metadata.creation_timestamp:
             return epoch(metadata.creation_timestamp)
@@ -83,7 +83,7 @@ class ZoneDrain(Object, frozen=True, kw_only=True):
 
 
 def epoch(time: str) -> float | None:
-    """None unless it is a date and time that means the same in every time zone."""
+    """A timestamp in seconds, or None unless it is a date and time with a time zone."""
     try:
         moment = datetime.fromisoformat(time.upper())
     except ValueError:

@@ -59,7 +59,7 @@ def patch(versions: Iterable[tuple[int, str]]) -> list[Operation]:
 
 
 def unpatched_versions(crd: bytes) -> list[tuple[int, str]]:
-    """A route passes through the stored version too, so every version needs the field."""
+    """The versions of a CRD that lack the field, which the stored one needs too."""
     versions = msgspec.json.decode(crd)["spec"]["versions"]
     return [
         (index, version["name"])

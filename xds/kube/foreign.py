@@ -108,7 +108,10 @@ def _fields(value: object, path: str = "", depth: int = 3) -> Iterator[tuple[str
 
 
 def _in_force(value: object) -> bool:
-    """Whether a setting is on. One with no value is, since its content may be indented wrongly."""
+    """Whether a policy's field is neither disabled nor set to fail open.
+
+    Whether a setting is on. One with no value is, since its content may be indented wrongly.
+    """
     if isinstance(value, list):
         return any(map(_in_force, value))
     if not isinstance(value, Mapping):
@@ -117,7 +120,10 @@ def _in_force(value: object) -> bool:
 
 
 def _access_fields(spec: Spec, depth: int) -> list[str]:
-    """The fields that control access, and those of custom code, which may be a firewall."""
+    """The paths of a spec's fields that restrict access.
+
+    The fields that control access, and those of custom code, which may be a firewall.
+    """
     return [
         path
         for path, key, value in _fields(spec, depth=depth)

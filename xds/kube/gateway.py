@@ -18,7 +18,7 @@ GATEWAY_NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 
 
 class SpecFields(Fields, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """An unknown field is misspelt or asks for a feature, so it must not pass for absent."""
+    """A part of a Gateway API spec, where an unknown field is refused and not ignored."""
 
 
 class ObjectRef(SpecFields, frozen=True, kw_only=True):
@@ -66,7 +66,7 @@ class ListenerTls(SpecFields, frozen=True, kw_only=True):
 
 
 class Unsupported(Fields, frozen=True, kw_only=True):
-    """Read only so that it can be reported."""
+    """A field that we do not support, and read only in order to report it."""
 
 
 class ListenerFilters(SpecFields, frozen=True, kw_only=True):

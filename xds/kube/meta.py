@@ -24,7 +24,7 @@ class Fields(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Metadata(Fields, frozen=True, kw_only=True):
-    """Has no resourceVersion, so that a write to a field we do not read compares equal."""
+    """An object's metadata, without resourceVersion so that an irrelevant write compares equal."""
 
     name: Annotated[str, Meta(min_length=1, max_length=253)]
     namespace: Annotated[str, Meta(max_length=253)] = ""

@@ -216,9 +216,7 @@ class TCPRoute(Object, frozen=True, kw_only=True):
 
 
 class TLSRoute(Object, frozen=True, kw_only=True):
-    KIND = Kind(
-        GATEWAY_GROUP, ("v1", "v1alpha3", "v1alpha2"), "TLSRoute", "tlsroutes"
-    )
+    KIND = Kind(GATEWAY_GROUP, ("v1", "v1alpha3", "v1alpha2"), "TLSRoute", "tlsroutes")
 
     spec: TlsRouteSpec
 

@@ -30,7 +30,7 @@ class Secret(Object, frozen=True, kw_only=True):
     string_data: Certificates | None = None  # only in files: the API server folds it into data
 
     def value(self, key: Key) -> bytes | None:
-        """None if the key is missing or its value is not base64."""
+        """The bytes under a key, or None if the key is missing or its value is not base64."""
         if self.string_data and (plain := self.string_data.get(key)):
             return plain
         encoded = self.data.get(key) if self.data else None

@@ -22,5 +22,5 @@ def suggestion(word: str, names: Iterable[str]) -> str:
 
 
 def quoted(text: str) -> str:
-    """Safe to put in a message, whatever it holds."""
+    """Quotes and shortens a user's text, so that it is safe in a message."""
     return repr(text[:_LONGEST] + ("..." if len(text) > _LONGEST else ""))

@@ -23,7 +23,10 @@ class Update(msgspec.Struct, frozen=True):
 
 
 def update(current: bytes, wanted: Status | None, now: str, spare: frozenset[bytes]) -> Update:
-    """`current` is the status as JSON. Entries named in `spare` stay, though unwanted."""
+    """Works out the write that brings an object's status to what is wanted.
+
+    `current` is the status as JSON. Entries named in `spare` stay, though unwanted.
+    """
     old: _Json = msgspec.json.decode(current) or {}
     ours: _Json = msgspec.json.decode(msgspec.json.encode(wanted)) or {}
     new = _merged(old, ours, now)

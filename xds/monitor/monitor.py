@@ -9,8 +9,8 @@ from xds.graph.cell import Held
 from xds.graph.graph import Graph
 from xds.model.location import Location
 from xds.monitor.drain_status import Drains
+from xds.monitor.failing_routes import FailingRoutes
 from xds.monitor.pacing import paced
-from xds.monitor.route_faults import RouteFaults
 from xds.monitor.tier_log import Move, log_moves, moves_between
 from xds.monitor.tier_status import UpstreamReport, report_on
 from xds.monitor.watchlist import Key, Watchlist
@@ -43,7 +43,7 @@ class BackendMonitor:
         self.moved_at: dict[Key, float] = {}  # when its priority 0 last changed in kind
         self.revision = 0
         self.drains = Drains(graph, self.names)
-        self.route_faults = RouteFaults(graph, self._wake.set)
+        self.failing_routes = FailingRoutes(graph, self._wake.set)
         self._graph = graph
         self._zones: Held[frozenset[Location]] | None = None
         self._lock = asyncio.Lock()
@@ -66,7 +66,7 @@ class BackendMonitor:
         """Brings the reports up to date. With `everything`, they cover unused Services too."""
         async with self._lock:
             watchlist = self.watchlist
-            await self.route_faults.revise()
+            await self.failing_routes.revise()
             if self._zones is None:
                 self._zones = self._graph.hold(watchlist, None, zones_with_nodes)
                 watchlist.start()

@@ -20,10 +20,11 @@ from xds.translate.clusters.layout import forwarding
 from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
 from xds.translate.gateway.hosts import Host, chain_hosts
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS
-from xds.translate.guards.closing import closed_hostnames, route_closures, with_closures
+from xds.translate.guards.closing import closed_hostnames
 from xds.translate.policies.client import chain_settings
 from xds.translate.routes.rules import route_rules, upstreams_of
-from xds.translate.routes.sizes import covering_rule, served_rules
+from xds.translate.routes.sizes import covering_rule
+from xds.translate.routes.verdict import route_verdict
 
 # A virtual host repeats the routes of the wildcards over it. Past this many bytes of copies,
 # hostnames share their wildcard's virtual host, which is slower to match but does not multiply.
@@ -104,12 +105,10 @@ def _encode_host(
 
 def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Part:
     extra = view.derive(on_route, gateway, route)
-    rules = served_rules(view, route, gateway)
-    guarded = extra.fields or route_closures(view, route, gateway)
-    if guarded and not rules and (refused := view.derive(route_rules, route)):
+    rules = view.derive(route_verdict, route, gateway).rules
+    if extra.fields and not rules and (refused := view.derive(route_rules, route)):
         # Its requests must not fall to another route, which would skip its callouts.
         rules = (covering_rule(refused),)
-    rules = with_closures(view, route, gateway, rules)
     forwardings = {
         upstream: view.derive(forwarding, upstream, gateway) for upstream in upstreams_of(rules)
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from xds.graph.view import View
 from xds.kube.gateway import Gateway, GatewayClass, ListenerSet
-from xds.kube.route import ROUTE_TYPES, AnyRoute, is_l4
+from xds.kube.route import ROUTE_TYPES, AnyRoute
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.translate.conditions import field_problem
@@ -16,9 +16,8 @@ from xds.translate.gateway.gateways import (
     listener_set_state,
     our_class,
 )
-from xds.translate.gateway.l4_chains import routes_with_traffic
 from xds.translate.routes.rules import route_state
-from xds.translate.routes.sizes import size_fault
+from xds.translate.routes.verdict import route_verdict
 
 
 def gateway_problems(view: View) -> list[Problem]:
@@ -61,13 +60,13 @@ def _listener_set_faults(view: View, listener_set: ListenerSet) -> Iterator[Prob
 
 
 def _is_missing(view: View, parent: Ref) -> bool:
-    """Whether a route's parent is surely absent. In a cluster a filter may just hide it."""
+    """Whether a parent is absent from files. In a cluster a filter may be hiding it."""
     kind = Gateway if parent.kind == "Gateway" else ListenerSet
     return not view.settings.live_cluster and not view.get(kind, parent.namespace, parent.name)
 
 
 def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
-    """A route's problems. One that names only other controllers' Gateways has none."""
+    """The problems of a route, unless it names only other controllers' Gateways."""
     route = get_route(view, ref)
     if route is None:
         return ()
@@ -78,19 +77,15 @@ def _route_problems(view: View, ref: Ref) -> tuple[Problem, ...]:
     ]
     ours = view.derive(attachments, ref)
     if ours or faults:
-        faults += (each.fault for each in ours if each.fault)
         faults += view.derive(route_state, ref).faults
-    for gateway in sorted({each.gateway for each in ours if each.hosts}):
-        if too_large := view.derive(size_fault, ref, gateway):
-            faults.append(too_large)
-        elif is_l4(ref) and ref not in view.derive(routes_with_traffic, gateway):
-            cause = "its listeners are not served, or other routes have their ports and hostnames"
-            faults.append(field_problem("spec.parentRefs", f"{gateway} sends it nothing: {cause}"))
-    return tuple(fault.about(ref) for fault in dict.fromkeys(faults))
+    for gateway in sorted({each.gateway for each in ours}):
+        for parent in view.derive(route_verdict, ref, gateway).parents:
+            faults += (problem for fault in parent.faults for problem in fault.problems)
+    return tuple(dict.fromkeys(each.about(each.subject or ref) for each in faults))
 
 
 def service_parents(view: View) -> Iterator[Problem]:
-    """Warns of routes with a Service as parent. Only `check` does: beside a mesh they are right."""
+    """Warns of routes with a Service as parent. Only `check` does: a mesh may serve them."""
     routes: list[AnyRoute] = [route for kind in ROUTE_TYPES.values() for route in view.all(kind)]
     for route in routes:
         for index, parent in enumerate(route.spec.parent_refs):

@@ -20,7 +20,7 @@ from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.translate.gateway.attachment import attached_routes, get_route
 from xds.translate.gateway.gateways import gateway_state, our_gateways
-from xds.translate.guards.closing import MAX_REASONS, Closure, closed_listeners, route_closures
+from xds.translate.guards.closing import MAX_REASONS, closed_listeners
 from xds.translate.guards.foreign import (
     any_foreign,
     attached_through,
@@ -50,25 +50,11 @@ _LISTENER_SETTINGS = (
 )
 
 
-def closed_routes(view: View, gateway: Ref) -> dict[Ref, tuple[Closure, ...]]:
-    """The Gateway's routes of which some or all is closed, each with the reasons."""
-    listeners = view.derive(closed_listeners, gateway)
-    found = {}
-    for route, hosts in view.derive(attached_routes, gateway):
-        above = [each for name, _ in sorted(hosts) for each in listeners.get(name, ())]
-        if closures := (*route_closures(view, route, gateway), *above):
-            found[route] = tuple(dict.fromkeys(closures))
-    return found
-
-
 def guard_problems(view: View) -> tuple[Problem, ...]:
     found: list[Problem] = []
     for gateway in view.derive(our_gateways):
-        closures = (
-            *view.derive(closed_listeners, gateway).values(),
-            *view.derive(closed_routes, gateway).values(),
-        )
-        found += (each.problem.about(each.target) for group in closures for each in group)
+        closed = view.derive(closed_listeners, gateway).values()
+        found += (each.problem.about(each.target) for denials in closed for each in denials)
         if view.derive(any_foreign):
             routes = (route for route, _ in view.derive(attached_routes, gateway))
             state = view.derive(gateway_state, gateway)
@@ -79,7 +65,7 @@ def guard_problems(view: View) -> tuple[Problem, ...]:
 
 
 def annotation_problems(value: Object) -> Iterator[Problem]:
-    """What is wrong with an object's annotations that require authorization or ignore policies."""
+    """Mistakes in an object's `requires-authorization` and `ignore-policies`."""
     for place in ("annotations", "labels"):
         for key, said in getattr(value.metadata, place).items():
             if resembles_requirement(key) and (cause := _flaw(value, place, key, said)):

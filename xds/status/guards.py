@@ -1,4 +1,4 @@
-"""Takes `Accepted: True` from whatever is closed, or could not be read."""
+"""Takes `Accepted: True` from closed listeners, and from objects that could not be read."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from xds.graph.view import View
 from xds.kube.gateway import ListenerSet
 from xds.kube.meta import Object
-from xds.kube.route import AnyRoute
 from xds.model.problem import Problem
 from xds.model.status import (
     AncestorStatus,
@@ -22,8 +21,7 @@ from xds.model.status import (
 )
 from xds.translate.conditions import ACCEPTED, PROGRAMMED, condition, field_problem, listed
 from xds.translate.defects import defects_of
-from xds.translate.gateway.attachment import attachments
-from xds.translate.guards.closing import Closure, closed_listeners, route_closures
+from xds.translate.guards.closing import Denial, closed_listeners
 
 Owner = TypeVar("Owner", GatewayStatus, ListenerSetStatus)
 Entry = TypeVar(
@@ -40,9 +38,8 @@ def with_guards(view: View, subject: Object, status: Status | None) -> Status | 
             return _refused(subject, _of_listeners(view, subject, status), unread)
         case ListenerSetStatus():
             return _refused(subject, _of_listeners(view, subject, status), unread)
-        case RouteStatus() if isinstance(subject, AnyRoute):
-            parents = _of_parents(view, subject, status.parents)
-            return RouteStatus(tuple(_refused(subject, each, unread) for each in parents))
+        case RouteStatus():
+            return RouteStatus(tuple(_refused(subject, each, unread) for each in status.parents))
         case PolicyStatus():
             return PolicyStatus(tuple(_refused(subject, each, unread) for each in status.ancestors))
     return status
@@ -59,12 +56,12 @@ def _of_listeners(view: View, owner: Object, status: Owner) -> Owner:
     if isinstance(owner, ListenerSet) and owner.gateway:
         gateway, prefix = owner.gateway, f"{owner.ref.path}/"
     closed = view.derive(closed_listeners, gateway)
-    closures = [closed.get(prefix + each.name, ()) for each in status.listeners]
+    denials = [closed.get(prefix + each.name, ()) for each in status.listeners]
     listeners = tuple(
         _refused(owner, each, _problems(own))
-        for each, own in zip(status.listeners, closures, strict=True)
+        for each, own in zip(status.listeners, denials, strict=True)
     )
-    problems = _problems(each for own in closures for each in own)
+    problems = _problems(each for own in denials for each in own)
     status = replace(status, listeners=listeners)
     if not problems or not any(map(_is_accepted, listeners)):
         return _refused(owner, status, problems)
@@ -73,31 +70,8 @@ def _of_listeners(view: View, owner: Object, status: Owner) -> Owner:
     return _with(owner, status, ACCEPTED, True, "ListenersNotValid", listed(problems))
 
 
-def _of_parents(view: View, route: AnyRoute, parents: Sequence[ParentStatus]) -> list[ParentStatus]:
-    found = []
-    for attachment, entry in zip(view.derive(attachments, route.ref), parents, strict=True):
-        closed = view.derive(closed_listeners, attachment.gateway)
-        listeners = sorted({name for name, _ in attachment.hosts})
-        own = route_closures(view, route.ref, attachment.gateway)
-        problems = _problems((*own, *(x for name in listeners for x in closed.get(name, ()))))
-        if _all_rules_closed(route, own) or all(name in closed for name in listeners):
-            entry = _refused(route, entry, problems)
-        elif problems and _is_accepted(entry):
-            before = [each.message for each in entry.conditions if each.type == _PARTLY]
-            # Gateway API prescribes how this message starts.
-            message = "; ".join((*(before or ["Dropped Rule parts"]), listed(problems)))
-            entry = _with(route, entry, _PARTLY, True, problems[0].reason, message)
-        found.append(entry)
-    return found
-
-
-def _all_rules_closed(route: AnyRoute, closures: Sequence[Closure]) -> bool:
-    names = [rule.name for rule in route.spec.rules]
-    return all(any(each.covers(name) for each in closures) for name in names)
-
-
-def _problems(closures: Iterable[Closure]) -> list[Problem]:
-    return list(dict.fromkeys(replace(each.problem, subject=each.target) for each in closures))
+def _problems(denials: Iterable[Denial]) -> list[Problem]:
+    return list(dict.fromkeys(replace(each.problem, subject=each.target) for each in denials))
 
 
 def _is_accepted(entry: Entry) -> bool:

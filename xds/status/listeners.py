@@ -31,7 +31,7 @@ from xds.translate.routes.sizes import size_fault
 def listener_statuses(
     view: View, owner: Object, gateway: Ref, state: GatewayState, listeners: Iterable[Listener]
 ) -> tuple[ListenerStatus, ...]:
-    """The status of each listener of `owner`, which is a Gateway or a ListenerSet."""
+    """The status of each listener of `owner`, a Gateway or a ListenerSet."""
     counts, overlaps = view.derive(_attached_counts, gateway), view.derive(_overlaps, gateway)
     return tuple(
         ListenerStatus(
@@ -111,7 +111,7 @@ def _overlaps(view: View, gateway: Ref) -> dict[str, tuple[str, ...]]:
 
 
 def _called(listener: Listener, reader: Listener) -> str:
-    """What a message calls a listener. Another tenant's names stay out of it."""
+    """Names a listener in a message, without giving away another tenant's names."""
     same_owner = listener.listener_set == reader.listener_set
     return listener.spec.name if same_owner else "a listener of another object"
 

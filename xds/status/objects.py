@@ -1,8 +1,6 @@
 """What we say in the status of each object."""
 
-from collections.abc import Iterator
-
-from msgspec.structs import replace
+from collections.abc import Iterator, Sequence
 
 from xds.graph.view import View
 from xds.kube.backend_tls import BackendTLSPolicy
@@ -13,7 +11,6 @@ from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.meta import Object
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute
-from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
 from xds.status.client_policies import client_status
@@ -26,14 +23,12 @@ from xds.translate.conditions import (
     ACCEPTED,
     RESOLVED_REFS,
     condition,
-    field_problem,
     judged,
     listed,
 )
-from xds.translate.gateway.attachment import Attachment, attachments
-from xds.translate.gateway.filter_chains import placed_listeners
-from xds.translate.routes.rules import RouteState, route_state
-from xds.translate.routes.sizes import size_fault
+from xds.translate.gateway.attachment import attachments
+from xds.translate.routes.rules import route_state
+from xds.translate.routes.verdict import Cause, Fault, route_verdict
 
 STATUS_KINDS: tuple[type[Object], ...] = (
     GatewayClass,
@@ -49,7 +44,7 @@ STATUS_KINDS: tuple[type[Object], ...] = (
 
 
 def status_of(view: View, kind: type[Object], namespace: str, name: str) -> Status | None:
-    """An object's status, or None if it is gone or another controller's."""
+    """An object's status, or None if the object is gone or is another controller's."""
     subject = view.get(kind, namespace, name)
     return with_guards(view, subject, _status(view, subject)) if subject else None
 
@@ -81,45 +76,26 @@ def _route_status(view: View, route: AnyRoute) -> RouteStatus | None:
     ours = view.derive(attachments, route.ref)
     if not ours:
         return None
-    state = view.derive(route_state, route.ref)
+    references = view.derive(route_state, route.ref).faults
+    resolved = judged(route, RESOLVED_REFS, references, "All references are resolved")
     parents = []
     for attachment in ours:
-        ref = attachment.parent
+        ref, gateway = attachment.parent, attachment.gateway
+        faults = view.derive(route_verdict, route.ref, gateway).faults_under(ref)
+        accepted, *partly = _acceptance(route, gateway, faults)
         parent = Reference(ref.group, ref.kind, ref.name, ref.namespace, ref.section_name, ref.port)
-        fault = (
-            attachment.fault
-            or view.derive(size_fault, route.ref, attachment.gateway)
-            or _no_valid_listener(view, attachment)
-        )
-        conditions = tuple(_route_conditions(route, state, replace(attachment, fault=fault)))
-        parents.append(ParentStatus(parent, CONTROLLER_NAME, conditions))
+        parents.append(ParentStatus(parent, CONTROLLER_NAME, (accepted, resolved, *partly)))
     return RouteStatus(tuple(parents))
 
 
-def _no_valid_listener(view: View, attachment: Attachment) -> Problem | None:
-    """The problem of having no valid listener. One that only lacks its certificate is valid.
-
-    Issuing it may need the route's DNS name, which external-dns publishes only once it is accepted.
-    """
-    accepted = view.derive(_accepted_listeners, attachment.gateway)
-    if any(listener in accepted for listener, _ in attachment.hosts):
-        return None
-    message = f"not served: {attachment.gateway} or the listeners that it names are not accepted"
-    return field_problem("", message, ACCEPTED, "NotAllowedByListeners")
-
-
-def _accepted_listeners(view: View, gateway: Ref) -> frozenset[str]:
-    return frozenset(each.key for each in view.derive(placed_listeners, gateway) if each.accepted)
-
-
-def _route_conditions(
-    route: AnyRoute, state: RouteState, attachment: Attachment
-) -> Iterator[Condition]:
-    invalid = [fault for fault in state.faults if fault.condition == ACCEPTED]
-    fatal = [attachment.fault] if attachment.fault else [] if state.accepted else invalid
-    yield judged(route, ACCEPTED, fatal, f"Attached to {attachment.gateway}")
-    yield judged(route, RESOLVED_REFS, state.faults, "All references are resolved")
-    if invalid and not fatal:
+def _acceptance(route: AnyRoute, gateway: Ref, faults: Sequence[Fault]) -> Iterator[Condition]:
+    """A route's Accepted condition under one parent, then PartiallyInvalid if that holds."""
+    rejection = next((fault.problems for fault in faults if fault.rejects), ())
+    yield judged(route, ACCEPTED, rejection, f"Attached to {gateway}")
+    dropped = [each for fault in faults for each in fault.problems if each.condition == ACCEPTED]
+    if dropped and not rejection:
+        closed = any(fault.cause is Cause.CLOSED for fault in faults)
+        reason = dropped[0].reason if closed else "UnsupportedValue"
         # Gateway API prescribes how this message starts.
-        message = f"Dropped Rule parts: {listed(invalid)}"
-        yield condition(route, "PartiallyInvalid", True, "UnsupportedValue", message)
+        message = f"Dropped Rule parts: {listed(dropped)}"
+        yield condition(route, "PartiallyInvalid", True, reason, message)

@@ -27,7 +27,7 @@ _MAX_ADDRESSES = 16
 
 
 def programmed(view: View, owner: Object, gateway: Ref, listeners: Iterable[Listener]) -> Condition:
-    """The Programmed condition of a listener or a ListenerSet, as far as the proxies decide it."""
+    """The Programmed condition of a listener or ListenerSet, as far as proxies decide it."""
     obstacles = _listener_obstacles(view, gateway, listeners)
     return judged(owner, PROGRAMMED, obstacles, programmed_message(view))
 
@@ -63,7 +63,7 @@ def gateway_addresses(view: View, gateway: Gateway) -> tuple[Address, ...]:
 def gateway_obstacles(
     view: View, gateway: Gateway, serving: list[Listener], addresses: tuple[Address, ...]
 ) -> Iterator[Problem]:
-    """What keeps a Gateway from being Programmed. The first gives the condition its reason."""
+    """What keeps a Gateway from being programmed. The first gives the reason."""
     if view.derive(provisioned, gateway.ref):
         yield from _fleet_obstacles(gateway, _fleet_state(view, gateway.ref), addresses)
     elif addresses:

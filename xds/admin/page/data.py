@@ -14,22 +14,23 @@ from xds.admin.running import Running
 from xds.model.location import Level, Location
 from xds.model.ref import Ref
 from xds.monitor.drain_status import Drains
+from xds.monitor.failing_routes import FailingRoute
 from xds.monitor.issues import Issue, Traffic, by_route
 from xds.monitor.load_average import LoadAverage
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import RouteLoad
-from xds.monitor.route_faults import Cause, RouteFault
 from xds.monitor.samples import Sample, samples
 from xds.monitor.tier_status import UpstreamReport, report_on
 from xds.monitor.watchlist import Key
 from xds.resources.assignments import scope_of
+from xds.translate.routes.verdict import Cause
 
 _SAMPLE_EVERY = 0.9  # seconds; however many people have the page open
 _FORGET_AFTER = 30.0  # seconds after the last of them closed it
 _REST_FACTOR = 30  # times the CPU that collecting took
 _LONGEST_REST = 4.0  # seconds
 
-_Faults = dict[tuple[Ref | None, Ref | None], RouteFault]  # by route and Gateway
+_Faults = dict[tuple[Ref | None, Ref | None], FailingRoute]  # by route and Gateway
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class PageDataCache:
         async for key in paced(list(self._traffic.loads)):
             if report := self._report(key):
                 reports[key] = report
-        faults: _Faults = {(f.route, f.gateway): f for f in monitor.route_faults.current}
+        faults: _Faults = {(f.route, f.gateway): f for f in monitor.failing_routes.current}
         return PageData(reports, self._traffic, faults, monitor.drains)
 
     def proxies(self, report: UpstreamReport) -> list[Location]:

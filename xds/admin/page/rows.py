@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from xds.monitor.failing_routes import FailingRoute
 from xds.monitor.issues import Health, Issue, Traffic
 from xds.monitor.path_load import Outcome, RouteLoad
-from xds.monitor.route_faults import Cause, RouteFault
 from xds.monitor.tier_status import Serving, UpstreamReport
 from xds.monitor.wording import milliseconds, number, per_second, percent, zone_name
+from xds.translate.routes.verdict import Cause
 
 UNMEASURED = "unmeasured"
 
@@ -109,7 +110,7 @@ def healthy_state(report: UpstreamReport, traffic: Traffic) -> str:
     return Serving.PREFERRED if report.has_requests or traffic.on(report) else UNMEASURED
 
 
-def fault_row(fault: RouteFault) -> Row:
+def fault_row(fault: FailingRoute) -> Row:
     """Builds the row of a route whose requests reach no backend that has a row of its own."""
     issue = fault_issue(fault)
     return Row(
@@ -129,7 +130,7 @@ def fault_row(fault: RouteFault) -> Row:
     )
 
 
-def fault_issue(fault: RouteFault) -> Issue:
+def fault_issue(fault: FailingRoute) -> Issue:
     guarded = fault.cause in (Cause.CLOSED, Cause.WITHHELD)
     return Issue(Health.CLOSED if guarded else Health.FAILING, (), fault.reason)
 

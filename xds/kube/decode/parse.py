@@ -25,7 +25,7 @@ DEFAULT_NAMESPACE = "default"
 
 
 class Parsed(Struct, frozen=True):
-    """No value and no problem means a kind that we do not read. Warnings come with a value."""
+    """A decoded object and its problems. With neither, it is of a kind that we do not read."""
 
     value: Object | None = None
     problems: tuple[Problem, ...] = ()
@@ -69,7 +69,7 @@ def parse_as(kind: type[Object], raw: object) -> Parsed:
 
 
 def parse_json(kind: type[Object], data: bytes | msgspec.Raw) -> Parsed:
-    """Decodes straight into the type, and takes the slow way only if that fails."""
+    """Decodes JSON straight into the type, and looks for the problems only if that fails."""
     if value := decoded(kind, data):
         return Parsed(value)
     try:
@@ -79,7 +79,7 @@ def parse_json(kind: type[Object], data: bytes | msgspec.Raw) -> Parsed:
 
 
 def decoded(kind: type[Object], data: bytes | msgspec.Raw) -> Object | None:
-    """None if it is not valid, or is of a kind whose type does not tell all that matters."""
+    """Decodes JSON quickly. None if it is invalid, or its kind needs more than its type checks."""
     if kind is CalloutPolicy or issubclass(kind, ForeignPolicy):
         return None
     try:

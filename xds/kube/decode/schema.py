@@ -24,7 +24,7 @@ class _TooManyProblems(Exception):
 
 
 def conform(raw: object, kind: type) -> tuple[Any, list[Problem]]:
-    """What msgspec can convert to the type, unless one of the problems is an error."""
+    """Checks builtins against a type, and returns them ready for msgspec, with the problems."""
     walk = _Walk()
     try:
         return walk.value(raw, type_of(kind), ""), walk.problems
@@ -39,7 +39,7 @@ def type_of(kind: type) -> inspect.Type:
 
 @lru_cache(maxsize=1024)
 def _meant(key: str, names: tuple[str, ...]) -> str | None:
-    """In a kind that is not ours an unknown field is normal, so only a near miss counts."""
+    """The known field that an unknown key nearly spells, in a kind that is not ours."""
     if key in _LOOKALIKES:
         return None
     ours = [name for name in _OUR_ADDITIONS if name in names]
@@ -152,7 +152,7 @@ class _Walk:
 
 
 def _member(raw: object, union: inspect.UnionType) -> inspect.Type:
-    """The one that the value looks most like."""
+    """The member of a union that a value looks most like."""
     members = [member for member in union.types if not isinstance(member, inspect.NoneType)]
     if len(members) == 1:
         return members[0]

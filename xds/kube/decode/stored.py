@@ -52,15 +52,15 @@ class Schema(Struct):
 
 
 class Stored(Struct, frozen=True):
-    """A value with problems has them in single parts, which must not be served."""
+    """A cluster's object, decoded. If it has a value, its problems lie in single parts."""
 
     value: Object | None
     problems: tuple[Problem, ...] = ()
     # Some unknown field is not at its default by the given schema, which may be out of date.
     doubtful: bool = False
     # To serve when there is neither a value nor an older one, and serving nothing is unsafe.
-    stand_in: Object | None = None
-    # It may protect something, and so little of it can be read that nothing can stand in.
+    fallback: Object | None = None
+    # It may protect something, and so little of it can be read that it has no fallback.
     unread_guard: bool = False
 
 
@@ -88,16 +88,16 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
         lost = (
             Problem(f"{cause}; the API server drops an empty or misspelt field", subject, "spec"),
         )
-        return Stored(None, lost, stand_in=_denying(raw))
+        return Stored(None, lost, fallback=_denying(raw))
     elif unknown:
         value = None
     if value:
         return Stored(value, problems, bool(unknown))
     if kind is CalloutPolicy:  # with targets alone it would close them, guard or not
-        stand_in = _denying(raw) if guarding else parsed.value
+        fallback = _denying(raw) if guarding else parsed.value
     else:
-        stand_in = _stand_in(kind, raw)
-    return Stored(None, problems, bool(unknown), stand_in, guarding and not stand_in)
+        fallback = _fallback(kind, raw)
+    return Stored(None, problems, bool(unknown), fallback, guarding and not fallback)
 
 
 def _pruned(raw: object, wanted: inspect.Type, schema: Schema, path: str) -> Iterator[str]:
@@ -177,8 +177,8 @@ def _denying(raw: Raw) -> CalloutPolicy | None:
     return CalloutPolicy(metadata=metadata, spec=spec)
 
 
-def _stand_in(kind: type[Object], raw: Raw) -> Object | None:
-    """Serves nothing and opens nothing, and has a status in which to say so."""
+def _fallback(kind: type[Object], raw: Raw) -> Object | None:
+    """An empty copy of an unreadable object, which opens nothing and has a status to say so."""
     if issubclass(kind, ForeignPolicy):
         return _closing_its_namespace(kind, raw)
     spec = raw.get("spec")
@@ -192,7 +192,7 @@ def _stand_in(kind: type[Object], raw: Raw) -> Object | None:
 
 
 def _closing_its_namespace(kind: type[ForeignPolicy], raw: Raw) -> ForeignPolicy | None:
-    """Its author has no say in other namespaces, so those are served as before."""
+    """A policy that closes all in its own namespace, in place of an unreadable one."""
     if not (restrictions := kind.restrictions(whole_spec(raw))):
         return None
     selectors = tuple(TargetSelector(kind=name) for name in GUARDED_KINDS)

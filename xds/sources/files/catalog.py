@@ -16,7 +16,7 @@ from xds.kube.meta import Object
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.sources.files.content import Content, Manifest, read_content
-from xds.sources.files.layout import STDIN, is_under, survey
+from xds.sources.files.layout import STDIN, is_under, scan
 from xds.sources.files.limits import MAX_FILE_BYTES, MAX_PROBLEMS
 from xds.sources.files.lines import Lines
 from xds.sources.files.selection import Selection
@@ -47,9 +47,9 @@ class Catalog:
 
     @classmethod
     def of(cls, paths: Paths, scope: Scope | None = None, alone: bool = True) -> "Catalog":
-        """Reads the paths once."""
+        """Makes a catalog by reading the paths once."""
         catalog = cls(paths, scope, alone)
-        layout = survey(catalog.paths)
+        layout = scan(catalog.paths)
         for name in (*layout.files.values(), *layout.streams):
             catalog.put(name, catalog.read(name))
         for name, cause in layout.failures.items():
@@ -111,7 +111,7 @@ class Catalog:
         self._contents.pop(name, None)
 
     def changes(self) -> list[Change]:
-        """Since the last call."""
+        """The objects that were added, edited or removed since the last call."""
         changes = []
         recheck = bool(self._touched & self._contested)
         for ref in sorted(self._touched):
@@ -139,7 +139,7 @@ class Catalog:
         return self._selection.of(changes) if self._selection else changes
 
     def problems(self) -> list[Problem]:
-        """As of the last call of `changes`."""
+        """The problems of all files, as of the last call of `changes`."""
         return [problem for _, problem in self._problems()]
 
     def located(self, problems: Iterable[Problem]) -> list[Problem]:
@@ -166,7 +166,7 @@ class Catalog:
         ]
 
     def _concerns_us(self, subject: Ref | None) -> bool:
-        """A guard always does, since its namespace may be what is wrong."""
+        """Whether an object is in scope. A guard always is, since its namespace may be wrong."""
         if subject is None or any(kind.KIND.name == subject.kind for kind in GUARD_KINDS):
             return True
         namespaces = self._scope.namespaces
@@ -184,14 +184,14 @@ class Catalog:
         self._touched.update(old, new)
 
     def _manifests(self, ref: Ref) -> list[Manifest]:
-        """The one that is used comes last."""
+        """All manifests of one object, ending with the one that is served."""
         names = list(self._holders.get(ref, ()))
         if len(names) > 1:
             names.sort(key=self._rank)
         return [manifest for name in names for manifest in self._held[name][ref]]
 
     def _rank(self, name: str) -> tuple[int, list[str]]:
-        """Of two objects with one name, that of the later file is used, as with kubectl apply."""
+        """Orders files so that the later one's object wins, as with kubectl apply."""
         given = max(index for index, path in enumerate(self.paths) if is_under(name, path))
         return given, name.split(sep)
 
@@ -221,7 +221,7 @@ class Catalog:
 
 
 def _origins(places: list[tuple[Manifest, str]]) -> list[str]:
-    """The file and line of each field, with one pass over each document."""
+    """Finds the file and line of each field, with one pass over each document."""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for manifest, field in places:
         paths[manifest.document].append(f"{manifest.path}.{field}")

@@ -34,7 +34,7 @@ _GUARDING_KEYS = ("targetRefs", "targetRef", "targetSelectors", "kind", "name", 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """Knows nothing of its place in a file, so an edit elsewhere in the file leaves it valid."""
+    """One parsed YAML document, which stays valid when the rest of its file is edited."""
 
     text: str
     objects: tuple[tuple[str, Object], ...]  # each after its path, such as items[2]
@@ -87,7 +87,7 @@ class Content:
 
 
 def read_content(file: str, data: bytes, known: Mapping[str, Document]) -> Content:
-    """Parses only the documents that are not among those known."""
+    """Parses a file's bytes, and reuses the `known` documents whose text is unchanged."""
     content = Content()
     try:
         text = decode(data)
@@ -114,7 +114,7 @@ def read_content(file: str, data: bytes, known: Mapping[str, Document]) -> Conte
 
 
 def _read(file: str, text: str, alias_allowance: int) -> Iterator[tuple[int, Document]]:
-    """One YAML document, or JSON values one after another, as jq writes them."""
+    """Parses one YAML document, or JSON values one after another, as jq writes them."""
     start = line = 0
     # Of JSON that is too dense only the beginning is read, in case that shows a plainer cause.
     dense = (gap := _GAP.match(text)) and text.startswith(("{", "["), gap.end()) and is_dense(text)

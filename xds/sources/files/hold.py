@@ -15,7 +15,7 @@ _UNSENT = "until this file is mended, no listeners or routes are sent"
 
 
 class Hold:
-    """Any error may hide a guard, so only what moves endpoints passes while there is one."""
+    """Holds back all changes but those to endpoints while an error may be hiding a guard."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []  # one for each file that is the cause of a hold

@@ -25,7 +25,7 @@ class Layout:
         return self.listed | {os.path.dirname(path) for path in (*self.junctions, *self.files)}
 
     def is_out_of_reach(self, name: str) -> bool:
-        """A missing path that was asked for by name is a fault, and withdraws nothing."""
+        """Whether a file is under a given path that is missing, and so is not withdrawn."""
         return any(is_under(name, top) for top in self.failures)
 
     def is_altered_by(self, path: str) -> bool:
@@ -40,7 +40,7 @@ class Layout:
         return _is_manifest(name) or os.path.isdir(path)
 
 
-def survey(paths: Sequence[str]) -> Layout:
+def scan(paths: Sequence[str]) -> Layout:
     layout = Layout()
     for path in paths:
         if path == STDIN:
@@ -90,7 +90,7 @@ def _list(layout: Layout, name: str, real: str) -> None:
 
 
 def _follow(layout: Layout, path: str) -> str:
-    """The real path, or as much of it as exists plus one name. Notes each link on the way."""
+    """Resolves a path as far as it exists, plus one name, and notes each link on the way."""
     real = os.sep
     remaining = list(Path(path).absolute().parts[::-1])
     links = 0

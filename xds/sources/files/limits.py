@@ -31,4 +31,4 @@ class Unreadable(Exception):
 
 
 class PastLimit(Unreadable):
-    """Reading stops here: the rest of the file could cost as much again."""
+    """A limit was passed, so the rest of the file is not read: it could cost as much again."""

@@ -23,14 +23,14 @@ _Wanted = list[tuple[str, str]]
 
 class Lines:
     def __init__(self, text: str, paths: Iterable[str] = ()) -> None:
-        """The paths are found in one pass. The text must have been read within the limits."""
+        """Finds the lines of `paths` in one pass over text that was read within the limits."""
         self._text = text
         self._found: dict[str, int] = {}
         if paths := set(paths):
             self._find(paths)
 
     def of(self, path: str) -> int:
-        """Counts from 0. For an absent field it is the line of the nearest part that is there."""
+        """The line of a field, from 0. For an absent field, that of its nearest parent."""
         if path not in self._found:
             self._find({path})
         return self._found[path]
@@ -67,7 +67,10 @@ class Lines:
 
 
 def _first_steps(wanted: _Wanted) -> dict[str, _Wanted]:
-    """A key may have dots in it, so each place where a step could end is tried."""
+    """Groups field paths by their first key or index.
+
+    A key may have dots in it, so each place where a step could end is tried.
+    """
     steps: defaultdict[str, _Wanted] = defaultdict(list)
     for path, rest in wanted:
         rest = rest.lstrip(".")

@@ -12,7 +12,10 @@ _Key = tuple[Hashable, ...]
 
 
 class Selection:
-    """A slice goes with its Service, since one written by hand lacks the Service's labels."""
+    """Filters the objects of files by namespace and labels.
+
+    A slice goes with its Service, since one written by hand lacks the Service's labels.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -22,7 +25,7 @@ class Selection:
         self._shown: set[tuple[type, _Key]] = set()
 
     def of(self, changes: Sequence[Change]) -> list[Change]:
-        """An object that is no longer selected is gone."""
+        """Filters changes, and turns an object that is no longer selected into a removal."""
         values = {(change.kind, change.key): change.value for change in changes}
         for change in changes:
             self._note(change)

@@ -14,7 +14,7 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.sources.files.catalog import Catalog, Paths
 from xds.sources.files.hold import Hold
-from xds.sources.files.layout import Layout, survey
+from xds.sources.files.layout import Layout, scan
 from xds.sources.files.watch import watching
 from xds.sources.kubernetes.scope import Scope
 from xds.sources.source import Emit
@@ -30,7 +30,7 @@ _FRESH_NS = 50_000_000
 Stamp = tuple[int, ...] | None  # None for a file that is gone
 
 
-class _Doubt(NamedTuple):
+class _Removal(NamedTuple):
     missing: set[Ref]
     until: float
 
@@ -44,7 +44,7 @@ class FileSource:
         self._layout = Layout()
         self._present: set[str] = set()
         self._read_at: dict[str, Stamp] = {}
-        self._doubted: dict[str, _Doubt] = {}
+        self._unconfirmed: dict[str, _Removal] = {}
         self._problems: list[Problem] = []
         self._watch_failure: list[Problem] = []
         self._stale_since: float | None = None
@@ -70,14 +70,14 @@ class FileSource:
             while True:
                 await self._follow_layout(emit)
         except OSError as error:
-            # A directory that vanished before it was watched is gone from the next survey.
+            # A directory that vanished before it was watched is gone from the next scan.
             if not isinstance(error, FileNotFoundError):
                 self._watch_failure = [Problem(f"cannot watch files, so reads every 2 s: {error}")]
             emit(await asyncio.to_thread(self._read_all))
             raise
 
     async def _follow_layout(self, emit: Emit) -> None:
-        """Returns when the directories to watch may have changed."""
+        """Emits the files' changes until the directories to watch may have changed."""
         watched = self._layout.watched
         if not watched:
             await asyncio.Future()
@@ -88,7 +88,7 @@ class FileSource:
                     emit(changes)
                 if self._layout.watched != watched:
                     return
-                paths = await events(self._until_believed())
+                paths = await events(self._until_confirmed())
                 self._watch_failure = []
                 if any(self._layout.is_altered_by(path) for path in paths):
                     return
@@ -96,20 +96,22 @@ class FileSource:
                 for name in names:
                     self._read_at.pop(name, None)
                 now = time.monotonic()
-                names |= {name for name, doubt in self._doubted.items() if doubt.until <= now}
+                names |= {
+                    name for name, removal in self._unconfirmed.items() if removal.until <= now
+                }
                 changes = await asyncio.to_thread(self._read, names) if names else []
 
-    def _until_believed(self) -> float | None:
-        times = [doubt.until for doubt in self._doubted.values()]
+    def _until_confirmed(self) -> float | None:
+        times = [removal.until for removal in self._unconfirmed.values()]
         return min(times) - time.monotonic() if times else None
 
     def _read_first(self) -> list[Change]:
-        for name in survey(self._catalog.paths).streams:
+        for name in scan(self._catalog.paths).streams:
             self._catalog.put(name, self._catalog.read(name))
         return self._read_all()
 
     def _read_all(self) -> list[Change]:
-        layout = self._layout = survey(self._catalog.paths)
+        layout = self._layout = scan(self._catalog.paths)
         self._present = set(layout.files.values())
         names = {*self._present, *self._catalog.files} - layout.streams
         return self._read(names)
@@ -138,7 +140,7 @@ class FileSource:
         return changes
 
     def _read_file(self, name: str) -> None:
-        doubt = self._doubted.pop(name, None)
+        removal = self._unconfirmed.pop(name, None)
         if name not in self._present and self._layout.is_out_of_reach(name):
             return
         stamp = _stamp(name) if name in self._present else None
@@ -150,10 +152,10 @@ class FileSource:
 
         missing = self._catalog.missing_from(name, content)
         # Objects that return show a write under way, so the wait starts again.
-        if doubt is None or not doubt.missing <= missing:
-            doubt = _Doubt(missing, time.monotonic() + SETTLE_SECONDS)
-        if missing and time.monotonic() < doubt.until:
-            self._doubted[name] = doubt
+        if removal is None or not removal.missing <= missing:
+            removal = _Removal(missing, time.monotonic() + SETTLE_SECONDS)
+        if missing and time.monotonic() < removal.until:
+            self._unconfirmed[name] = removal
         elif content is None:
             self._catalog.remove(name)
         else:

@@ -69,7 +69,7 @@ def _sections(target: Object) -> list[str]:
 
 
 def _has_slices(target: Ref, objects: Mapping[Ref, Object]) -> bool:
-    """A dump may have a Service's slices without the Service."""
+    """Whether a Service has EndpointSlices, which a dump may hold without the Service."""
     return target.kind == "Service" and any(
         isinstance(each, EndpointSlice)
         and each.metadata.namespace == target.namespace

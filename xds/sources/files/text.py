@@ -24,7 +24,7 @@ def decode(data: bytes) -> str:
 
 
 def documents(text: str) -> Iterator[tuple[int, str]]:
-    """Each with the number of lines before it."""
+    """Splits text into YAML documents, each with the number of lines before it."""
     text = _DIRECTIVE.sub("", text)
     start = line = 0
     for boundary in _BOUNDARY.finditer(text):

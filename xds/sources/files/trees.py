@@ -62,7 +62,7 @@ class _Open:
 
 
 def is_dense(text: str) -> bool:
-    """Asked before JSON is decoded, which builds all of it at once."""
+    """Whether JSON has too many objects and arrays to decode, which builds them all at once."""
     return text.count("{") + text.count("[") > _collections_allowed(text)
 
 

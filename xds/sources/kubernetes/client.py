@@ -24,7 +24,7 @@ _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELE
 
 
 class Resource(msgspec.Struct, frozen=True):
-    """What a request is about."""
+    """The collection or object that an API request names."""
 
     kind: Kind
     version: str
@@ -44,26 +44,26 @@ class Resource(msgspec.Struct, frozen=True):
         return "/".join(filter(None, parts))
 
     def __str__(self) -> str:
-        """In the terms of RBAC."""
+        """Names the resource as RBAC does."""
         text = "/".join(filter(None, (qualified(self.kind), self.subresource)))
         text += f" {self.name}" if self.name else ""
         return text + (f" in namespace {self.namespace}" if self.namespace else "")
 
 
 class Status(msgspec.Struct):
-    """The body of a failure."""
+    """The body of the API server's error response."""
 
     message: str = ""
     code: int = 500
 
 
 def qualified(kind: Kind) -> str:
-    """Such as httproutes.gateway.networking.k8s.io, which is also the name of its CRD."""
+    """A kind's plural with its group, which is also the name of its CRD."""
     return f"{kind.plural}.{kind.group}" if kind.group else kind.plural
 
 
 class Client:
-    """An asynchronous context manager. Every failure of a request is an ApiError."""
+    """Requests to the API server, as an async context manager. Each failure is an ApiError."""
 
     def __init__(self, kubeconfig: Path | None) -> None:
         self.last_heard = time.monotonic()
@@ -108,7 +108,10 @@ class Client:
         body: object,
         read_timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """`verb` is RBAC's, and `read_timeout` the longest silence to wait through."""
+        """Sends a request and yields its response as a stream.
+
+        `verb` is RBAC's, and `read_timeout` the longest silence to wait through.
+        """
         credentials = await self._current_credentials()
         host = credentials.configuration.host
         path = resource if isinstance(resource, str) else resource.path

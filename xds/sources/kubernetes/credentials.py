@@ -88,7 +88,7 @@ async def _load(files: str | None) -> Credentials:
 
 
 def _account_namespace(token: str) -> str:
-    """Empty unless the token is a service account's."""
+    """The namespace in a service account's token, or empty for another token."""
     claims = unverified_claims(token)
     match = re.fullmatch(r"system:serviceaccount:([^:]+):.+", claims.sub) if claims else None
     return match[1] if match else ""

@@ -36,7 +36,7 @@ class Definitions:
         self._listeners[qualified(kind)].append(event)
 
     def lacks(self, kind: Kind) -> bool:
-        """False when in doubt."""
+        """Whether a kind's CRD is known not to be installed."""
         known = self.watch.listed and not self.watch.failure
         return known and qualified(kind) not in self._versions
 

@@ -2,7 +2,7 @@
 
 
 class ClusterError(Exception):
-    """Its message is meant for the operator."""
+    """A failure to use the cluster, with a message for the operator."""
 
 
 class ApiError(ClusterError):
@@ -15,5 +15,5 @@ class ApiError(ClusterError):
 
     @property
     def refused(self) -> bool:
-        """Asking again will not help until somebody changes the cluster."""
+        """Whether the request will keep failing until somebody changes the cluster."""
         return self.status in (400, 403, 404, 405, 422)

@@ -34,7 +34,10 @@ _FOR_GATEWAYS_ONLY = ("Secret", "ConfigMap", "Namespace")
 
 
 class ClusterFollower:
-    """`run` raises ClusterError if there are no credentials to start with; it outlasts the rest."""
+    """Watches every kind that we read, and emits their changes.
+
+    `run` raises ClusterError if there are no credentials to start with; it outlasts the rest.
+    """
 
     name = "kubernetes"
 
@@ -56,7 +59,7 @@ class ClusterFollower:
         synced: Callable[[], None],
         then: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`then` runs after the first sync, while the client is open."""
+        """Emits the cluster's objects until cancelled, and runs `then` after the first sync."""
         self._emit = emit
         async with self.client as client, asyncio.TaskGroup() as tasks:
             for query in queries(self._scope):
@@ -98,7 +101,7 @@ class ClusterFollower:
         return max((now - (watch.behind_since or now) for watch in needed), default=0)
 
     def _troubled(self) -> dict[object, Watch]:
-        """Each refused watch, and one for each kind of outage, which all of them share."""
+        """The watches to report: each refused one, and one for each kind of outage."""
         found: dict[object, Watch] = {}
         for watch in (*self._mirrors, self.definitions.watch):
             if error := watch.trouble:

@@ -37,7 +37,10 @@ class Kubeconfig(KubeConfigLoader):  # type: ignore[misc]
         return []
 
     async def load_from_exec_plugin(self) -> bool:
-        """Raises if the plugin fails. The library logs that, and goes on as nobody."""
+        """Gets credentials from the kubeconfig's exec plugin.
+
+        Raises if the plugin fails. The library logs that, and goes on as nobody.
+        """
         if any(self._user.safe_get(key) for key in _STATIC_CREDENTIALS):
             return False
         plugin = ExecProvider(self._user["exec"])

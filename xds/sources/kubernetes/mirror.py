@@ -47,7 +47,7 @@ class Mirror:
         self._unnoticed: deque[tuple[Key, Problem]] = deque()
         self._schema = Schema()
         self._doubtful: dict[Key, bytes] = {}  # with fields that the schema does not explain
-        self._never_read: set[Key] = set()  # what is served for these only stands in
+        self._never_read: set[Key] = set()  # what is served for these is a fallback
         self._defective: dict[Key, tuple[Defects, UnreadGuard | None]] = {}
         self._beside: list[Change] = []  # of the inputs that tell of defects
 
@@ -71,11 +71,11 @@ class Mirror:
                 value, problems = _with_flags_kept(value, old)
         elif old and key not in self._never_read:
             # Status is written only for the generation that the cluster has.
-            metadata = stored.stand_in.metadata if stored.stand_in else old.metadata
+            metadata = stored.fallback.metadata if stored.fallback else old.metadata
             generation = decode(raw, Head).metadata.generation
             value = replace(old, metadata=replace(metadata, generation=generation))
         else:
-            value = stored.stand_in
+            value = stored.fallback
             if stored.unread_guard:
                 problems += (Problem(WITHHOLDING, Ref(self._kind.KIND.name, *key)),)
         value = value and _trimmed(value)
@@ -155,7 +155,7 @@ class Mirror:
 
 
 def _trimmed(value: Object) -> Object:
-    """Without the parts that are large and that nothing reads."""
+    """The object without the annotations that are large and that nothing reads."""
     annotations = value.metadata.annotations
     if annotations and value.KIND.name in _ANNOTATIONS_UNREAD:
         annotations = {}
@@ -167,7 +167,7 @@ def _trimmed(value: Object) -> Object:
 
 
 def _with_flags_kept(route: AnyRoute, old: Object | None) -> tuple[AnyRoute, tuple[Problem, ...]]:
-    """A CRD without the patch hides `failover` though nobody edited the route."""
+    """Restores the `failover` flags that an unpatched CRD dropped from a route."""
     if has_flags(route):
         return route, ()
     if restored := with_applied_flags(route):

@@ -18,10 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class PatchCheck:
-    """Looks at one route kind's CRD.
-
-    Stock CRDs are no problem in themselves: a route that has lost the field is reported as such.
-    """
+    """Reports a route kind's CRD whose `failover` patch was overwritten. Stock CRDs are fine."""
 
     def __init__(self, client: Client, kind: Kind) -> None:
         self.problem: Problem | None = None

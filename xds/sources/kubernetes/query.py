@@ -31,7 +31,7 @@ class Identity(Struct, rename="camel"):
 
 
 class Head(Struct):
-    """What can be read of any object, however wrong the rest."""
+    """The metadata of any object, which can be read however wrong the rest is."""
 
     metadata: Identity
 
@@ -59,7 +59,7 @@ class _Discovery(Struct):
 
 
 def decode(data: bytes | Raw, shape: type[T]) -> T:
-    """For the API server's own envelopes, which only something on the way can damage."""
+    """Decodes one of the API server's own envelopes, or raises ApiError."""
     try:
         return msgspec.json.decode(data, type=shape)
     except msgspec.DecodeError as error:
@@ -73,7 +73,7 @@ class Query(Struct, frozen=True):
 
     @property
     def optional(self) -> bool:
-        """Its CRD need not be installed."""
+        """Whether the kind has a CRD, which need not be installed."""
         return self.kind.KIND.group not in _BUILT_IN_GROUPS
 
     @property

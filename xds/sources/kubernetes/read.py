@@ -21,7 +21,10 @@ _ATTEMPTS = 3
 
 
 def read_cluster(kubeconfig: Path | None, scope: Scope) -> tuple[list[Change], list[Problem]]:
-    """Raises ClusterError without Services or slices. Any other forbidden kind is a problem."""
+    """Lists every kind once, and returns the objects and their problems.
+
+    Raises ClusterError without Services or slices. Any other forbidden kind is a problem.
+    """
     return asyncio.run(_read(kubeconfig, scope))
 
 

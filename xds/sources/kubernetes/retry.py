@@ -10,7 +10,7 @@ from xds.sources.kubernetes.errors import ApiError
 
 
 class _Backoff(wait_base):
-    """Short for an outage, long for a refusal, and never less than Retry-After."""
+    """The wait before a retry: short for an outage, long for a refusal, at least Retry-After."""
 
     def __init__(self) -> None:
         self._outage = wait_exponential(multiplier=0.1, max=5)

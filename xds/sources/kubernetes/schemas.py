@@ -47,7 +47,7 @@ async def resolve_doubts(client: Client, kind: Kind, mirror: Mirror, version: st
 
 
 async def _schema(client: Client, kind: Kind, version: str) -> Schema:
-    """Empty if we may not read it, so that every unknown field counts as set."""
+    """Fetches a kind's schema, or an empty one if forbidden: unknown fields then count as set."""
     for ask in (_from_definition, _from_openapi):
         try:
             return await ask(client, kind, version)
@@ -59,7 +59,7 @@ async def _schema(client: Client, kind: Kind, version: str) -> Schema:
 
 
 async def _from_definition(client: Client, kind: Kind, version: str) -> Schema:
-    """By a list, since the role may `get` only the CRDs that `patch-crds` changes."""
+    """Reads a schema from its CRD, by a list: the role may `get` only a few CRDs."""
     query = {"fieldSelector": f"metadata.name={qualified(kind)}"}
     body = await client.request("list", Resource(Definition.KIND, "v1"), query=query)
     versions = (each for crd in decode(body, _Definitions).items for each in crd.spec.versions)
@@ -67,7 +67,7 @@ async def _from_definition(client: Client, kind: Kind, version: str) -> Schema:
 
 
 async def _from_openapi(client: Client, kind: Kind, version: str) -> Schema:
-    """Open to a role in single namespaces too, but a moment behind the CRD."""
+    """Reads a schema from OpenAPI, which any role may, but which lags the CRD a moment."""
     body = await client.request("get", f"/openapi/v3/apis/{kind.group}/{version}")
     name = ".".join((*reversed(kind.group.split(".")), version, kind.name))
     found = decode(body, _OpenApi).components.schemas.get(name)

@@ -48,7 +48,7 @@ class Selector(Struct, frozen=True):
         return cls(typed, kinds, labels.strip())
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        """As the API server would judge."""
+        """Whether labels satisfy the selector, as the API server would judge."""
         return all(_holds(each.strip(), labels) for each in _SEPARATOR.split(self.labels))
 
 
@@ -64,7 +64,7 @@ class Scope(Struct, frozen=True):
         namespaces: Sequence[str] = (),
         roots: Sequence[str] = (),
     ) -> Self:
-        """Raises a ValueError that names the flag."""
+        """Builds a scope from the flags, or raises a ValueError that names the wrong one."""
         for flag, names in (("--namespace", namespaces), ("--root-namespace", roots)):
             for name in names:
                 if not re.fullmatch(_DNS_LABEL, name):
@@ -73,11 +73,11 @@ class Scope(Struct, frozen=True):
         return cls(parsed, tuple(sorted(set(namespaces))), frozenset(roots) or ROOT_NAMESPACES)
 
     def labels(self, kind: Kind) -> str:
-        """An object has to match every selector for its kind."""
+        """The label selector for a kind, which joins all that were given for it."""
         return ",".join(each.labels for each in self.selectors if kind.name in each.kinds)
 
     def namespaces_of(self, kind: type[Object]) -> list[str]:
-        """Those to read the kind in. Empty for all."""
+        """The namespaces in which to read a kind, or none for all."""
         if not (kind.KIND.namespaced and self.namespaces):
             return []
         # A policy in a root namespace guards the others too.

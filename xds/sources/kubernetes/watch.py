@@ -36,7 +36,7 @@ class Receiver(Protocol):
     def retain(self, keys: set[tuple[str, str]]) -> None: ...
 
     def flush(self) -> None:
-        """What came since the last call belongs together."""
+        """Passes on the objects taken since the last call, as one batch."""
 
 
 class _Event(Struct, gc=False):
@@ -54,9 +54,12 @@ class Watch:
         uninstalled: Callable[[], bool] = lambda: False,
         before_flush: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
-        """`progressed` is called whenever `listed` or `failure` changes. While `uninstalled` says
-        that the kind has no CRD, nothing is asked until `redefined` is set. `before_flush` is
-        given the API version."""
+        """Sets up the watch of one collection.
+
+        `progressed` is called whenever `listed` or `failure` changes. While `uninstalled` says that
+        the kind has no CRD, nothing is asked until `redefined` is set. `before_flush` is given the
+        API version.
+        """
         self.query = query
         self.redefined = asyncio.Event()
         self.api_version = ""
@@ -77,7 +80,7 @@ class Watch:
 
     @property
     def trouble(self) -> ApiError | None:
-        """The failure, unless it only says that an optional kind is not installed."""
+        """The watch's failure, unless that only says that an optional kind is not installed."""
         return self.failure if self.behind_since else None
 
     @property
@@ -171,7 +174,7 @@ class Watch:
                 pending.append(rest)
 
     async def _take(self, lines: bytes) -> None:
-        """Everything that has arrived goes out as one batch."""
+        """Applies the events that have arrived, and passes them on as one batch."""
         try:
             events = self._events.decode_lines(lines)
         except msgspec.DecodeError as error:
@@ -209,7 +212,7 @@ class Watch:
         self._progressed()
 
     async def _pause(self, seconds: float) -> None:
-        """Ends early when the reason for it does."""
+        """Sleeps before a retry, and ends early once the server or the CRD is back."""
         timeout: float | None = seconds
         if self._missing_since:
             over = self.redefined
@@ -225,7 +228,7 @@ class Watch:
 
 
 async def _with_rest_of_burst(data: bytes, content: aiohttp.StreamReader) -> bytes:
-    """Whole events and then the start of another: more is on its way, and one push can carry it.
+    """Waits briefly for more data if whole events are followed by a part of another.
 
     A lone event never waits.
     """

@@ -64,7 +64,7 @@ def port_called(view: View, ref: Ref, wanted: int | str, protocol: str = "TCP") 
 
 
 def canonical_address(address: str, address_type: str) -> str | None:
-    """One spelling for each IP address, or None if it is not one of that type."""
+    """The standard spelling of an IP address, or None if it is not of that type."""
     family = AF_INET if address_type == "IPv4" else AF_INET6
     try:
         return inet_ntop(family, inet_pton(family, address))
@@ -73,7 +73,7 @@ def canonical_address(address: str, address_type: str) -> str | None:
 
 
 def service_endpoints(view: View, name: BackendName) -> tuple[Endpoint, ...]:
-    """A Service port's endpoints, ready or not, in an order that does not depend on its slices."""
+    """A Service port's endpoints, ready or not, each once and sorted by address."""
     service = get_service(view, name.ref)
     wanted = name.port
     if service:
@@ -129,7 +129,7 @@ def _usefulness(endpoint: Endpoint) -> tuple[bool, bool]:
 
 
 def _zones_are_copies(view: View, slice_: EndpointSlice) -> bool:
-    """Whether a slice's zones were copied from Nodes, and so miss a later change of label."""
+    """Whether a slice's zones were copied from Nodes, and so miss a later relabelling."""
     manager = slice_.metadata.labels.get("endpointslice.kubernetes.io/managed-by")
     return view.settings.live_cluster and manager == "endpointslice-controller.k8s.io"
 

@@ -14,7 +14,7 @@ from xds.translate.backends.pools import endpoints_of
 from xds.translate.backends.services import tiers_of
 from xds.translate.clusters.layout import forwarding, layout_of
 from xds.translate.clusters.tuning import specs_on
-from xds.translate.routes.sizes import served_rules
+from xds.translate.routes.verdict import route_verdict
 
 # DNS, NTP and multicast DNS. Their clients send each query from a new port, for which the proxy
 # holds one of its own until the session ends. Resolvers give up on an answer after 5 s.
@@ -33,7 +33,7 @@ def l4_forwarding(
     used: list[Forwarding] = []
     backends: list[BackendName] = []
     followed: list[str] = []
-    for rule in served_rules(view, route, gateway):
+    for rule in view.derive(route_verdict, route, gateway).rules:
         for share in rule.shares:
             cluster = ""
             if share.upstream:

@@ -49,7 +49,9 @@ MAX_REASONS = 8
 _NOT_ENFORCED, _REQUIRED, _DAMAGED = "PolicyNotEnforced", "AuthorizationRequired", "InvalidPolicy"
 
 
-class Closure(Struct, frozen=True):
+class Denial(Struct, frozen=True):
+    """One reason why a Gateway, a ListenerSet or a route, or a section of one, is closed."""
+
     target: Ref
     problem: Problem
     section: str = ""  # the name of a listener or of a rule; empty for the whole target
@@ -63,7 +65,7 @@ def authorized(view: View, target: Ref) -> bool:
     return any(map(_is_valid, authorizers_of(view, target)))
 
 
-def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
+def route_denials(view: View, route: Ref, gateway: Ref) -> tuple[Denial, ...]:
     """Why a route is closed on a Gateway. The Gateway's authorizer counts as the route's too."""
     found = view.derive(_unguarded, route)
     if view.derive(other_parents, route):
@@ -72,22 +74,22 @@ def route_closures(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
     return _damaged(found) if checked else found
 
 
-def closed_listeners(view: View, gateway: Ref) -> dict[str, tuple[Closure, ...]]:
+def closed_listeners(view: View, gateway: Ref) -> dict[str, tuple[Denial, ...]]:
     """Why each closed listener is closed, by its key. No route or ListenerSet can open one."""
     state = view.derive(gateway_state, gateway)
     found = {}
     for listener in state.all_listeners if state else ():
-        closures = tuple(x for x in view.derive(_unguarded, gateway) if x.covers(listener.key))
+        denials = tuple(x for x in view.derive(_unguarded, gateway) if x.covers(listener.key))
         if owner := listener.listener_set:
             own = view.derive(_unguarded, owner)
-            closures += tuple(each for each in own if each.covers(listener.spec.name))
+            denials += tuple(each for each in own if each.covers(listener.spec.name))
         if authorized(view, gateway):
             if listener.spec.protocol in HTTP_PROTOCOLS:
-                closures = _damaged(closures)
+                denials = _damaged(denials)
             elif listener.accepted:
-                closures += tuple(_unchecked(view, gateway, listener.key))
-        if closures:
-            found[listener.key] = closures
+                denials += tuple(_unchecked(view, gateway, listener.key))
+        if denials:
+            found[listener.key] = denials
     return found
 
 
@@ -105,21 +107,19 @@ def refuses_connections(view: View, gateway: Ref, chain: L4Chain) -> bool:
         return True
     route = get_route(view, chain.route)
     names = [rule.name for rule in route.spec.rules] if route else []
-    closures = route_closures(view, chain.route, gateway)
-    return any(each.covers(name) for each in closures for name in names)
+    denials = route_denials(view, chain.route, gateway)
+    return any(each.covers(name) for each in denials for name in names)
 
 
-def with_closures(
-    view: View, route: Ref, gateway: Ref, rules: tuple[Rule, ...]
-) -> tuple[Rule, ...]:
+def with_denials(view: View, route: Ref, gateway: Ref, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     """Makes closed rules answer 403. They keep their matches, so no request falls to another."""
-    closures = route_closures(view, route, gateway)
-    if not closures:
+    denials = route_denials(view, route, gateway)
+    if not denials:
         return rules
     prefix = f"{route.kind.lower()}/{route.path}"
     return tuple(
         replace(rule, shares=(Share(None),), failure_status=FORBIDDEN)
-        if any(each.covers(rule.name.removeprefix(prefix)[1:]) for each in closures)
+        if any(each.covers(rule.name.removeprefix(prefix)[1:]) for each in denials)
         else rule
         for rule in rules
     )
@@ -146,50 +146,50 @@ def _closed_keys(view: View, gateway: Ref) -> frozenset[str]:
     return frozenset(view.derive(closed_listeners, gateway))
 
 
-def _damaged(closures: tuple[Closure, ...]) -> tuple[Closure, ...]:
+def _damaged(denials: tuple[Denial, ...]) -> tuple[Denial, ...]:
     """The reasons that no authorizer lifts: a policy that is not enforced may be the stricter."""
-    return tuple(each for each in closures if each.problem.reason == _DAMAGED)
+    return tuple(each for each in denials if each.problem.reason == _DAMAGED)
 
 
-def _unguarded(view: View, target: Ref) -> tuple[Closure, ...]:
+def _unguarded(view: View, target: Ref) -> tuple[Denial, ...]:
     """What closes the target, unless its requests are authorized."""
     value = guarded_object(view, target)
     counts: Counter[str] = Counter()
     found = []
-    for closure in _reasons(view, value) if value else ():
-        counts[closure.section] += 1
-        if counts[closure.section] <= MAX_REASONS:
-            found.append(closure)
+    for denial in _reasons(view, value) if value else ():
+        counts[denial.section] += 1
+        if counts[denial.section] <= MAX_REASONS:
+            found.append(denial)
     return tuple(found)
 
 
-def _reasons(view: View, value: Object) -> Iterator[Closure]:
+def _reasons(view: View, value: Object) -> Iterator[Denial]:
     target = value.ref
     authorizers = authorizers_of(view, target)
     for position, policy in enumerate(authorizers):
         if not _is_valid(policy):
             cause = f"closed until {policy.ref} is valid"
-            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+            yield Denial(target, field_problem("", cause, ACCEPTED, _DAMAGED))
         elif position >= MAX_AUTHORIZERS:
             cause = (
                 f"closed, since {policy.ref} cannot be enforced: at most {MAX_AUTHORIZERS} "
                 "CalloutPolicies may authorize one target"
             )
-            yield Closure(target, field_problem("", cause, ACCEPTED, _DAMAGED))
+            yield Denial(target, field_problem("", cause, ACCEPTED, _DAMAGED))
     if requires_authorization(value.metadata):
         cause = "closed, since no valid CalloutPolicy authorizes its requests"
         field = f"metadata.annotations.{REQUIRES_AUTHORIZATION}"
-        yield Closure(target, field_problem(field, cause, ACCEPTED, _REQUIRED))
+        yield Denial(target, field_problem(field, cause, ACCEPTED, _REQUIRED))
     for each in attached_to(view, target) if view.derive(any_foreign) else ():
         foreign = each.policy
         if restricts(foreign) and not ignores(value.metadata, *_listed_as(foreign)):
             part = "rule" if target.kind.endswith("Route") else "listener"
             what = f"{part} {each.section!r}" if each.section else "it"
             cause = _not_enforced(foreign, target, what)
-            yield Closure(target, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), each.section)
+            yield Denial(target, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), each.section)
 
 
-def _guarded_elsewhere(view: View, route: Ref, gateway: Ref) -> tuple[Closure, ...]:
+def _guarded_elsewhere(view: View, route: Ref, gateway: Ref) -> tuple[Denial, ...]:
     """Closes a route on our Gateway for what protects it on another controller's."""
     owners = [value for ref in (route, gateway) if (value := guarded_object(view, ref))]
     causes = (
@@ -199,7 +199,7 @@ def _guarded_elsewhere(view: View, route: Ref, gateway: Ref) -> tuple[Closure, .
         if not any(ignores(each.metadata, *_listed_as(guard)) for each in owners)
     )
     return tuple(
-        Closure(route, field_problem("", cause, ACCEPTED, _NOT_ENFORCED))
+        Denial(route, field_problem("", cause, ACCEPTED, _NOT_ENFORCED))
         for cause in dict.fromkeys(islice(causes, MAX_REASONS))
     )
 
@@ -239,7 +239,7 @@ def _validates_clients(view: View, route: Ref, gateway: Ref) -> bool:
     )
 
 
-def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Closure]:
+def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Denial]:
     """Closes a TCP, TLS or UDP listener of a Gateway whose authorizer can check only HTTP."""
     value = guarded_object(view, gateway)
     for policy in authorizers_of(view, gateway):
@@ -248,7 +248,7 @@ def _unchecked(view: View, gateway: Ref, listener: str) -> Iterator[Closure]:
                 f"listener {listener!r} is closed, since {policy.ref} can authorize only HTTP. "
                 f"To serve it unchecked, {_advice(policy)}"
             )
-            yield Closure(gateway, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), listener)
+            yield Denial(gateway, field_problem("", cause, ACCEPTED, _NOT_ENFORCED), listener)
 
 
 def _is_valid(policy: CalloutPolicy) -> bool:

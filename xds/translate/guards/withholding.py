@@ -2,6 +2,12 @@
 
 from xds.graph.view import View
 from xds.model.defects import UnreadGuard
+from xds.model.problem import Problem
+
+
+def withholding(view: View) -> tuple[Problem, ...]:
+    """The problems of whatever is unreadable and may guard any route."""
+    return tuple(each.problem for each in view.all(UnreadGuard))
 
 
 def withheld(view: View) -> bool:

@@ -36,11 +36,6 @@ def size_fault(view: View, route: Ref, gateway: Ref) -> Problem | None:
     return view.derive(_oversized, gateway).get(route)
 
 
-def served_rules(view: View, route: Ref, gateway: Ref) -> tuple[Rule, ...]:
-    """The rules that a Gateway serves of a route, which are none if the route is too large."""
-    return () if view.derive(size_fault, route, gateway) else view.derive(route_rules, route)
-
-
 def covering_rule(rules: tuple[Rule, ...]) -> Rule:
     """One small rule that fails every request that these match, and perhaps others too."""
     matches = [match for rule in rules for match in rule.matches]
@@ -51,7 +46,7 @@ def covering_rule(rules: tuple[Rule, ...]) -> Rule:
 
 
 def _oversized(view: View, gateway: Ref) -> dict[Ref, Problem]:
-    """The routes that exceed a size limit. A namespace's oldest routes are the ones that fit."""
+    """A Gateway's routes that are over a limit. A namespace's oldest are the ones that fit."""
     used: Counter[str] = Counter()
     found = {}
     for route, _ in view.derive(attached_routes, gateway):
@@ -81,7 +76,7 @@ def _route_bytes(view: View, route: Ref, gateway: Ref) -> int:
 
 
 def _rule_bytes(rule: Rule) -> int:
-    """A bound on a rule's encoded size: an Envoy route for each pair of a match and a share."""
+    """A rule's size at worst, when each pair of a match and a share is an Envoy route."""
     shares = sum(_PER_ENVOY_ROUTE + len(rule.name) + _share_bytes(share) for share in rule.shares)
     size = shares * (len(rule.matches) or 1) + len(rule.shares) * sum(
         map(_match_bytes, rule.matches)
@@ -105,6 +100,6 @@ def _share_bytes(share: Share) -> int:
 
 
 def _cluster_bytes(view: View, upstream: Upstream) -> int:
-    """A bound on the size of a rule's clusters: one for each backend, with its CA certificates."""
+    """An upstream's size at worst, when each backend has a cluster with CA certificates."""
     settings = [view.derive(tls_of, name) for tier in tiers_of(view, upstream) for name in tier]
     return sum(_PER_CLUSTER + (len(tls.ca) if tls else 0) for tls in settings)
