@@ -11,6 +11,7 @@ from xds.status.problems import all_problems
 
 WEB = Ref("HTTPRoute", "shop", "web")
 ROUTE = http_route("web", rule("web"))
+OTHER = http("third", hostname="other.test", allowedRoutes={"kinds": [{"kind": "GRPCRoute"}]})
 ELSEWHERE = {"name": "edge", "sectionName": "other"}
 
 
@@ -24,7 +25,7 @@ ELSEWHERE = {"name": "edge", "sectionName": "other"}
         ),
         ([gateway(), ROUTE, denying("HTTPRoute", "web")], "closed", "restricts access"),
         ([gateway(), ROUTE, denying("Gateway", "edge")], "closed", "restricts access"),
-        ([gateway(listeners=[http(), http("twin")]), ROUTE], "listener", "spec.listeners"),
+        ([gateway(listeners=[http(), http("twin"), OTHER]), ROUTE], "listener", "spec.listeners"),
         ([gateway(), http_route("web", rule("web", filters=[{"type": "New"}]))], "rule", "'New'"),
     ],
 )

@@ -34,7 +34,7 @@ _OTHER_KINDS = {
 
 
 def _backends(route: AnyRoute) -> set[tuple[str, str]]:
-    """By namespace and name alone, whatever their kind."""
+    """A route's backends by namespace and name alone, whatever their kind."""
     named: list[BackendObjectRef] = []
     for rule in route.spec.rules:
         filters = [*rule.filters, *(f for ref in rule.backend_refs for f in ref.filters)]
@@ -49,7 +49,7 @@ _ROUTES_BY_BACKEND = [Index(kind, _backends) for kind in ROUTE_TYPES.values()]
 
 
 def locality_status(view: View, policy: LocalityPolicy) -> PolicyStatus:
-    """One entry for each Gateway that it bears on.
+    """A LocalityPolicy's status, with one entry for each Gateway that it bears on.
 
     A target that no Gateway reaches is its own ancestor, since a Service needs no route.
     """

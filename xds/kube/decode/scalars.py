@@ -35,7 +35,7 @@ def unquoted(text: str) -> str:
 
 
 def mismatch(wanted: str, value: object) -> Mismatch:
-    """Names the sort of value and not the value, which may be part of a Secret."""
+    """The error for a value of the wrong type. It omits the value, which may be a secret."""
     sorts = {dict: "a mapping", list: "a list", tuple: "a list", type(None): "nothing"}
     return Mismatch(f"expected {wanted}, got {sorts.get(type(value), 'a single value')}")
 
@@ -60,7 +60,7 @@ def read_scalar(value: object, wanted: inspect.Type) -> object:
 
 
 def guessed(value: object) -> object:
-    """Gives each unquoted value the type that it looks like, for a field that takes anything."""
+    """A value with its unquoted scalars typed as YAML would, for a field that takes anything."""
     if isinstance(value, dict):
         return {key: guessed(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -31,7 +31,7 @@ class Attachment(Struct, frozen=True):
 
 
 def parents(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
-    """The Gateways and ListenerSets that it names, each with the position of its parentRef."""
+    """The Gateways and ListenerSets that a route names, each after its parentRef's position."""
     for index, parent in enumerate(route.spec.parent_refs):
         if parent.group == GATEWAY_GROUP and parent.kind in ("Gateway", "ListenerSet"):
             yield index, parent.target(route.ref)
@@ -49,7 +49,7 @@ def get_route(view: View, ref: Ref) -> AnyRoute | None:
 
 
 def routes_naming(view: View, gateway: Ref) -> tuple[Ref, ...]:
-    """Attached or not, in the order that breaks ties: the oldest first, then by name."""
+    """The routes that name a Gateway, attached or not: the oldest first, then by name."""
     routes = {
         route.ref: route.seniority
         for parent in (gateway, *view.derive(_set_refs, gateway))
@@ -65,7 +65,10 @@ def _set_refs(view: View, gateway: Ref) -> tuple[Ref, ...]:
 
 
 def attached_routes(view: View, gateway: Ref) -> tuple[tuple[Ref, frozenset[tuple[str, str]]], ...]:
-    """Each with its listeners and hostnames. Not a dict, whose equality would ignore the order."""
+    """A Gateway's attached routes, the oldest first.
+
+    Each with its listeners and hostnames. Not a dict, whose equality would ignore the order.
+    """
     routes = view.derive(routes_naming, gateway)
     return tuple((ref, hosts) for ref in routes if (hosts := view.derive(hosts_on, ref, gateway)))
 
@@ -92,7 +95,7 @@ def attachments(view: View, ref: Ref) -> tuple[Attachment, ...]:
 
 
 def _listeners_of(view: View, parent: Ref) -> tuple[Ref, Sequence[Listener]] | None:
-    """With the Gateway that serves them. None unless that is ours."""
+    """A parent's listeners and the Gateway that serves them, or None unless that is ours."""
     if parent.kind == "Gateway":
         state = view.derive(gateway_state, parent)
         return (parent, state.listeners) if state else None
