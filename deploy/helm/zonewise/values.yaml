@@ -23,7 +23,7 @@ gatewayClass:
   # The object is made only in a cluster that has the Gateway API's CRDs.
   create: true
 
-# Kinds that are served only if listed, such as [TCPRoute, ListenerSet], or [all].
+# Serves only these of the optional kinds, such as [TCPRoute, ListenerSet] or [none]. Empty for all.
 enableKinds: []
 
 provisioning:
