@@ -25,6 +25,8 @@ def test_every_command_serve_flag_kind_and_policy_field_is_in_the_reference():
 
 def test_the_architecture_page_lists_the_layers_that_are_enforced():
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
-    enforced = " | ".join(contracts["contracts"][0]["layers"]).split(" | ")
+    layers = [layer for each in contracts["contracts"] for layer in each.get("layers", ())]
+    # The shared modules at the bottom of `translate`, joined by colons, are no package.
+    enforced = [name for layer in layers if ":" not in layer for name in layer.split(" | ")]
     page = (ROOT / "docs/architecture.md").read_text()
     assert re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE) == enforced

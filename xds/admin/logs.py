@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from traceback import format_exception
 
+from xds.model.text import printable
+
 
 class LogFormat(StrEnum):
     TEXT = "text"
@@ -35,10 +37,10 @@ def configure_logs(format_: LogFormat, level: LogLevel) -> None:
 
 class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{_time(record)} {record.levelname} {_printable(record.getMessage())}"
+        line = f"{_time(record)} {record.levelname} {printable(record.getMessage())}"
         # Only a traceback takes further lines. They are indented, so none passes for a record.
         more = _traceback(record).splitlines()
-        return "\n    ".join([line, *map(_printable, more)])
+        return "\n    ".join([line, *map(printable, more)])
 
 
 class JsonFormatter(logging.Formatter):
@@ -64,10 +66,3 @@ def _time(record: logging.LogRecord) -> str:
 def _traceback(record: logging.LogRecord) -> str:
     error = record.exc_info[1] if record.exc_info else None
     return "".join(format_exception(error)) if error else ""
-
-
-def _printable(text: str) -> str:
-    """Spells out line breaks, terminal escapes and the marks that reorder text."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

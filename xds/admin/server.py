@@ -43,7 +43,7 @@ _HEADERS = {
 
 
 class Admin:
-    def __init__(self, running: Running, access: Access = Access()) -> None:  # noqa: B008
+    def __init__(self, running: Running, access: Access) -> None:
         self._running = running
         self._routes = Routes(running.graph, running.monitor)
         self._process = ProcessCollector(registry=None)

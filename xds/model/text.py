@@ -2,5 +2,7 @@
 
 
 def printable(line: str) -> str:
-    """Escapes control characters, which could command a terminal or forge a line."""
+    """Spells out line breaks, terminal escapes and the marks that reorder text."""
+    if line.isprintable():
+        return line
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

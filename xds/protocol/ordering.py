@@ -19,7 +19,7 @@ _Routing = tuple[ResourceType, str]  # a listener or a route configuration
 class Ordering:
     """Only for a proxy that takes all clusters. A gRPC client asks for them after the route."""
 
-    def __init__(self, drain_seconds: float = 0.0) -> None:
+    def __init__(self, drain_seconds: float) -> None:
         # Clusters that were sent, and that warm until their assignments follow.
         self.warming: set[str] = set()
         # Clusters that are gone, but that the proxy's routes may still use. Neither the removal
@@ -66,7 +66,7 @@ class Ordering:
         self._release(now)
 
     def clusters_sent(
-        self, names: Iterable[str], resources: Mapping[str, Resource], nonce: str = ""
+        self, names: Iterable[str], resources: Mapping[str, Resource], nonce: str
     ) -> None:
         for name in names:
             cluster = resources.get(name)
@@ -99,7 +99,7 @@ class Ordering:
         kind: ResourceType,
         names: Iterable[str],
         resources: Mapping[str, Resource],
-        nonce: str = "",
+        nonce: str,
     ) -> None:
         for name in names:
             clusters = resources[name].clusters if name in resources else frozenset()
@@ -120,9 +120,7 @@ class Ordering:
             if name not in owed:
                 self._in_use.setdefault((kind, name), resource.clusters)
 
-    def replied(
-        self, kind: ResourceType, accepted: bool, nonce: str = "", newest: bool = True
-    ) -> None:
+    def replied(self, kind: ResourceType, accepted: bool, nonce: str, newest: bool = True) -> None:
         """A reply speaks of one response. An ACK of the newest also covers those it skipped."""
         if kind is ResourceType.CLUSTER:
             waiting = () if newest else self.unacknowledged.items()

@@ -56,7 +56,7 @@ class Gate(grpc.GenericRpcHandler):
         tls: bool,
         limits: Limits,
         counters: Counters,
-        review: Review | None = None,
+        review: Review | None,
     ) -> None:
         self._review = review
         self._rpcs = rpcs

@@ -35,7 +35,7 @@ class Certificates:
     def authorities(self) -> bytes:
         return self._current().ca
 
-    def server_credentials(self, mutual: bool = True) -> grpc.ServerCredentials:
+    def server_credentials(self, mutual: bool) -> grpc.ServerCredentials:
         """Builds credentials that gRPC renews before each handshake, so no file is watched."""
         served = self._current()
 

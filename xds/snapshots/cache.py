@@ -36,7 +36,7 @@ class SnapshotCache:
     def __init__(
         self,
         cells: Cells,
-        limits: Limits | None = None,
+        limits: Limits,
         amendments: Amendments | None = None,
         later: Callable[[float, Callable[[], None]], object] | None = None,
     ) -> None:
@@ -48,7 +48,7 @@ class SnapshotCache:
         self.settled.set()
         self.arrivals = Arrivals()
         self._name_lists: WeakValueDictionary[int, frozenset[str]] = WeakValueDictionary()
-        self._limits = limits or Limits()
+        self._limits = limits
         self._feeds: dict[FeedKey, Feed] = {}
         self._audiences: Counter[tuple[ResourceType, Audience]] = Counter()  # of the feeds
         self._stale: dict[Feed, None] = {}

@@ -71,7 +71,7 @@ def detail(
     proxies: list[Location],
     names: ZoneNames,
     traffic: Traffic,
-    more: Sequence[Issue] = (),
+    more: Sequence[Issue],
 ) -> Detail:
     loads, found = traffic.on(report), issues(report, traffic, more)
     healthy = healthy_state(report, traffic)

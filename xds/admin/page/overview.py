@@ -55,7 +55,7 @@ def overview(
     sources: Sequence[Source],
     problems: Sequence[Problem],
     backends: Backends,
-    drains: Listed = (),
+    drains: Listed,
 ) -> Overview:
     notices = [
         Notice(Severity.ERROR, f"The {source.name} source has been stale for {seconds:.0f} s.")

@@ -45,7 +45,7 @@ class Target(Struct, frozen=True):
 
 
 def resolve_backend(
-    view: View, group: str, target: Ref, port: int | str | None, protocol: str = "TCP"
+    view: View, group: str, target: Ref, port: int | str | None, protocol: str
 ) -> BackendName | Unresolved:
     """The backend that a reference names, or why none. The caller checks ReferenceGrants."""
     if (group, target.kind) not in _KINDS:

@@ -39,7 +39,7 @@ def read_filters(
     specs: Sequence[Filter],
     known: Sequence[str],
     resolve: MirrorResolver,
-    check_extension: ExtensionCheck | None = None,
+    check_extension: ExtensionCheck,
 ) -> Filters:
     types = [spec.type for spec in specs]
     if "RequestRedirect" in types and "URLRewrite" in types:
@@ -48,7 +48,7 @@ def read_filters(
     filters = Filters()
     for index, spec in enumerate(specs):
         at = f"{field}[{index}]"
-        if spec.type == "ExtensionRef" and check_extension:
+        if spec.type == "ExtensionRef":
             check_extension(at, spec.extension_ref)
             continue
         if spec.type == "ExtensionRef":
