@@ -421,4 +421,4 @@ def test_several_primaries_of_a_callout_keep_their_own_backups_and_retries():
     (name,) = callout_upstreams(view, PROXY.gateway)
     assert assigned(view, name) == ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
     called = callouts_of(view, PROXY.gateway, PROXY.gateway).authorizations[0].to
-    assert called.forwarding.handling.retry.attempts == 2
+    assert called.forwarding.settings.retry.attempts == 2

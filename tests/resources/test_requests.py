@@ -113,7 +113,7 @@ ROUTES = [
         rule("a", filters=[filter_("CORS", allowOrigins=["https://*.shop.test"], maxAge=60)]),
     ),
     on(
-        "patience",
+        "limits",
         rule("a", path="/request", timeouts={"request": "200ms"}),
         rule("a", path="/backend", timeouts={"backendRequest": "200ms"}),
         rule("a", path="/retry", retry={"codes": [502], "attempts": 2, "backoff": "1ms"}),
@@ -298,19 +298,19 @@ def test_preflights_are_answered_for_allowed_origins_only(edge):
 @pytest.mark.parametrize("path", ["/request", "/backend"])
 def test_a_timeout_ends_a_request(edge, path):
     edge.a.stall(10, times=None)
-    assert edge.ask("patience", path).status == 504
+    assert edge.ask("limits", path).status == 504
 
 
 def test_a_rule_retries_its_own_codes_as_often_as_it_says(edge):
     for status, times, outcome, tries in [(502, 2, 200, 3), (502, 3, 502, 3), (500, 1, 500, 1)]:
         edge.a.seen.clear()
         edge.a.fail(status, times)
-        assert (edge.ask("patience", "/retry").status, len(edge.a.seen)) == (outcome, tries)
+        assert (edge.ask("limits", "/retry").status, len(edge.a.seen)) == (outcome, tries)
 
 
 def test_a_try_that_times_out_is_retried(edge):
     edge.a.stall(10, times=1)
-    assert edge.ask("patience", "/slow").ok
+    assert edge.ask("limits", "/slow").ok
     assert len(edge.a.seen) == 2
 
 

@@ -64,7 +64,7 @@ class CircuitBreakers(Struct, frozen=True):
     max_retries: int = _AT_ONCE
 
 
-class Tuning(Struct, frozen=True, cache_hash=True):
+class ClusterSettings(Struct, frozen=True, cache_hash=True):
     """The settings that Envoy has once for each cluster."""
 
     connect_timeout: float | None = None  # None leaves it to the kind of backend
@@ -89,7 +89,7 @@ class HashKey(Struct, frozen=True):
     cookie: str = ""
 
 
-class Handling(Struct, frozen=True, cache_hash=True):
+class RouteSettings(Struct, frozen=True, cache_hash=True):
     """The settings that Envoy has on the route."""
 
     retry: RetryPolicy = RetryPolicy()
@@ -99,7 +99,7 @@ class Handling(Struct, frozen=True, cache_hash=True):
 class Forwarding(Struct, frozen=True):
     cluster: str  # where a route points
     clusters: frozenset[str]  # that one, and those that it is made of
-    handling: Handling
+    settings: RouteSettings
     mirror: str = ""  # where a mirror points, if a rule has it as one
     websocket: str = ""  # where WebSockets go, if not with other requests
 
@@ -125,7 +125,7 @@ class Member(Struct, frozen=True):
 
     name: str
     backends: tuple[BackendName, ...]
-    tuning: Tuning
+    settings: ClusterSettings
     by_dns: bool = False  # its endpoints are in the cluster itself, since EDS takes no host name
     stat_name: str = ""  # what Envoy's stats call it, if not by its name
     http1: bool = False  # it speaks HTTP/1.1 although its backends declare HTTP/2

@@ -126,5 +126,5 @@ class Rule(Struct, frozen=True):
     name: str
     matches: tuple[Match, ...]  # none for TCP, TLS and UDP
     shares: tuple[Share, ...]  # at least one, and none of weight 0
-    patience: RequestPolicy = RequestPolicy()
+    request_policy: RequestPolicy = RequestPolicy()
     failure_status: int = 500

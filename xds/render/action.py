@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.filters.http.cors.v3 import CorsPolicy
 from envoy_data_plane.envoy.type.matcher.v3 import RegexMatchAndSubstitute
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import MAX_RETRIES, RESPONSE_WAIT, Handling, RetryPolicy
+from xds.model.cluster import MAX_RETRIES, RESPONSE_WAIT, RetryPolicy, RouteSettings
 from xds.model.route import (
     Cors,
     FieldMatch,
@@ -130,12 +130,14 @@ def host_retries() -> bytes:
 
 
 @lru_cache(maxsize=_CACHED)
-def persistence(handling: Handling, request_policy: RequestPolicy, inherits: bool = False) -> bytes:
+def retries_and_timeouts(
+    settings: RouteSettings, request_policy: RequestPolicy, inherits: bool = False
+) -> bytes:
     """Fields of a RouteAction: its timeouts, its retries, and the hash.
 
     `inherits` says that its virtual host has `host_retries`.
     """
-    policy, timeout = retry_policy(handling.retry), _timeout(handling, request_policy)
+    policy, timeout = retry_policy(settings.retry), _timeout(settings, request_policy)
     if retry := request_policy.retry:
         policy.retry_on += ",retriable-status-codes" if retry.codes else ""
         policy.retriable_status_codes = list(retry.codes)
@@ -148,16 +150,16 @@ def persistence(handling: Handling, request_policy: RequestPolicy, inherits: boo
     if timeout is None and policy.per_try_timeout is None:
         policy.per_try_timeout = _span(RESPONSE_WAIT)
     action = rds.RouteAction(
-        hash_policy=hash_policy(handling),
+        hash_policy=hash_policy(settings),
         timeout=_span(timeout or 0),
         retry_policy=None if inherits and policy == _default_retries() else policy,
     )
     return bytes(action)
 
 
-def times_each_try(handling: Handling, request_policy: RequestPolicy) -> bool:
+def times_each_try(settings: RouteSettings, request_policy: RequestPolicy) -> bool:
     """Whether a policy or the rule gives each try a timeout, after which it may be retried."""
-    return bool(handling.retry.per_try_timeout or (request_policy.retry and request_policy.attempt))
+    return bool(settings.retry.per_try_timeout or (request_policy.retry and request_policy.attempt))
 
 
 def _default_retries() -> rds.RetryPolicy:
@@ -165,16 +167,18 @@ def _default_retries() -> rds.RetryPolicy:
 
 
 @lru_cache(maxsize=_CACHED)
-def idle_timeouts(handling: Handling, request_policy: RequestPolicy, idle_limit: float) -> bytes:
+def idle_timeouts(
+    settings: RouteSettings, request_policy: RequestPolicy, idle_limit: float
+) -> bytes:
     """Fields of a RouteAction, if its timeout has to outlast the listener's idle limit."""
-    timeout = _timeout(handling, request_policy)
+    timeout = _timeout(settings, request_policy)
     if timeout is None or not idle_limit or 0 < timeout <= idle_limit:
         return b""
     # A client that stops reading a finished response is still given up on.
     return bytes(rds.RouteAction(idle_timeout=_span(timeout), flush_timeout=_span(idle_limit)))
 
 
-def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
+def _timeout(settings: RouteSettings, request_policy: RequestPolicy) -> float | None:
     """Of the whole exchange. 0 is for ever, and None limits only the wait for the response."""
     whole, attempt, retry = request_policy.request, request_policy.attempt, request_policy.retry
     if attempt is None:
@@ -184,7 +188,7 @@ def _timeout(handling: Handling, request_policy: RequestPolicy) -> float | None:
     if whole is not None or not attempt:
         return whole or 0
     retries = min(retry.attempts, MAX_RETRIES)
-    longest_wait = 10 * (retry.backoff or handling.retry.backoff)  # where Envoy's backoff stops
+    longest_wait = 10 * (retry.backoff or settings.retry.backoff)  # where Envoy's backoff stops
     return attempt + min(retries * (longest_wait + attempt), _YEAR)  # Envoy rejects centuries
 
 

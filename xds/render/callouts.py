@@ -95,7 +95,7 @@ def grpc_service(to: Destination, timeout: float, streaming: bool = False) -> co
             cluster_name=to.forwarding.cluster, authority=to.authority
         ),
         timeout=None if streaming else timedelta(seconds=timeout),
-        retry_policy=call_retry_policy(to.forwarding.handling.retry, timeout),
+        retry_policy=call_retry_policy(to.forwarding.settings.retry, timeout),
     )
 
 
@@ -135,7 +135,7 @@ def _authorization(said: Authorization) -> authz.ExtAuthzPerRoute:
         authorization_response=authz.AuthorizationResponse(
             allowed_upstream_headers=passed, dynamic_metadata_from_headers=passed
         ),
-        retry_policy=call_retry_policy(to.forwarding.handling.retry, said.timeout),
+        retry_policy=call_retry_policy(to.forwarding.settings.retry, said.timeout),
     )
     return authz.ExtAuthzPerRoute(check_settings=authz.CheckSettings(http_service=service))
 

@@ -23,10 +23,10 @@ from xds.model.cluster import (
     REQUEST_BUFFER_BYTES,
     Balancer,
     CircuitBreakers,
+    ClusterSettings,
     Member,
     ParentCluster,
     Transport,
-    Tuning,
 )
 from xds.model.resource import Resource, version_of
 from xds.render.ads import ads_source
@@ -50,13 +50,13 @@ _UNACKNOWLEDGED_MS = 9_000
 
 
 def eds_cluster(member: Member, transport: Transport) -> Resource:
-    body = _names(member) + _by_eds() + _settings(member.tuning, transport)
-    slow = member.tuning.probe is not None or bool(transport.client_secret)
+    body = _names(member) + _by_eds() + _settings(member.settings, transport)
+    slow = member.settings.probe is not None or bool(transport.client_secret)
     return Resource(member.name, version_of(body), body, takes_assignment=True, warms_slowly=slow)
 
 
 def dns_cluster(member: Member, transport: Transport, assignment: bytes) -> Resource:
-    body = _names(member) + _by_dns() + _settings(member.tuning, transport)
+    body = _names(member) + _by_dns() + _settings(member.settings, transport)
     body += nested(_LOAD_ASSIGNMENT, assignment)
     return Resource(member.name, version_of(body), body, warms_slowly=True)
 
@@ -113,12 +113,12 @@ def _by_dns() -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _settings(tuning: Tuning, transport: Transport) -> bytes:
-    probe = tuning.probe
+def _settings(settings: ClusterSettings, transport: Transport) -> bytes:
+    probe = settings.probe
     cluster = cds.Cluster(
         connect_timeout=timedelta(seconds=transport.connect_timeout),
         per_connection_buffer_limit_bytes=_BUFFER_BYTES,
-        lb_policy=_BALANCERS[tuning.balancer],
+        lb_policy=_BALANCERS[settings.balancer],
         common_lb_config=cds.ClusterCommonLbConfig(
             healthy_panic_threshold=_panic_threshold(),
             # This also turns off Envoy's own zone routing, which would override our weights.
@@ -126,8 +126,8 @@ def _settings(tuning: Tuning, transport: Transport) -> bytes:
             update_merge_window=timedelta(0),  # workers hear of an ejection at once
             ignore_new_hosts_until_first_hc=probe is not None,  # or a scale-up would spill
         ),
-        circuit_breakers=_circuit_breakers(tuning.circuit_breakers),
-        outlier_detection=outlier_detection(tuning.ejection),
+        circuit_breakers=_circuit_breakers(settings.circuit_breakers),
+        outlier_detection=outlier_detection(settings.ejection),
         health_checks=[health_check(probe, transport.http2)] if probe else [],
         ignore_health_on_host_removal=probe is not None,  # or a removed pod would keep serving
         transport_socket=transport_socket(transport.tls, transport) if transport.tls else None,
@@ -136,7 +136,7 @@ def _settings(tuning: Tuning, transport: Transport) -> bytes:
         upstream_bind_config=_user_timeout() if transport.keepalive and transport.http2 else None,
     )
     return bytes(cluster) + _http(
-        transport.http2, transport.callout, tuning.ejection.reads_statuses, tuning.idle_timeout
+        transport.http2, transport.callout, settings.ejection.reads_statuses, settings.idle_timeout
     )
 
 

@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.extensions.retry.priority.previous_priorities.v3 imp
 )
 from envoy_data_plane.google.protobuf import Any
 
-from xds.model.cluster import Handling, RetryPolicy
+from xds.model.cluster import RetryPolicy, RouteSettings
 
 # No backend can have processed a request that failed in one of these ways.
 _UNSEEN = ("connect-failure", "refused-stream", "reset-before-request")
@@ -69,8 +69,8 @@ def call_retry_policy(retry: RetryPolicy, timeout: float) -> core.RetryPolicy:
     )
 
 
-def hash_policy(handling: Handling) -> list[rds.RouteActionHashPolicy]:
-    key = handling.hash_key
+def hash_policy(settings: RouteSettings) -> list[rds.RouteActionHashPolicy]:
+    key = settings.hash_key
     if key is None:
         return []
     policies = []

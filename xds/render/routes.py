@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from xds.model.affinity import hashed_split
 from xds.model.client import STREAM_IDLE
-from xds.model.cluster import REQUEST_BUFFER_BYTES, Forwarding, Handling
+from xds.model.cluster import REQUEST_BUFFER_BYTES, Forwarding, RouteSettings
 from xds.model.resource import Resource, version_of
 from xds.model.route import Comparison, FieldMatch, HeaderEdits, Match, Rule, Share
 from xds.model.upstream import Upstream
@@ -46,7 +46,7 @@ class _Part(Struct, frozen=True):
     """The shares of a rule that one Envoy route serves."""
 
     shares: Sequence[Share]
-    handling: Handling | None  # None if it forwards nothing
+    settings: RouteSettings | None  # None if it forwards nothing
     span: tuple[float, float]
 
 
@@ -104,14 +104,14 @@ def _parts(shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]) 
 
     Envoy draws one random number for a request, so each route takes a span of its range.
     """
-    handlings = [forwardings[s.upstream].handling if s.upstream else None for s in shares]
-    if len(set(zip((s.filters for s in shares), handlings, strict=True))) == 1:
-        return [_Part(shares, handlings[0], (0, 1))]
-    if hashed := hashed_split(shares, handlings):
+    all_settings = [forwardings[s.upstream].settings if s.upstream else None for s in shares]
+    if len(set(zip((s.filters for s in shares), all_settings, strict=True))) == 1:
+        return [_Part(shares, all_settings[0], (0, 1))]
+    if hashed := hashed_split(shares, all_settings):
         return [_Part(shares, hashed, (0, 1))]
     sums = [0, *accumulate(share.weight for share in shares)]
     spans = pairwise(value / sums[-1] for value in sums)
-    return [_Part([s], h, span) for s, h, span in zip(shares, handlings, spans, strict=True)]
+    return [_Part([s], h, span) for s, h, span in zip(shares, all_settings, spans, strict=True)]
 
 
 def _by_upgrade(
@@ -138,7 +138,7 @@ def _treatment(
     edits = action.edits(filters.request, filters.response, filters.cors)
     if filters.redirect:
         return action.redirection(filters.redirect, match.path, place.scheme, place.port) + edits
-    if part.handling is None:
+    if part.settings is None:
         return action.answer(rule.failure_status) + edits
     weights: Counter[tuple[str, bytes]] = Counter()
     for share in part.shares:
@@ -149,19 +149,19 @@ def _treatment(
             weights[(websocket and to.websocket) or to.cluster, own_edits] += share.weight
     low, high = part.span
     fields = [
-        _clusters(weights, by_hash=part.handling.hash_key is not None),
+        _clusters(weights, by_hash=part.settings.hash_key is not None),
         action.rewriting(filters.rewrite, match.path),
-        action.persistence(part.handling, rule.patience, inherits=True),
+        action.retries_and_timeouts(part.settings, rule.request_policy, inherits=True),
     ]
     # A GRPCRoute has no timeout to set, so there a limit that a policy states is left to hold.
     if not (match.grpc and place.stream_idle is not None):
         idle_limit = STREAM_IDLE if place.stream_idle is None else place.stream_idle
-        fields.append(action.idle_timeouts(part.handling, rule.patience, idle_limit))
+        fields.append(action.idle_timeouts(part.settings, rule.request_policy, idle_limit))
     for mirror in filters.mirrors:
         # A mirror is sampled by that same random number, which here lies within the span.
         to = forwardings[mirror.upstream]
         fields.append(action.mirroring(to.mirror or to.cluster, low + mirror.share * (high - low)))
-    if action.times_each_try(part.handling, rule.patience):
+    if action.times_each_try(part.settings, rule.request_policy):
         edits += retry_of_timeouts()
     return nested(2, b"".join(fields)) + edits
 

@@ -58,7 +58,7 @@ def with_leaving_pods(
 
 def _checked_with_backups(view: View, upstream: Upstream, gateway: Ref) -> bool:
     members = view.derive(members_of, upstream, gateway)
-    return members[0].tuning.probe is not None and sum(len(m.backends) for m in members) > 1
+    return members[0].settings.probe is not None and sum(len(m.backends) for m in members) > 1
 
 
 def _serves(part: Part) -> bool:

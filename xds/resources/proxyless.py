@@ -6,7 +6,7 @@ from xds.graph.view import View
 from xds.model.resource import Resource
 from xds.model.upstream import Upstream
 from xds.render.proxyless import client_cluster
-from xds.translate.clusters.tuning import circuit_breakers, specs_on
+from xds.translate.clusters.settings import circuit_breakers, specs_on
 
 _DNS_NAME = re.compile(r"([^./:]+)\.([^./:]+)(?:\.svc(?:\.[^/:]*)?)?:([^/:]+)")
 

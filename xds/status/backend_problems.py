@@ -20,7 +20,7 @@ from xds.translate.backends.listed import backend_object, listing
 from xds.translate.backends.services import resolve_backup
 from xds.translate.backends.tls import Verdict, inline_tls, lacks_tls, tls_targets, tls_verdict
 from xds.translate.clusters.callouts import callout_faults
-from xds.translate.clusters.tuning import MAX_CHECK_TIMEOUT, MIN_CHECK_INTERVAL
+from xds.translate.clusters.settings import MAX_CHECK_TIMEOUT, MIN_CHECK_INTERVAL
 from xds.translate.policies.callout_precedence import callout_targets
 from xds.translate.policies.targets import locality_targets
 

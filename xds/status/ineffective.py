@@ -100,8 +100,10 @@ def _random_splits(view: View, route: Ref, gateway: Ref) -> Iterator[Problem]:
         upstreams = [share.upstream for share in rule.shares if share.upstream]
         if len(upstreams) < 2 or len(upstreams) < len(rule.shares):
             continue
-        handlings = [view.derive(forwarding, each, gateway).handling for each in upstreams]
-        if any(each.hash_key for each in handlings) and not hashed_split(rule.shares, handlings):
+        all_settings = [view.derive(forwarding, each, gateway).settings for each in upstreams]
+        if any(each.hash_key for each in all_settings) and not hashed_split(
+            rule.shares, all_settings
+        ):
             names = ", ".join(str(each.primary) for each in upstreams)
             cause = (
                 f"the hash cannot choose between {names}, so a client moves between them;"

@@ -26,13 +26,13 @@ def with_callout_entry(upstream: Upstream, layout: Layout, mark: str) -> Layout:
     parts = upstream.name.split("/")
     if parts[0] != CALLOUT_PREFIX or not parts[-1].startswith(_PER_REQUEST):
         return layout
-    tuning = layout.members[0].tuning
+    settings = layout.members[0].settings
     alone = ParentCluster(
         "",
         (layout.entry,),
         callout=True,
-        reads_statuses=tuning.ejection.reads_statuses,
-        max_retries=tuning.circuit_breakers.max_retries,
+        reads_statuses=settings.ejection.reads_statuses,
+        max_retries=settings.circuit_breakers.max_retries,
     )
     entry = next((parent for parent in layout.parents if parent.name == layout.entry), alone)
     name = f"{upstream.name}{mark}calls-{version_of(encode(entry))[:8]}"

@@ -4,28 +4,31 @@ from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.policy import LocalityPolicySpec
-from xds.model.cluster import CheckType, Probe, Tuning
+from xds.model.cluster import CheckType, ClusterSettings, Probe
 from xds.model.ref import Ref
 from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.filter_chains import placed_listeners
 
 
-def l4_tuning(
-    tuning: Tuning, route: Ref, near: list[LocalityPolicySpec], far: list[LocalityPolicySpec]
-) -> Tuning:
+def l4_settings(
+    settings: ClusterSettings,
+    route: Ref,
+    near: list[LocalityPolicySpec],
+    far: list[LocalityPolicySpec],
+) -> ClusterSettings:
     """Cluster settings for TCP or UDP. `far` are the Gateway's policies, `near` the rest."""
-    probe = tuning.probe
+    probe = settings.probe
     if probe and not any(spec.health_check.active for spec in near):
         # A check that was not written for this backend would find every endpoint dead.
         if route.kind == "UDPRoute":
             probe = None
         elif probe.type is not CheckType.TCP:
             probe = Probe()
-    ejection = tuning.ejection
+    ejection = settings.ejection
     if all(spec.health_check.passive.consecutive_failures is None for spec in near + far):
         # Only a failure to connect counts here, and only an ejection moves the next try on.
         ejection = replace(ejection, failures=1)
-    return replace(tuning, probe=probe, ejection=ejection)
+    return replace(settings, probe=probe, ejection=ejection)
 
 
 def originates_tls(view: View, route: Ref | None, gateway: Ref) -> bool:

@@ -13,7 +13,7 @@ from xds.translate.backends.describe import describe
 from xds.translate.backends.pools import endpoints_of
 from xds.translate.backends.services import tiers_of
 from xds.translate.clusters.layout import forwarding, layout_of
-from xds.translate.clusters.tuning import specs_on
+from xds.translate.clusters.settings import specs_on
 from xds.translate.routes.verdict import route_verdict
 
 # DNS, NTP and multicast DNS. Their clients send each query from a new port, for which the proxy
@@ -59,8 +59,8 @@ def l4_forwarding(
     settings = L4Forwarding(
         tuple(weights.items()) if len(weights) > 1 else ((next(iter(weights)), 1),),
         attempts=1 + retries,
-        backoff=used[0].handling.retry.backoff,
-        by_client_address=any(each.handling.hash_key for each in used),
+        backoff=used[0].settings.retry.backoff,
+        by_client_address=any(each.settings.hash_key for each in used),
         idle_timeout=seconds(idle) or (_QUERY_SECONDS if queries else None),
         max_age=seconds(age) or None,
         followed_endpoints=tuple(sorted(followed)),
@@ -79,7 +79,7 @@ def _udp_cluster(view: View, upstream: Upstream, gateway: Ref) -> tuple[str, tup
         return layout.entry, ()
     best = next((each for each in layout.members if _ready(view, each)), layout.members[0])
     local = any(view.derive(describe, name).node_local for name in best.backends)
-    if best is layout.members[-1] or not (best.by_dns or best.tuning.probe or local):
+    if best is layout.members[-1] or not (best.by_dns or best.settings.probe or local):
         return best.name, ()
     return layout.entry, tuple(found for each in layout.members for found in _ready(view, each))
 

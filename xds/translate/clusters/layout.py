@@ -11,16 +11,16 @@ from xds.model.backend import BackendName
 from xds.model.cluster import (
     Balancer,
     CheckType,
+    ClusterSettings,
     Forwarding,
-    Handling,
     Layout,
     Member,
     ParentCluster,
     Probe,
+    RouteSettings,
     Tls,
     Transport,
     Trust,
-    Tuning,
 )
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
@@ -30,12 +30,12 @@ from xds.translate.backends.tls import lacks_tls, tls_of
 from xds.translate.clusters.callout_entry import CALLOUT_PREFIX, with_callout_entry
 from xds.translate.clusters.l4 import originates_tls
 from xds.translate.clusters.retries import repeats_of, use_of
-from xds.translate.clusters.tuning import (
+from xds.translate.clusters.settings import (
+    cluster_settings,
     hash_key_of,
     retry_limit,
     retry_of,
     shares_with_backups,
-    tuning_of,
 )
 from xds.translate.gateway.filter_chains import client_certificate
 
@@ -58,18 +58,18 @@ def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
     hashed = next((member for member in layout.members if _hashes(member)), None)
     key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
     return Forwarding(
-        layout.entry, layout.names, Handling(retry, key), layout.mirror, layout.websocket
+        layout.entry, layout.names, RouteSettings(retry, key), layout.mirror, layout.websocket
     )
 
 
 def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
     members = members_of(view, upstream, gateway)
     names = tuple(member.name for member in members)
-    tuning = members[0].tuning
+    settings = members[0].settings
     common = {
         "callout": _is_callout(upstream),
-        "reads_statuses": tuning.ejection.reads_statuses,
-        "max_retries": tuning.circuit_breakers.max_retries,
+        "reads_statuses": settings.ejection.reads_statuses,
+        "max_retries": settings.circuit_breakers.max_retries,
     }
     parents: list[ParentCluster] = []
 
@@ -130,7 +130,7 @@ def _for_websockets(
         replace(
             member,
             name=f"{member.name}{MEMBER_MARK}http1",
-            tuning=replace(member.tuning, probe=_http1_check(member.tuning.probe)),
+            settings=replace(member.settings, probe=_http1_check(member.settings.probe)),
             http1=True,
         )
         for member in members
@@ -139,7 +139,7 @@ def _for_websockets(
 
 
 def _checks_grpc(member: Member) -> bool:
-    return member.tuning.probe is not None and member.tuning.probe.type is CheckType.GRPC
+    return member.settings.probe is not None and member.settings.probe.type is CheckType.GRPC
 
 
 def _http1_check(probe: Probe | None) -> Probe | None:
@@ -147,14 +147,14 @@ def _http1_check(probe: Probe | None) -> Probe | None:
 
 
 def _hashes(member: Member) -> bool:
-    return member.tuning.balancer is Balancer.CONSISTENT_HASH
+    return member.settings.balancer is Balancer.CONSISTENT_HASH
 
 
 def _unhashed(member: Member) -> Member:
     if not _hashes(member):
         return member
-    tuning = replace(member.tuning, balancer=Balancer.ROUND_ROBIN)
-    return replace(member, name=f"{member.name}{MEMBER_MARK}retries", tuning=tuning)
+    settings = replace(member.settings, balancer=Balancer.ROUND_ROBIN)
+    return replace(member, name=f"{member.name}{MEMBER_MARK}retries", settings=settings)
 
 
 def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ...]:
@@ -167,21 +167,21 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
         # Behind an aggregate, a UDP session would outlive its endpoint.
         beside = beside or upstream.primary.protocol == "UDP"
         for by_dns, names in _by_discovery(view, tier):
-            tuning = view.derive(tuning_of, names[0], upstream.owner, gateway, http2)
+            settings = view.derive(cluster_settings, names[0], upstream.owner, gateway, http2)
             if by_dns:  # a server behind a host name may refuse a check that asks for another
-                tuning = _with_probe_host(view, tuning, names[0])
+                settings = _with_probe_host(view, settings, names[0])
             last = members[-1] if members else None
-            if last and last.by_dns == by_dns and (beside or last.tuning == tuning):
+            if last and last.by_dns == by_dns and (beside or last.settings == settings):
                 members[-1] = replace(last, backends=last.backends + names)
             else:
                 name = f"{upstream.name}{MEMBER_MARK}{len(members)}" if last else upstream.name
-                members.append(Member(name, names, tuning, by_dns))
-    reads_statuses = any(member.tuning.ejection.server_errors for member in members)
+                members.append(Member(name, names, settings, by_dns))
+    reads_statuses = any(member.settings.ejection.server_errors for member in members)
 
     def completed(member: Member) -> Member:
-        tuning = _with_probe_host(view, member.tuning, member.backends[0])
-        ejection = replace(tuning.ejection, reads_statuses=reads_statuses)
-        return replace(member, tuning=replace(tuning, ejection=ejection))
+        settings = _with_probe_host(view, member.settings, member.backends[0])
+        ejection = replace(settings.ejection, reads_statuses=reads_statuses)
+        return replace(member, settings=replace(settings, ejection=ejection))
 
     return tuple(map(completed, members))
 
@@ -199,7 +199,7 @@ def transport_of(view: View, upstream: Upstream, member: Member, gateway: Ref) -
     # A TCP or TLS route carries whatever its client speaks, which only the backend can tell us.
     alpn = "h2" if http2 else targets[0].alpn if is_l4(upstream.owner) else "http/1.1"
     return Transport(
-        member.tuning.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
+        member.settings.connect_timeout or (_CONNECT_TO_PODS if near else _CONNECT_ELSEWHERE),
         http2=http2,
         alpn=alpn if encrypted else "",
         tls=usual,
@@ -247,8 +247,8 @@ def _by_discovery(
         yield True, tuple(by_dns)
 
 
-def _with_probe_host(view: View, tuning: Tuning, name: BackendName) -> Tuning:
-    probe = tuning.probe
+def _with_probe_host(view: View, settings: ClusterSettings, name: BackendName) -> ClusterSettings:
+    probe = settings.probe
     if probe is None or probe.host or probe.type in (CheckType.TCP, CheckType.HTTP2):
-        return tuning
-    return replace(tuning, probe=replace(probe, host=authority_of(view, name)))
+        return settings
+    return replace(settings, probe=replace(probe, host=authority_of(view, name)))

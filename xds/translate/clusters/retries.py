@@ -15,7 +15,7 @@ from xds.model.ref import Ref
 from xds.model.route import RequestPolicy
 from xds.model.upstream import Upstream
 from xds.translate.backends.pools import endpoints_of
-from xds.translate.clusters.tuning import retry_limit
+from xds.translate.clusters.settings import retry_limit
 from xds.translate.routes.rules import route_rules
 
 _CALLOUT_TIMEOUT = 5.0
@@ -44,7 +44,7 @@ def use_of(view: View, upstream: Upstream) -> Use:
     for rule in view.derive(route_rules, owner):
         for share in rule.shares:
             if share.upstream == upstream:
-                asked.append(rule.patience)
+                asked.append(rule.request_policy)
             mirrored |= any(mirror.upstream == upstream for mirror in share.filters.mirrors)
     retries = (each.retry.attempts for each in asked if each.retry and each.retry.attempts)
     return Use(

@@ -78,10 +78,8 @@ def _route_bytes(view: View, route: Ref, gateway: Ref) -> int:
 def _rule_bytes(rule: Rule) -> int:
     """A rule's size at worst, when each pair of a match and a share is an Envoy route."""
     shares = sum(_PER_ENVOY_ROUTE + len(rule.name) + _share_bytes(share) for share in rule.shares)
-    size = shares * (len(rule.matches) or 1) + len(rule.shares) * sum(
-        map(_match_bytes, rule.matches)
-    )
-    return 2 * size if rule.patience.retry else size  # idempotent methods get routes of their own
+    matches = sum(map(_match_bytes, rule.matches))
+    return shares * (len(rule.matches) or 1) + len(rule.shares) * matches
 
 
 def _match_bytes(match: Match) -> int:

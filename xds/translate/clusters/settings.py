@@ -12,15 +12,15 @@ from xds.model.cluster import (
     Balancer,
     CheckType,
     CircuitBreakers,
+    ClusterSettings,
     Ejection,
     HashKey,
     Probe,
     RetryPolicy,
-    Tuning,
 )
 from xds.model.ref import Ref
 from xds.translate.backends.describe import describe
-from xds.translate.clusters.l4 import l4_tuning
+from xds.translate.clusters.l4 import l4_settings
 from xds.translate.policies.locality import policies_on
 from xds.translate.precedence import first_set
 
@@ -43,16 +43,16 @@ def specs_on(view: View, *targets: Ref | None) -> Specs:
     return [policy.spec for target in targets for policy in policies_on(view, target)]
 
 
-def tuning_of(
+def cluster_settings(
     view: View, name: BackendName, route: Ref | None, gateway: Ref | None, http2: bool = False
-) -> Tuning:
+) -> ClusterSettings:
     specs = specs_on(view, route, name.ref, gateway)
     active = first_set((spec.health_check.active for spec in specs), None)
     if view.derive(describe, name).listed:  # endpoints with no readiness are always checked
         unasked: Probe | None = _HTTP2_LISTED if http2 else Probe()
     else:
         unasked = _HTTP2_PODS if http2 else None
-    tuning = Tuning(
+    settings = ClusterSettings(
         connect_timeout=_time((spec.connect_timeout for spec in specs), None),
         balancer=Balancer(_load_balancer(view, name, route, gateway).type),
         ejection=_ejection(specs),
@@ -61,8 +61,10 @@ def tuning_of(
         circuit_breakers=circuit_breakers(specs),
     )
     if route and is_l4(route):
-        return l4_tuning(tuning, route, specs_on(view, route, name.ref), specs_on(view, gateway))
-    return tuning
+        return l4_settings(
+            settings, route, specs_on(view, route, name.ref), specs_on(view, gateway)
+        )
+    return settings
 
 
 def retry_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> RetryPolicy:
