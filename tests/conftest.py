@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.effort import examples
 from tests.support.server import Server
 
 # With this set, each server that a test starts would compile all its imports again.
@@ -11,6 +12,7 @@ Server.forking = True
 
 settings.register_profile(
     "seeded",
+    max_examples=examples(100),
     derandomize=True,
     database=None,
     deadline=None,

@@ -36,6 +36,8 @@ from tests.support.server import Server, eventually
 from tests.support.traffic import Traffic, wait_for_answer
 from xds.model.drain import timestamp
 
+pytestmark = pytest.mark.slow
+
 MONITORING = Path(__file__).parents[2] / "deploy/monitoring"
 PODS = {
     "web": (0, 3, 4),
@@ -189,7 +191,6 @@ def test_a_shared_backup_is_counted_by_route(server, page):
     assert "backup" not in issues(server)["shop/thumbs:80"]
 
 
-@pytest.mark.slow
 def test_a_trickle_to_a_backup_that_is_also_a_primary_shows_steadily(server):
     eventually(lambda: issues(server)["shop/promo:80"].get("backup"))
     until = time.monotonic() + 5.5  # two gaps between its requests

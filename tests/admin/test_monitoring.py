@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.admin.scenes import NODES, pods, require
@@ -18,6 +19,7 @@ def alerts():
     return [rule["alert"] for rule in group["rules"] if "alert" in rule]
 
 
+@pytest.mark.slow
 def test_the_rules_pass_their_own_tests():
     command = [require("promtool"), "test", "rules", MONITORING / "alerts_test.yaml"]
     subprocess.run(command, check=True, timeout=120)

@@ -13,6 +13,8 @@ from tests.support.objects import endpoint, endpoint_slice, gateway, manifest, n
 from tests.support.server import Server, eventually
 from xds.model.drain import timestamp
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
 WORST_FIRST = [f"shop/{name}:80" for name in ("gone", "checkout", "web", "a-fine", "a-idle")]
 
@@ -230,7 +232,6 @@ def test_proxies_in_trouble_come_first_with_the_cause(server, page):
         expect(proxies.locator("th div")).to_have_text(["c-typo"])
 
 
-@pytest.mark.slow
 def test_a_proxy_that_leaves_an_update_unanswered_is_stuck(server, page):
     with (
         Client(server.address, id="a-idle", zone="zone-a") as idle,

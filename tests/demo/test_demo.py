@@ -67,12 +67,14 @@ def test_traffic_stays_home_moves_and_returns_with_no_failed_request(tmp_path):
     [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)],
     ids=["ctrl-c", "sigterm"],
 )
+@pytest.mark.slow
 def test_an_interrupted_demo_leaves_nothing_behind(tmp_path, send, number):
     with running_demo(tmp_path, "--keep-running") as (process, _):
         send(process.pid, number)
     assert process.returncode == 128 + number
 
 
+@pytest.mark.slow
 def test_a_failed_request_fails_the_demo(monkeypatch):
     require_envoy()
     outage = Scene("Everything stops", lambda s: s.host.kill(*s.host.pods), lambda o: o.failed > 0)

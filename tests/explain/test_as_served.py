@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.support.drains import zone_drain
+from tests.support.effort import examples
 from tests.support.objects import (
     backend_ref,
     changes,
@@ -118,7 +119,7 @@ def shown(found):
     ]
 
 
-@settings(max_examples=100)
+@settings(max_examples=examples(100))
 @given(routes(), st.sampled_from([None, 40, 100]), zones)
 def test_explain_shows_the_priorities_and_shares_that_are_sent(objects, percent, zone):
     drains = [zone_drain(zone, now=NOW, percent=percent)] if percent else []
@@ -127,7 +128,7 @@ def test_explain_shows_the_priorities_and_shares_that_are_sent(objects, percent,
     assert shown(found) == [approx(tier, abs=1e-3) for tier in sent(graph, found.name)]
 
 
-@settings(max_examples=100)
+@settings(max_examples=examples(100))
 @given(routes(), zones)
 def test_a_backend_that_is_said_to_have_moved_is_first_sent_elsewhere(objects, zone):
     graph = graph_of(*objects, zone_drain(zone, now=NOW))

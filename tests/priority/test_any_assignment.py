@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from tests.priority.builders import backend, pool, shares
+from tests.support.effort import examples
 from xds.model.backend import Endpoint
 from xds.model.demand import Basis, Demand
 from xds.model.drain import Drain
@@ -74,7 +75,7 @@ def situations(draw):
     return subject, draw(PLACES), demands, ramps, drains
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(situations())
 def test_an_assignment_is_one_that_envoy_and_grpc_accept(situation):
     tiers = prioritize(*situation)
@@ -100,7 +101,7 @@ def test_an_assignment_is_one_that_envoy_and_grpc_accept(situation):
         assert sent == approx(shares(tier, lambda _, e: e.address), abs=1e-4)
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(situations())
 def test_every_ready_endpoint_is_sent_and_a_narrowed_location_changes_nothing(situation):
     subject, proxy, *live = situation
@@ -119,7 +120,7 @@ def test_every_ready_endpoint_is_sent_and_a_narrowed_location_changes_nothing(si
     assert assignment("web", narrowed, 140) == assignment("web", tiers, 140)
 
 
-@settings(max_examples=80)
+@settings(max_examples=examples(80))
 @given(situations())
 def test_a_drain_wakes_no_backup_and_sends_its_zone_no_more(situation):
     subject, proxy, demands, _, drains = situation

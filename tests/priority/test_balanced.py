@@ -18,6 +18,7 @@ from tests.priority.builders import (
     tiers,
     unready,
 )
+from tests.support.effort import examples
 from tests.support.optimum import least_cross_zone
 from xds.model.demand import Basis, Demand
 from xds.model.location import Level
@@ -133,7 +134,7 @@ def test_backups_stay_behind_and_are_balanced_inside_their_weight():
 ZONE = st.tuples(st.integers(0, 12), st.integers(0, 1000), st.sampled_from([0, 0, 0, 40, 700]))
 
 
-@settings(max_examples=200)
+@settings(max_examples=examples(200))
 @given(
     st.lists(ZONE, min_size=2, max_size=5).filter(
         lambda zones: any(z[0] for z in zones) and any(z[1] for z in zones)

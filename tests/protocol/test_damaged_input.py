@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.client import EDS, encode_request, proxy_node
+from tests.support.effort import examples
 from tests.support.objects import endpoint, endpoint_slice, service
 from tests.support.wire import Plane
 from xds.model.limits import Limits, StreamError
@@ -31,7 +32,7 @@ def damaged(draw, whole):
 WORLD = encode_request(False, EDS, NAMES, node=NODE, nonce="1", version="v", error="no")
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(damaged(WORLD))
 def test_the_shortcut_for_known_names_agrees_with_a_full_parse(data):
     reader = SotwReader(Limits(), NameLists())

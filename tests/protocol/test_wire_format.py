@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from tests.support import objects
 from tests.support.client import CDS, EDS, LDS, RDS
 from tests.support.clouds import CLOUDS
+from tests.support.effort import examples
 from tests.support.stage import backend, fqdn, tiered, to_backend
 from tests.support.wire import Plane
 from xds.model.backend import BackendName, Endpoint
@@ -103,7 +104,7 @@ def test_the_versions_that_a_reconnecting_proxy_states(held):
     assert not difference.outdated | difference.unknown
 
 
-@settings(max_examples=50)
+@settings(max_examples=examples(50))
 @given(texts, texts, places | st.tuples(texts, texts), texts, st.sampled_from([0, 1, 128, 65535]))
 def test_an_assignment(name, service, place, address, port):
     spare = BackendName(Ref("Service", "shop", service), 80)
@@ -144,7 +145,7 @@ def test_a_request_to_the_hook(name, zone):
 
 
 @pytest.mark.filterwarnings("ignore:RegexMatcher")
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(
     st.booleans(),
     labels,

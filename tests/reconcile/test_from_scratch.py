@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.support import objects as o
 from tests.support.client import CDS, EDS, LDS, RDS
+from tests.support.effort import examples
 from tests.support.wire import Plane, route_names
 from xds.protocol.ordering import HOLD_SECONDS
 
@@ -94,7 +95,7 @@ class Follower:
             self.held[type_url] = {n: r for n, r in self.held[type_url].items() if n in names}
 
 
-@settings(max_examples=40)
+@settings(max_examples=examples(40))
 @given(
     st.lists(st.tuples(st.lists(EVENTS, max_size=3), st.booleans()), min_size=3, max_size=8),
     st.booleans(),

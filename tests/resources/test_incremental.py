@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.support.effort import examples
 from tests.support.gateways import (
     PORT,
     PROXY,
@@ -84,7 +85,7 @@ def any_object(pick):
     return pick([route] * 5 + [edge, edge, *others, grant("elsewhere", "HTTPRoute", "Service")])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(examples(3)))
 def test_any_sequence_of_events_ends_in_the_bytes_of_a_build_from_scratch(seed):
     chance, view, current = random.Random(seed), Graph(), {}
     held = view.hold(Listening(), None, everything)

@@ -146,6 +146,7 @@ def test_no_call_fails_while_rebalancing_closes_the_connection(tmp_path, start_p
         eventually(lambda: connections() >= 3, 90)
 
 
+@pytest.mark.slow
 def test_balanced_weights_split_a_thin_zones_calls(tmp_path, start_pod, caller):
     zones = "a" + "b" * 5 + "c" * 6
     members = [start_pod(zone, zone).endpoint for zone in zones]
@@ -161,6 +162,7 @@ def test_balanced_weights_split_a_thin_zones_calls(tmp_path, start_pod, caller):
         assert call(2000)["a"] / 2000 == pytest.approx(0.275, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_dns_name_verifies_the_backend_and_over_1024_calls_run_at_once(
     tmp_path, start_pod, caller
 ):

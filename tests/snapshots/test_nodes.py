@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.client import EDS, priorities
+from tests.support.effort import examples
 from tests.support.objects import endpoint, endpoint_slice, service
 from tests.support.wire import Plane
 from xds.model.location import Location
@@ -65,7 +66,7 @@ SPECS = [{"trafficDistribution": "PreferSameNode"}, {"internalTrafficPolicy": "L
 STATES = st.tuples(st.sampled_from(SPECS), st.sets(st.integers(0, 5), max_size=3))
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(st.lists(STATES, min_size=2, max_size=6))
 def test_each_node_is_told_of_every_change_to_its_own_result(states):
     plane = Plane(service("web"), pods())

@@ -9,6 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.effort import examples
 from tests.support.objects import endpoint, endpoint_slice, service, to_yaml
 from tests.support.server import ZONEWISE
 from xds.graph.graph import Graph
@@ -30,6 +31,7 @@ def laughs(levels):
     return "\n".join(lines) + "\n"
 
 
+@pytest.mark.slow
 def test_files_past_a_limit_are_refused_under_a_cap_and_the_rest_is_read(tmp_path):
     chain = "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 500))
     refused = {
@@ -110,6 +112,7 @@ def pods(count):
     ],
     ids=["documents", "endpoints", "problems"],
 )
+@pytest.mark.slow
 def test_ten_times_the_input_costs_ten_times_the_work_and_memory(grown):
     cost(grown(1).encode())
     small, large = cost(grown(30).encode()), cost(grown(300).encode())
@@ -129,7 +132,7 @@ EDIT = st.tuples(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=examples(200))
 @given(st.sampled_from([*EXAMPLES, json.dumps(OBJECTS[:4]).encode()]), st.lists(EDIT, max_size=5))
 def test_damaged_bytes_give_objects_or_problems_with_a_line(data, edits):
     for at, removed, added in edits:
@@ -155,7 +158,7 @@ def damaged(value, steps, replacement):
     return copy
 
 
-@settings(max_examples=200)
+@settings(max_examples=examples(200))
 @given(st.sampled_from(OBJECTS), st.lists(st.integers(0, 9), min_size=1, max_size=6), ANYTHING)
 def test_a_damaged_object_gives_a_value_or_an_error(original, steps, replacement):
     raw = damaged(original, steps, replacement)

@@ -7,6 +7,9 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from unittest.mock import patch
+
+from tests.support.effort import SHORT_TIMERS, THOROUGH
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.support.preloaded", "pytest", __name__])
@@ -42,5 +45,7 @@ def _run(arguments, log, environment):
     os.dup2(os.open(log, os.O_WRONLY), sys.stderr.fileno())
     os.environ.clear()
     os.environ.update(environment)
+    for name, seconds in () if THOROUGH else SHORT_TIMERS.items():
+        patch(name, seconds).start()
     sys.argv[1:] = arguments
     main()

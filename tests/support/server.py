@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 
+from tests.support.effort import THOROUGH
 from tests.support.forking import Fork
 from tests.support.objects import to_yaml
 
@@ -27,7 +28,7 @@ def eventually(condition, timeout=30.0, message=None):
 class Server:
     """A context manager. `address` and `admin` stay the same over `kill` and `start`."""
 
-    # Whether a first start may be a fork. A restart never is, so that it has another hash seed.
+    # Whether a start may be a fork. In a thorough run no restart is, so it has another hash seed.
     forking = False
 
     def __init__(self, directory, *objects, flags=(), paths=None, limits=(), **popen):
@@ -62,7 +63,7 @@ class Server:
         with self._log.open("w") as log:
             arguments = ["serve", *ports, *map(str, self._flags)]
             if self.forking and self._command is ZONEWISE and not self._popen:
-                self.process, self.forking = Fork(arguments, self._log), False
+                self.process, self.forking = Fork(arguments, self._log), not THOROUGH
             else:
                 command = [*self._command, *arguments]
                 self.process = subprocess.Popen(command, stderr=log, **self._popen)
