@@ -9,7 +9,7 @@ from xds.graph.view import Change
 from xds.model.defects import UnreadGuard
 from xds.model.problem import Problem
 from xds.protocol.ordering import DRAIN_SECONDS, HOLD_SECONDS
-from xds.translate.clusters.tuning import MAX_CHECK_TIMEOUT
+from xds.translate.clusters.settings import MAX_CHECK_TIMEOUT
 
 
 def kinds(replies):
