@@ -278,13 +278,13 @@ def _overload_manager(client: Client) -> Json:
         max_active_downstream_connections=MAX_CONNECTIONS,
     )
     if client.memory_limit:
-        return heap_guard(client.memory_limit, HEAP_SHARE_OF_LIMIT, connections)
+        return overload_manager(client.memory_limit, HEAP_SHARE_OF_LIMIT, connections)
     if client.max_heap_bytes:
-        return heap_guard(client.max_heap_bytes, 1, connections)
+        return overload_manager(client.max_heap_bytes, 1, connections)
     return {"resource_monitors": [connections]}
 
 
-def heap_guard(memory_bytes: int | str, share: float, *other_monitors: Json) -> Json:
+def overload_manager(memory_bytes: int | str, share: float, *other_monitors: Json) -> Json:
     """An overload manager that sheds load as the heap nears this share of the memory."""
     monitor = _extension(
         _HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=memory_bytes

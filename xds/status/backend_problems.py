@@ -107,7 +107,7 @@ def _ports(view: View, target: Ref) -> list[BackendName]:
 
 
 def _unread_settings(policy: LocalityPolicy) -> Iterator[Problem]:
-    """Fields that belong to another `type` than the one chosen."""
+    """Warns of a policy's fields that belong to another `type` than the one chosen."""
     check, balancer = policy.spec.health_check.active, policy.spec.load_balancer
     unread: list[tuple[str, object, str]] = []
     if check and check.type != "HTTP":

@@ -29,7 +29,7 @@ from xds.render.bootstrap import (
     ClientTls,
     Json,
     envoy_bootstrap,
-    heap_guard,
+    overload_manager,
     sds_files,
     status_resources,
 )
@@ -258,7 +258,7 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
             "metadata": {"node_name": "$(NODE_NAME)"},
         },
         "static_resources": status_resources(Address("$(POD_IP)", STATUS_PORT), _ADMIN),
-        "overload_manager": heap_guard("$(MEMORY_LIMIT)", HEAP_SHARE_OF_LIMIT),
+        "overload_manager": overload_manager("$(MEMORY_LIMIT)", HEAP_SHARE_OF_LIMIT),
     }
     fields = {"POD_NAME": "metadata.name", "NODE_NAME": "spec.nodeName", "POD_IP": "status.podIP"}
     sources: dict[str, Json] = {

@@ -44,7 +44,7 @@ _AUTHORIZATION_TIMEOUT = 5.0
 
 
 def callouts_of(view: View, target: Ref, gateway: Ref) -> Callouts:
-    """`target` is that Gateway, or one of its routes."""
+    """The services that Envoy calls for `target`, which is that Gateway or one of its routes."""
     found = Callouts()
     for purpose, policy in view.derive(applied_callouts, target):
         upstream = _upstream(view, target, purpose, policy)
@@ -143,7 +143,7 @@ def _upstream(view: View, target: Ref, purpose: Purpose, policy: CalloutPolicy) 
 
 
 def _resolve(view: View, policy: CalloutPolicy, purpose: Purpose) -> tuple[Upstream, list[Problem]]:
-    """With no valid reference it has no endpoint, so that every call to it fails."""
+    """A callout's upstream and its problems. With no valid reference every call to it fails."""
     section = sections(policy)[purpose]
     grpc = not (isinstance(section, kube.Authorization) and section.http is not None)
     refs = [BackendRef(**structs.asdict(ref)) for ref in section.backend_refs]

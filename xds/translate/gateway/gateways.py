@@ -30,7 +30,7 @@ class GatewayState(Struct, frozen=True):
 
     @property
     def all_listeners(self) -> tuple[Listener, ...]:
-        """Its own, and those of its ListenerSets."""
+        """The Gateway's own listeners, and those of its ListenerSets."""
         return (*self.listeners, *(x for each in self.sets for x in each.listeners))
 
 
@@ -48,7 +48,7 @@ def our_class(view: View, name: str) -> GatewayClass | None:
 
 
 def gateway_state(view: View, ref: Ref) -> GatewayState | None:
-    """None unless the Gateway exists and is ours."""
+    """A Gateway's listeners and faults, or None unless it exists and is ours."""
     gateway = view.get(Gateway, ref.namespace, ref.name)
     if gateway is None:
         return None
@@ -92,7 +92,7 @@ def _unsupported(gateway: Gateway) -> Iterator[Problem]:
 
 
 def listener_set_state(view: View, ref: Ref) -> tuple[Ref, ListenerSetState] | None:
-    """With its Gateway. None unless both exist and the Gateway is ours."""
+    """A ListenerSet's Gateway and state, or None unless both exist and the Gateway is ours."""
     listener_set = view.get(ListenerSet, ref.namespace, ref.name)
     gateway = listener_set.gateway if listener_set else None
     state = view.derive(_sets_by_ref, gateway).get(ref) if gateway else None

@@ -12,6 +12,6 @@ def locality_targets(policy: LocalityPolicy) -> list[Ref]:
 
 
 def _kind(target: TargetRef) -> str:
-    """Another project's namesake, such as Service.serving.knative.dev, matches nothing we read."""
+    """A target's kind, with its group if it is a namesake such as Knative's Service."""
     known = any((k.KIND.group, k.KIND.name) == (target.group, target.kind) for k in KINDS)
     return target.kind if known or not target.group else f"{target.kind}.{target.group}"
