@@ -1,5 +1,5 @@
 # Three zones on one machine. Each has an Envoy, on port 8081, 8082 or 8083, and two backends.
-# A backup stands behind them all. docs/install.md says what to stop and what to watch.
+# A backup stands behind them all. docs/getting-started.md says what to stop and what to watch.
 name: zonewise
 
 x-zonewise: &zonewise

@@ -16,7 +16,7 @@ from tests.support.server import Server
 from xds.cli import application
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("[a-z]*/README.md")])
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?P<piped>.*\| *)?(?:\w+=\S+ )*(?:uv run )?zonewise (?P<rest>[^|>&;]*)")
 
