@@ -17,7 +17,7 @@ from xds.model.proxy import Audience
 from xds.model.traffic import Reading
 from xds.peers.exchange import Exchange
 from xds.peers.messages import State
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.translate.backends.services import service_upstream
 
 STEP = 0.5  # seconds
@@ -95,7 +95,7 @@ class _Replica:
         self.exchange = Exchange(self.demand)
         upstream = service_upstream(self.graph, _WEB)
         self._tiers = [
-            self.graph.hold(self, None, tiers_at, upstream, None, Location(zone=zone))
+            self.graph.hold(self, None, priorities_at, upstream, None, Location(zone=zone))
             for zone in zones
         ]
         self.drained: dict[str, float] = {}

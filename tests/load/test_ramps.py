@@ -8,7 +8,7 @@ from xds.graph.graph import Graph
 from xds.load.ramps import Ramps
 from xds.model.location import Location
 from xds.model.ramp import Ramp
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.translate.backends.services import service_upstream
 
 
@@ -27,7 +27,7 @@ class Server:
         self.ramps = Ramps(graph, self._wake)
         graph.on_interest(Ramp, self.ramps.interest)
         upstream = service_upstream(graph, "shop/web:80")
-        self.held = graph.hold(self, None, tiers_at, upstream, None, Location(zone="a"))
+        self.held = graph.hold(self, None, priorities_at, upstream, None, Location(zone="a"))
         self.at(0)
 
     def _wake(self):

@@ -14,7 +14,7 @@ from xds.model.demand import Basis
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.traffic import Reading
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.translate.backends.services import service_upstream
 
 CAPPED = policy("Service", "web", mode="Balanced", balanced={"maxRequestsPerEndpoint": 50})
@@ -108,7 +108,7 @@ class Assignment:
     def __init__(self, replica):
         self._graph = graph = replica.graph
         upstream = service_upstream(graph, WEB)
-        self._held = graph.hold(self, None, tiers_at, upstream, None, Location(zone="a"))
+        self._held = graph.hold(self, None, priorities_at, upstream, None, Location(zone="a"))
 
     def changed(self, _):
         pass

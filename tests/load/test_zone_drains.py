@@ -16,7 +16,7 @@ from xds.kube.drain import ZoneDrain
 from xds.load.zone_drains import DrainTimer, ZoneDrains
 from xds.model.drain import DrainState, ManualDrains, Phase, timestamp
 from xds.model.location import Location
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.sources.files.catalog import Catalog
 from xds.status.drains import drain_problems, drain_status
 from xds.translate.backends.services import service_upstream
@@ -52,7 +52,7 @@ class World:
         """The share of zone a's requests that stay there."""
         self.wait_until(seconds)
         upstream = service_upstream(self.graph, "shop/web:80")
-        return shares(tiers_at(self.graph, upstream, None, Location(zone="a"))[0]).get("a", 0)
+        return shares(priorities_at(self.graph, upstream, None, Location(zone="a"))[0]).get("a", 0)
 
     def status(self):
         return drain_status(self.graph, self.graph.get(ZoneDrain, "", "a"))

@@ -10,7 +10,7 @@ from xds.model.traffic import Load
 from xds.monitor.issues import Health, Traffic, issues
 from xds.monitor.load_average import LoadAverage
 from xds.monitor.path_load import Path, outcome_of
-from xds.monitor.tier_status import report_on
+from xds.monitor.serving import report_on
 from xds.monitor.zones import ZoneNames
 from xds.resources.clusters import whole_upstream
 

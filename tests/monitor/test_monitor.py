@@ -34,7 +34,7 @@ from xds.model.resource import ResourceType
 from xds.monitor import watchlist
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.problems import Problems
-from xds.monitor.tier_status import Serving, standbys
+from xds.monitor.serving import Serving, standbys
 from xds.resources import catalog
 from xds.translate.locations import locate
 
@@ -66,7 +66,7 @@ class Bench:
         pass
 
     def tiers(self, name=WEB):
-        return {zone: found.tier for zone, found in self.monitor.reports[name, None].zones}
+        return {zone: found.serving for zone, found in self.monitor.reports[name, None].zones}
 
 
 @pytest.fixture
@@ -232,7 +232,7 @@ async def test_the_primaries_of_a_callout_are_not_taken_for_backups(bench):
         callout_policy("Gateway", "edge", authorization={"backendRefs": refs}),
     )
     (report,) = (report for report in bench.monitor.reports.values() if report.in_use)
-    assert {(s.tier, s.reason) for _, s in report.zones} == {(Serving.PREFERRED, "same zone")}
+    assert {(s.serving, s.reason) for _, s in report.zones} == {(Serving.PREFERRED, "same zone")}
     assert list(map(str, standbys([report]))) == ["shop/spare:80"]
     assert await bench.apply(*pods("one", 0, 0, 0)) == []
     (line,) = await bench.apply(*pods("two", 0, 0, 0))

@@ -7,7 +7,7 @@ from xds.graph.graph import Graph
 from xds.model.location import Location
 from xds.model.policy import Mode
 from xds.model.settings import Settings
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.translate.backends.services import service_upstream
 
 
@@ -21,7 +21,7 @@ def first_zones(hints, *objects, node="", field="forZones", **settings):
     graph = Graph(Settings(**settings), changes(service("web"), endpoint_slice("web", members)))
     graph.apply(changes(*objects) if objects else ())
     upstream = service_upstream(graph, "shop/web:80")
-    first, *_ = tiers_at(graph, upstream, None, Location(zone="a", node=node))
+    first, *_ = priorities_at(graph, upstream, None, Location(zone="a", node=node))
     return "".join(sorted(e.location.zone for e in first.endpoints))
 
 

@@ -19,9 +19,9 @@ from tests.support.stage import backend, fqdn, tiered, to_backend
 from tests.support.wire import Plane
 from xds.model.backend import BackendName, Endpoint
 from xds.model.location import Location
+from xds.model.priority import Part, Priority
 from xds.model.ref import Ref
 from xds.model.resource import Resource, ResourceType
-from xds.model.tier import Part, Tier
 from xds.protocol import discovery_pb2, hook_pb2
 from xds.protocol.hook import hook_request
 from xds.protocol.responses import Responses
@@ -108,7 +108,7 @@ def test_the_versions_that_a_reconnecting_proxy_states(held):
 @given(texts, texts, places | st.tuples(texts, texts), texts, st.sampled_from([0, 1, 128, 65535]))
 def test_an_assignment(name, service, place, address, port):
     spare = BackendName(Ref("Service", "shop", service), 80)
-    tier = Tier((Part(spare, (Endpoint(address, port, Location(*place)),), 1, "", "", True),))
+    tier = Priority((Part(spare, (Endpoint(address, port, Location(*place)),), 1, "", "", True),))
     body = assignment(name, [tier] * 2, 140, labeller({spare: 1})).body
 
     message = parsed(ClusterLoadAssignment, body)

@@ -33,7 +33,7 @@ from xds.model.location import Location
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.model.settings import Settings
-from xds.resources.assignments import assignment_at, tiers_at
+from xds.resources.assignments import assignment_at, priorities_at
 from xds.resources.clusters import cluster, cluster_names, upstream_named
 from xds.status.backend_problems import backend_problems
 from xds.translate.backends.tls import tls_verdict
@@ -60,7 +60,7 @@ def served(view):
 
 
 def assigned(view, name):
-    tiers = tiers_at(view, upstream_named(view, PROXY, name), PROXY.gateway, PROXY.location)
+    tiers = priorities_at(view, upstream_named(view, PROXY, name), PROXY.gateway, PROXY.location)
     return [each.address for tier in tiers for each in tier.endpoints]
 
 

@@ -18,7 +18,7 @@ from xds.model.backend import BackendName
 from xds.model.location import Location
 from xds.model.ref import Ref
 from xds.model.settings import Settings
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.status.backend_problems import backend_problems
 from xds.translate.backends.endpoints import service_endpoints
 from xds.translate.backends.pools import for_grpc, pool_of
@@ -42,7 +42,7 @@ def slice_of(*entries, name="web-1", service="web", namespace="shop", **fields):
 
 def priorities(*objects, name="shop/web:80"):
     view = Graph(Settings(), changes(*objects))
-    tiers = tiers_at(view, service_upstream(view, name), None, Location(zone="zone-a"))
+    tiers = priorities_at(view, service_upstream(view, name), None, Location(zone="zone-a"))
     return [[str(each) for each in tier.endpoints] for tier in tiers]
 
 

@@ -11,7 +11,7 @@ from xds.model.drain import Drain
 from xds.model.traffic import Flow
 from xds.monitor.drain_status import Listed
 from xds.monitor.monitor import BackendMonitor
-from xds.monitor.tier_status import UpstreamReport, standbys
+from xds.monitor.serving import UpstreamReport, standbys
 from xds.monitor.zones import ZoneNames
 
 _FLOW = ("backend", "source_zone", "destination_zone")
@@ -26,7 +26,7 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
     yield gauge(
         "backend_tier",
         "1 for the tier that proxies in the zone are told to use.",
-        _distinct(_tiers(reports)),
+        _distinct(_serving(reports)),
         *("backend", "route", "zone", "tier"),
     )
     yield gauge(
@@ -87,12 +87,12 @@ def _drain_labels(backend: BackendName | None, drain: Drain, names: ZoneNames) -
     return names.name(drain.zone), str(backend or ""), drain.origin, mode, evidence
 
 
-def _tiers(reports: list[UpstreamReport]) -> Series:
+def _serving(reports: list[UpstreamReport]) -> Series:
     for report in reports:
         owner = report.upstream.owner
         backend, route = str(report.upstream.primary), f"{owner.kind}/{owner.path}" if owner else ""
-        for zone, tier_status in report.zones:
-            yield (backend, route, zone, tier_status.tier.value), 1
+        for zone, serving_status in report.zones:
+            yield (backend, route, zone, serving_status.serving.value), 1
 
 
 def _ready(reports: list[UpstreamReport]) -> Series:

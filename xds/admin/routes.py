@@ -12,7 +12,7 @@ from xds.model.location import Location
 from xds.model.resource import version_of
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.pacing import paced
-from xds.monitor.tier_status import Serving, UpstreamReport, roles, tier_status, tiers_shown
+from xds.monitor.serving import Serving, UpstreamReport, priorities_shown, roles, serving_status
 from xds.monitor.watchlist import FOLLOW_SECONDS, Key
 from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate
@@ -106,8 +106,8 @@ def _ready(backend: Backend) -> _Backend:
 
 
 def _in_use(view: View, report: UpstreamReport, pool: Pool, proxy: Location) -> _Backend:
-    tiers = tiers_shown(view, report.upstream, report.gateway, proxy)
-    parts = [part for tier in tiers[:1] for part in tier.parts if part.share]
+    priorities = priorities_shown(view, report.upstream, report.gateway, proxy)
+    parts = [part for priority in priorities[:1] for part in priority.parts if part.share]
     total = sum(part.share for part in parts)
     endpoints = [
         _Endpoint(
@@ -116,5 +116,5 @@ def _in_use(view: View, report: UpstreamReport, pool: Pool, proxy: Location) -> 
         for part in parts
         for e in part.endpoints
     ]
-    found = tier_status(pool, tiers, proxy)
-    return _Backend(str(pool.primary.name), endpoints, tier=found.tier, reason=found.reason)
+    found = serving_status(pool, priorities, proxy)
+    return _Backend(str(pool.primary.name), endpoints, tier=found.serving, reason=found.reason)

@@ -31,7 +31,7 @@ class Group(Struct, frozen=True):
     endpoints: tuple[Member, ...]
 
 
-class Priority(Struct, frozen=True):
+class ExplainedPriority(Struct, frozen=True):
     priority: int
     groups: tuple[Group, ...]
 
@@ -71,7 +71,7 @@ class Explained(Struct, frozen=True):
     gateway: str
     mode: Mode
     mode_decided_by: str
-    priorities: tuple[Priority, ...]
+    priorities: tuple[ExplainedPriority, ...]
     demand: tuple[DemandUsed, ...]
     notes: tuple[str, ...]
     drains: tuple[DrainShown, ...] = ()

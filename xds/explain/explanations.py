@@ -8,10 +8,10 @@ from xds.explain.explanation_model import (
     DemandUsed,
     DrainShown,
     Explained,
+    ExplainedPriority,
     Explanation,
     Group,
     Member,
-    Priority,
     Question,
     ZoneShare,
 )
@@ -26,10 +26,10 @@ from xds.model.demand import Basis, ByZone, Demand
 from xds.model.drain import timestamp
 from xds.model.location import Location
 from xds.model.policy import Mode
+from xds.model.priority import Priority
 from xds.model.proxy import Audience
-from xds.model.tier import Tier
 from xds.priority.drain import cuts_of
-from xds.resources.assignments import assignment_at, demands_on, served_tiers
+from xds.resources.assignments import assignment_at, demands_on, served_priorities
 from xds.resources.catalog import forbidden
 from xds.status.problems import all_problems
 from xds.translate.backends.demand import zones_with_nodes
@@ -102,7 +102,7 @@ def _location_warnings(view: View, stated: Location) -> Iterator[str]:
 
 
 def _problems_of(view: View, found: list[Subject]) -> list[str]:
-    """The problems of these upstreams, which say why a backend is missing from the tiers."""
+    """The problems of these upstreams, which say why a backend is missing from the priorities."""
     shown = {ref for s in found for ref in (s.upstream.owner, s.upstream.primary.ref) if ref}
     shown |= {policy.ref for ref in shown for policy in policies_on(view, ref)}
     shown |= {drain.ref for drain in view.all(ZoneDrain)}
@@ -121,7 +121,7 @@ def answer(view: View, inquiry: Inquiry, with_bytes: bool) -> Explanation:
 def _explained(view: View, subject: Subject, where: Location) -> Explained:
     upstream, gateway = subject.upstream, subject.gateway
     pool = view.derive(pool_of, upstream, gateway)
-    tiers = served_tiers(view, upstream, gateway, where)
+    priorities = served_priorities(view, upstream, gateway, where)
     sent = [view.derive(pool_of, m, gateway) for m in split_by_cluster(view, upstream, gateway)]
     backends = served_backends(view, upstream, gateway)
     demands = {name: demand for each in sent for name, demand in demands_on(view, each).items()}
@@ -131,9 +131,9 @@ def _explained(view: View, subject: Subject, where: Location) -> Explained:
         gateway=gateway.path if gateway else "",
         mode=pool.primary.policy.mode,
         mode_decided_by=pool.primary.policy.origin("mode"),
-        priorities=tuple(_priority(number, tier) for number, tier in enumerate(tiers)),
+        priorities=tuple(_priority(number, priority) for number, priority in enumerate(priorities)),
         demand=tuple(_demand(b, demands[b.name]) for b in pool.backends if b.name in demands),
-        notes=tuple(_notes(pool, tiers, in_route=upstream.owner is not None)),
+        notes=tuple(_notes(pool, priorities, in_route=upstream.owner is not None)),
         drains=tuple(shown for backend in backends for shown in _drains(view, backend)),
     )
 
@@ -163,8 +163,8 @@ def _drains(view: View, backend: Backend) -> Iterator[DrainShown]:
         )
 
 
-def _priority(number: int, tier: Tier) -> Priority:
-    total = sum(part.share for part in tier.parts)
+def _priority(number: int, priority: Priority) -> ExplainedPriority:
+    total = sum(part.share for part in priority.parts)
     groups = (
         Group(
             backend=str(part.backend),
@@ -174,9 +174,9 @@ def _priority(number: int, tier: Tier) -> Priority:
             decided_by=part.origin,
             endpoints=tuple(Member(e.address, e.port, e.location.zone) for e in part.endpoints),
         )
-        for part in tier.parts
+        for part in priority.parts
     )
-    return Priority(number, tuple(groups))
+    return ExplainedPriority(number, tuple(groups))
 
 
 def _demand(backend: Backend, demand: Demand) -> DemandUsed:
@@ -194,8 +194,8 @@ def _demand(backend: Backend, demand: Demand) -> DemandUsed:
     return DemandUsed(str(backend.name), demand.basis, described, rate, *shares)
 
 
-def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]:
-    served = {part.backend for tier in tiers for part in tier.parts}
+def _notes(pool: Pool, priorities: tuple[Priority, ...], in_route: bool) -> Iterator[str]:
+    served = {part.backend for priority in priorities for part in priority.parts}
     weightless = pool.primary.name.ref.kind in ROUTE_TYPES
     for backend in pool.backends:
         ready = sum(e.ready for e in backend.endpoints)
@@ -208,7 +208,7 @@ def _notes(pool: Pool, tiers: tuple[Tier, ...], in_route: bool) -> Iterator[str]
         if ready and backend.name not in served and backend.policy.mode is Mode.NODE_LOCAL:
             origin = backend.policy.origin("mode")
             yield f"{backend.name} has none on this proxy's node, and {origin} allows no other"
-    if not tiers:
+    if not priorities:
         yield "nothing can serve, so the assignment is empty and requests fail"
     elif pool.primary.name not in served and not weightless:
         others = ", not to the other primaries of its rule" if in_route else ""

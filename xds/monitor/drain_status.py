@@ -8,7 +8,7 @@ from xds.graph.view import View
 from xds.model.backend import BackendName
 from xds.model.drain import AutoDrains, Drain, ManualDrains, timestamp
 from xds.monitor.issues import Health, Issue
-from xds.monitor.tier_status import UpstreamReport
+from xds.monitor.serving import UpstreamReport
 from xds.monitor.zones import ZoneNames
 from xds.translate.backends.drains import drains_on
 from xds.translate.backends.pools import pool_of

@@ -1,4 +1,4 @@
-"""Why a backend needs attention: what its clients get, its tiers, and its drains."""
+"""Why a backend needs attention: what its clients get, its priorities, and its drains."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from xds.model.backend import BackendName
 from xds.monitor.load_average import failed_over
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import Path, RouteLoad
-from xds.monitor.tier_status import BackendStatus, Serving, UpstreamReport
+from xds.monitor.serving import BackendStatus, Serving, UpstreamReport
 from xds.monitor.watchlist import Key
 from xds.monitor.wording import zone_name
 
@@ -88,10 +88,12 @@ async def by_route(loads: Mapping[Key, RouteLoad]) -> Traffic:
 def issues(report: UpstreamReport, traffic: Traffic, more: Sequence[Issue] = ()) -> list[Issue]:
     """Lists what is wrong with a backend, the worst first, with `more` sorted in."""
     found: defaultdict[tuple[Health, str], list[str]] = defaultdict(list)
-    for zone, tier_status in report.zones:
-        if tier_status.tier is not Serving.PREFERRED:
-            serves = f"{', '.join(tier_status.backups)} serves: " if tier_status.backups else ""
-            found[Health(tier_status.tier), serves + tier_status.reason].append(zone)
+    for zone, serving_status in report.zones:
+        if serving_status.serving is not Serving.PREFERRED:
+            serves = (
+                f"{', '.join(serving_status.backups)} serves: " if serving_status.backups else ""
+            )
+            found[Health(serving_status.serving), serves + serving_status.reason].append(zone)
     load = traffic.on(report)
     for zone, paths in load.by_source().items():
         for kind, reason in _experienced(report, load, paths):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from xds.model.traffic import Load
 from xds.monitor.path_load import Path, RouteLoad, outcome_of
-from xds.monitor.tier_status import Serving, UpstreamReport
+from xds.monitor.serving import Serving, UpstreamReport
 
 # A mean covers about so many requests, within these bounds in seconds.
 _REQUESTS_IN_A_MEAN, _MEAN_SECONDS = 20, (1.5, 15.0)
@@ -90,7 +90,7 @@ def failed_over(report: UpstreamReport, path: Path) -> bool:
     if not any(status.backup and status.name == path.backend for status in report.backends):
         return False
     told = dict(report.zones).get(path.source)
-    return told is not None and told.tier in (Serving.PREFERRED, Serving.WIDENED)
+    return told is not None and told.serving in (Serving.PREFERRED, Serving.WIDENED)
 
 
 def _rate(load: Load) -> float:

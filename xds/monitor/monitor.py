@@ -11,8 +11,8 @@ from xds.model.location import Location
 from xds.monitor.drain_status import Drains
 from xds.monitor.failing_routes import FailingRoutes
 from xds.monitor.pacing import paced
-from xds.monitor.tier_log import Move, log_moves, moves_between
-from xds.monitor.tier_status import UpstreamReport, report_on
+from xds.monitor.serving import UpstreamReport, report_on
+from xds.monitor.serving_log import Move, log_moves, moves_between
 from xds.monitor.watchlist import Key, Watchlist
 from xds.monitor.zones import ZoneNames
 from xds.snapshots.arrivals import Arrivals
@@ -132,7 +132,8 @@ def _reordered(before: UpstreamReport, after: UpstreamReport) -> bool:
     """Whether some zone's priority 0 changed, or what decided it, as a drain does."""
     was = dict(before.zones)
     return any(
-        (was[zone].tier, was[zone].backups, was[zone].origins) != (to.tier, to.backups, to.origins)
+        (was[zone].serving, was[zone].backups, was[zone].origins)
+        != (to.serving, to.backups, to.origins)
         for zone, to in after.zones
         if zone in was
     )

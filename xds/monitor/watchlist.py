@@ -18,7 +18,7 @@ from xds.kube.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from xds.model.location import Location
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
-from xds.resources.assignments import tiers_at
+from xds.resources.assignments import priorities_at
 from xds.resources.catalog import Served
 from xds.resources.clusters import upstream_names, whole_upstream
 from xds.translate.backends.services import names_of_ports, service_upstream
@@ -41,7 +41,7 @@ _SLICES_BY_SERVICE = Index(
 )
 
 
-class _Tiers(Struct, frozen=True):
+class _Priorities(Struct, frozen=True):
     """The tag of a held `_revision`."""
 
     key: Key
@@ -80,7 +80,7 @@ class Watchlist:
             self._follow_services()
 
     def changed(self, tag: Hashable) -> None:
-        if isinstance(tag, _Tiers):
+        if isinstance(tag, _Priorities):
             self.stale[tag.key] = None
         elif tag is not None:
             self.unread[cast("_Holding", tag)] = None
@@ -118,13 +118,13 @@ class Watchlist:
         self.stale.update(dict.fromkeys((*keys, *found)))
 
     def upstream(self, key: Key) -> Upstream | None:
-        """Returns a stale key's upstream, and follows that until its tiers may have changed."""
+        """Returns a stale key's upstream, and follows that until its priorities may change."""
         upstream = self._upstreams.get(key) or self._served_upstream(key)
         before, held = self._revisions.get(key, (None, None))
         if upstream != before:
             self._revisions.pop(key, None)
             if upstream:
-                revision = self._graph.hold(self, _Tiers(key), _revision, upstream, key[1])
+                revision = self._graph.hold(self, _Priorities(key), _revision, upstream, key[1])
                 self._revisions[key] = upstream, revision
             if held:
                 self._graph.release(self, held)
@@ -188,6 +188,6 @@ def _find(view: View, holding: _Holding) -> _Found:
 
 
 def _revision(view: View, upstream: Upstream, gateway: Ref | None) -> object:
-    """A new object whenever anything changes that the upstream's tiers are computed from."""
-    tiers_at(view, upstream, gateway, Location())
+    """A new object whenever anything changes that the upstream's priorities are computed from."""
+    priorities_at(view, upstream, gateway, Location())
     return object()

@@ -1,1 +1,1 @@
-"""From endpoints, a policy and a location to tiers, each with its reason. No I/O."""
+"""From endpoints, a policy and a location to priorities, each with its reason. No I/O."""

@@ -10,7 +10,7 @@ from xds.model.backend import Backend, Endpoint
 from xds.model.demand import Basis, Demand
 from xds.model.location import Level, Location
 from xds.model.policy import Policy
-from xds.model.tier import Part, Row
+from xds.model.priority import Part, Row
 from xds.priority.groups import groups
 from xds.priority.split import Amounts, split
 

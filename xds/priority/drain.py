@@ -12,7 +12,7 @@ from xds.model.demand import Demand
 from xds.model.drain import Drain
 from xds.model.location import Level, Location
 from xds.model.policy import Mode
-from xds.model.tier import Part, Row
+from xds.model.priority import Part, Row
 from xds.priority.balanced import pod_ceiling, zoning
 from xds.priority.parts import joined, piece
 from xds.priority.scope import levels_read, narrow

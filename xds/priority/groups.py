@@ -6,7 +6,7 @@ from functools import lru_cache
 from xds.model.backend import Backend, Endpoint
 from xds.model.location import Level, Location
 from xds.model.policy import Mode, Policy
-from xds.model.tier import Part
+from xds.model.priority import Part
 
 _WORDS = {
     Level.NODE: "same node",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from xds.model.backend import Endpoint
-from xds.model.tier import Part, Row
+from xds.model.priority import Part, Row
 
 
 def piece(part: Part, endpoints: Sequence[Endpoint]) -> Part:

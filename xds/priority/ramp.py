@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from xds.model.backend import BackendName, Endpoint, Pool, variant
+from xds.model.priority import Part, Row
 from xds.model.ramp import Ramp
-from xds.model.tier import Part, Row
 
 Progress = dict[tuple[BackendName, str], float]
 

@@ -23,13 +23,13 @@ def levels_read(pool: Pool) -> frozenset[Level]:
 
 
 def nodes_read(pool: Pool) -> frozenset[str]:
-    """A proxy on any other Node gets the same tiers as one on no known Node."""
+    """A proxy on any other Node gets the same priorities as one on no known Node."""
     endpoints = [e for backend in pool.backends for e in backend.endpoints]
     return frozenset(node for e in endpoints for node in (e.location.node, *e.node_hints) if node)
 
 
 def narrow(proxy: Location, read: frozenset[Level]) -> Location:
-    """Proxies that are equal after this get equal tiers, and so share one computation."""
+    """Proxies that are equal after this get equal priorities, and so share one computation."""
     zoned = Level.ZONE in read or Level.SUB_ZONE in read
     return Location(
         proxy.region if zoned or Level.REGION in read else "",

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from xds.model.backend import Backend, BackendName, Pool, variant
 from xds.model.demand import Demand
 from xds.model.location import Location
+from xds.model.priority import Part, Priority, Row
 from xds.model.ramp import Ramp
-from xds.model.tier import Part, Row, Tier
 from xds.priority.balanced import balanced_rows
 from xds.priority.drain import Draining, drained_rows, stands_by
 from xds.priority.groups import groups, reachable, readiness
@@ -26,7 +26,7 @@ def prioritize(
     demands: Demands,
     ramps: Mapping[BackendName, Ramp],
     drains: Mapping[BackendName, Draining] | None = None,
-) -> tuple[Tier, ...]:
+) -> tuple[Priority, ...]:
     """Priority 0 first, with no gap and no address twice.
 
     `demands` has an entry for each Balanced backend, `ramps` for each that has a rampUp, and
@@ -53,7 +53,7 @@ def prioritize(
         rows = [[_also(part, why) for part in row] for row in stack(_last_resort(pool))]
     elif ramps and (first := ramped(pool, ramps, rows[0], stack)):
         rows = list(without_repeats([first, *rows]))
-    return tuple([Tier(tuple(row)) for row in rows])
+    return tuple([Priority(tuple(row)) for row in rows])
 
 
 def _rows(pool: Pool, proxy: Location, own_rows: _OwnRows) -> list[Row]:

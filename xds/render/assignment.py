@@ -1,4 +1,4 @@
-"""Tiers as a ClusterLoadAssignment. This is the hot path, so it joins bytes."""
+"""Priorities as a ClusterLoadAssignment. This is the hot path, so it joins bytes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from functools import lru_cache
 from math import gcd
 
 from xds.model.backend import locality_sub_zone
+from xds.model.priority import Priority
 from xds.model.resource import Resource, version_of
-from xds.model.tier import Tier
 from xds.render.access_log import Labeller
 from xds.render.wire import integer, nested, text
 
@@ -16,11 +16,14 @@ _WEIGHT_SCALE = 1_000_000
 
 
 def assignment(
-    name: str, tiers: Sequence[Tier], overprovisioning_factor: int, labels: Labeller | None = None
+    name: str,
+    priorities: Sequence[Priority],
+    overprovisioning_factor: int,
+    labels: Labeller | None = None,
 ) -> Resource:
     fields = [text(1, name)]
-    for priority, tier in enumerate(tiers):
-        fields += _localities(tier, priority, labels)
+    for number, priority in enumerate(priorities):
+        fields += _localities(priority, number, labels)
     fields.append(_policy(overprovisioning_factor))
     body = b"".join(fields)
     return Resource(name, version_of(body), body)
@@ -32,27 +35,27 @@ def placeholder(name: str) -> Resource:
     return Resource(name, version_of(body), body, placeholder=True)
 
 
-def endpoint_weights(tier: Tier) -> list[int]:
+def endpoint_weights(priority: Priority) -> list[int]:
     """The weight of each endpoint of each part."""
-    if len(tier.parts) == 1:
+    if len(priority.parts) == 1:
         return [1]
-    scale = _WEIGHT_SCALE / sum(part.share for part in tier.parts)
-    weights = [max(1, round(part.share * scale / len(part.endpoints))) for part in tier.parts]
+    scale = _WEIGHT_SCALE / sum(part.share for part in priority.parts)
+    weights = [max(1, round(part.share * scale / len(part.endpoints))) for part in priority.parts]
     divisor = gcd(*weights)
     return [weight // divisor for weight in weights]
 
 
-def _localities(tier: Tier, priority: int, labels: Labeller | None) -> list[bytes]:
+def _localities(priority: Priority, number: int, labels: Labeller | None) -> list[bytes]:
     """Locality and endpoint weights agree: gRPC reads only the first, plain clusters the second."""
     members: dict[tuple[str, str, str], list[bytes]] = {}
     totals: dict[tuple[str, str, str], int] = {}
-    for part, weight in zip(tier.parts, endpoint_weights(tier), strict=True):
+    for part, weight in zip(priority.parts, endpoint_weights(priority), strict=True):
         backend = str(part.backend)
         label = _socket_match(backend) if part.backup else b""
         placed: defaultdict[tuple[str, str, str], list[bytes]] = defaultdict(list)
         for e in part.endpoints:
             where = e.location
-            metadata = labels(part.backend, where.zone, priority) if labels else b""
+            metadata = labels(part.backend, where.zone, number) if labels else b""
             placed[where.region, where.zone, where.sub_zone].append(
                 _endpoint(e.address, e.port, weight, metadata)
             )
@@ -62,7 +65,7 @@ def _localities(tier: Tier, priority: int, labels: Labeller | None) -> list[byte
             members.setdefault(key, [label]).extend(encoded)
             totals[key] = totals.get(key, 0) + weight * len(encoded)
     return [
-        nested(2, b"".join([_locality(*key), *members[key], _rank(totals[key], priority)]))
+        nested(2, b"".join([_locality(*key), *members[key], _rank(totals[key], number)]))
         for key in sorted(members)
     ]
 

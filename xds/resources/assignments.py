@@ -1,4 +1,4 @@
-"""The tiers of an upstream at a location, and the assignment that carries them."""
+"""The priorities of an upstream at a location, and the assignment that carries them."""
 
 from msgspec.structs import replace
 
@@ -7,10 +7,10 @@ from xds.model.backend import BackendName, Pool
 from xds.model.demand import Demand
 from xds.model.location import Level, Location
 from xds.model.policy import Mode
+from xds.model.priority import Priority
 from xds.model.ramp import Ramp
 from xds.model.ref import Ref
 from xds.model.resource import Resource
-from xds.model.tier import Tier
 from xds.model.upstream import Upstream
 from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow, nodes_read
@@ -43,38 +43,40 @@ def encode_assignment(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> Resource:
     pool = view.derive(pool_of, upstream, gateway)
-    tiers = tiers_at(view, upstream, gateway, proxy)
-    factor = overprovisioning_factor(upstream, pool, tiers)
-    encoded = assignment(upstream.name, tiers, factor, labels_for(view, upstream, gateway))
+    priorities = priorities_at(view, upstream, gateway, proxy)
+    factor = overprovisioning_factor(upstream, pool, priorities)
+    encoded = assignment(upstream.name, priorities, factor, labels_for(view, upstream, gateway))
     return marked(encoded, pool, {each.name: enforced_on(view, each) for each in pool.backends})
 
 
-def served_tiers(
+def served_priorities(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
-) -> tuple[Tier, ...]:
+) -> tuple[Priority, ...]:
     """The priorities that a proxy is sent for an upstream, across all of its clusters."""
-    tiers: tuple[Tier, ...] = ()
+    priorities: tuple[Priority, ...] = ()
     for member in split_by_cluster(view, upstream, gateway):
-        own = tiers_at(view, member, gateway, proxy)
-        tiers += tuple(map(_behind_another_cluster, own)) if tiers else own
-    return tiers
+        own = priorities_at(view, member, gateway, proxy)
+        priorities += tuple(map(_behind_another_cluster, own)) if priorities else own
+    return priorities
 
 
-def _behind_another_cluster(tier: Tier) -> Tier:
+def _behind_another_cluster(priority: Priority) -> Priority:
     """A later cluster does not hold the primary, so its reasons would call the primary empty."""
-    parts = (replace(p, reason=f"backup; {p.own_reason}") if p.backup else p for p in tier.parts)
-    return Tier(tuple(parts))
+    parts = (
+        replace(p, reason=f"backup; {p.own_reason}") if p.backup else p for p in priority.parts
+    )
+    return Priority(tuple(parts))
 
 
-def tiers_at(
+def priorities_at(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
-) -> tuple[Tier, ...]:
+) -> tuple[Priority, ...]:
     """The priorities of one cluster, for a proxy at a location that `locate` has completed."""
-    tiers = _prioritized(view, view.derive(pool_of, upstream, gateway), proxy)
-    return with_leaving_pods(view, upstream, gateway, proxy, tiers)
+    priorities = _prioritized(view, view.derive(pool_of, upstream, gateway), proxy)
+    return with_leaving_pods(view, upstream, gateway, proxy, priorities)
 
 
-def _prioritized(view: View, pool: Pool, proxy: Location) -> tuple[Tier, ...]:
+def _prioritized(view: View, pool: Pool, proxy: Location) -> tuple[Priority, ...]:
     ramps = {
         backend.name: ramp
         for backend in pool.backends

@@ -20,7 +20,7 @@ from xds.monitor.load_average import LoadAverage
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import RouteLoad
 from xds.monitor.samples import Sample, samples
-from xds.monitor.tier_status import UpstreamReport, report_on
+from xds.monitor.serving import UpstreamReport, report_on
 from xds.monitor.watchlist import Key
 from xds.resources.assignments import scope_of
 from xds.translate.routes.verdict import Cause

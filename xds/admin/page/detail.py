@@ -8,10 +8,10 @@ from msgspec import Struct
 from xds.admin.page.rows import Row, healthy_state, row
 from xds.graph.view import View
 from xds.model.location import Location
-from xds.model.tier import Part, Tier
+from xds.model.priority import Part, Priority
 from xds.monitor.issues import Health, Issue, Traffic, issues, overloads
 from xds.monitor.path_load import Outcome, Path, RouteLoad
-from xds.monitor.tier_status import Serving, UpstreamReport, by_zone
+from xds.monitor.serving import Serving, UpstreamReport, by_zone
 from xds.monitor.zones import ZoneNames
 
 _UNITS = {"TCPRoute": "Connections", "TLSRoute": "Connections", "UDPRoute": "Sessions"}
@@ -78,12 +78,12 @@ def detail(
     zones = [
         _Zone(
             zone,
-            tier_status.tier,
+            serving_status.serving,
             next((c.state for c in found if zone in c.zones or not c.zones), healthy),
-            tier_status.reason,
-            list(_groups(tiers, names, _serving(loads, zone))),
+            serving_status.reason,
+            list(_groups(priorities, names, _serving(loads, zone))),
         )
-        for zone, tiers, tier_status in by_zone(
+        for zone, priorities, serving_status in by_zone(
             view, report.upstream, report.gateway, proxies, names
         )
     ]
@@ -116,21 +116,21 @@ def _serving(load: RouteLoad, source: str) -> set[tuple[str, str]]:
 
 
 def _groups(
-    tiers: tuple[Tier, ...], names: ZoneNames, serving: set[tuple[str, str]]
+    priorities: tuple[Priority, ...], names: ZoneNames, serving: set[tuple[str, str]]
 ) -> Iterator[_Group]:
     def counted(part: Part) -> dict[str, int]:
         return dict(sorted(Counter(names.name(e.location) for e in part.endpoints).items()))
 
     taken: set[tuple[str, str]] = set()  # a zone can have endpoints at several priorities
-    for priority, tier in enumerate(tiers):
-        whole, left = sum(part.share for part in tier.parts), serving - taken
-        for part in tier.parts:
+    for number, priority in enumerate(priorities):
+        whole, left = sum(part.share for part in priority.parts), serving - taken
+        for part in priority.parts:
             backend, share, counts = str(part.backend), part.share / whole, counted(part)
             places = {(backend, zone) for zone in counts}
             taken |= places
-            serves = bool(places & left) if serving else not priority
+            serves = bool(places & left) if serving else not number
             yield _Group(
-                priority, backend, part.backup, share, counts, part.reason, part.origin, serves
+                number, backend, part.backup, share, counts, part.reason, part.origin, serves
             )
 
 

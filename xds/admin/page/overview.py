@@ -13,7 +13,7 @@ from xds.monitor.drain_status import Listed, described
 from xds.monitor.issues import Health, Issue, Traffic, issues
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import Outcome
-from xds.monitor.tier_status import UpstreamReport
+from xds.monitor.serving import UpstreamReport
 from xds.monitor.wording import matches
 from xds.server.connection import Connection
 from xds.sources.source import Source

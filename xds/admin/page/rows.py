@@ -8,7 +8,7 @@ from msgspec import Struct
 from xds.monitor.failing_routes import FailingRoute
 from xds.monitor.issues import Health, Issue, Traffic
 from xds.monitor.path_load import Outcome, RouteLoad
-from xds.monitor.tier_status import Serving, UpstreamReport
+from xds.monitor.serving import Serving, UpstreamReport
 from xds.monitor.wording import milliseconds, number, per_second, percent, zone_name
 from xds.translate.routes.verdict import Cause
 

@@ -10,7 +10,7 @@ class Part(Struct, frozen=True):
 
     backend: BackendName
     endpoints: tuple[Endpoint, ...]
-    share: float  # relative to the other parts of the tier
+    share: float  # relative to the other parts of the priority
     reason: str
     origin: str  # the object or flag that decided it
     backup: bool = False
@@ -21,10 +21,10 @@ class Part(Struct, frozen=True):
     own_origin: str = ""  # of a backup: `origin` without the object that named it
 
 
-Row = list[Part]  # a tier in the making
+Row = list[Part]  # a priority in the making
 
 
-class Tier(Struct, frozen=True):
+class Priority(Struct, frozen=True):
     parts: tuple[Part, ...]
 
     @property

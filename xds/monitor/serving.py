@@ -1,4 +1,4 @@
-"""Which tier of a backend serves each zone, and why. Small enough to keep for all."""
+"""Which endpoints of a backend serve each zone, and why. Small enough to keep for all."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,12 +16,12 @@ from xds.kube.route import is_l4
 from xds.model.backend import Backend, BackendName, Pool
 from xds.model.location import Location
 from xds.model.policy import Mode
+from xds.model.priority import Part, Priority
 from xds.model.ref import Ref
-from xds.model.tier import Part, Tier
 from xds.model.upstream import Upstream
 from xds.monitor.zones import ZoneNames
 from xds.priority.scope import levels_read
-from xds.resources.assignments import served_tiers
+from xds.resources.assignments import served_priorities
 from xds.translate.backends.demand import zone_of
 from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate
@@ -44,10 +44,10 @@ class Serving(StrEnum):
 _RANKS = {serving: rank for rank, serving in enumerate(Serving)}
 
 
-class TierStatus(Struct, frozen=True, cache_hash=True):
-    """The tier that the proxies at one location use, and why."""
+class ServingStatus(Struct, frozen=True, cache_hash=True):
+    """What the proxies at one location use, and why."""
 
-    tier: Serving
+    serving: Serving
     reason: str
     decided_by: str = ""
     backups: tuple[str, ...] = ()  # those that serve
@@ -67,7 +67,7 @@ class UpstreamReport(Struct, frozen=True, gc=False):
     gateway: Ref | None
     mode: Mode
     subscribed: bool
-    zones: tuple[tuple[str, TierStatus], ...]
+    zones: tuple[tuple[str, ServingStatus], ...]
     backends: tuple[BackendStatus, ...]  # the primaries' first
 
     @property
@@ -112,56 +112,56 @@ def roles(pool: Pool) -> tuple[tuple[Backend, ...], tuple[Backend, ...]]:
     return (pool.primary,), pool.backends[1:]
 
 
-def tiers_shown(
+def priorities_shown(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
-) -> tuple[Tier, ...]:
+) -> tuple[Priority, ...]:
     """What a proxy is sent, with no primary of a callout called a backup."""
     pool = view.derive(pool_of, upstream, gateway)
-    tiers = served_tiers(view, upstream, gateway, proxy)
+    priorities = served_priorities(view, upstream, gateway, proxy)
     primaries = {backend.name for backend in roles(pool)[0]}
     if pool.primary.name in primaries:
-        return tiers
+        return priorities
 
     def shown(part: Part) -> Part:
         if part.backend not in primaries:
             return part
         return replace(part, backup=False, reason=part.own_reason)
 
-    return tuple(Tier(tuple(map(shown, tier.parts))) for tier in tiers)
+    return tuple(Priority(tuple(map(shown, priority.parts))) for priority in priorities)
 
 
 def by_zone(
     view: View, upstream: Upstream, gateway: Ref | None, proxies: list[Location], names: ZoneNames
-) -> list[tuple[str, tuple[Tier, ...], TierStatus]]:
-    """Lists each zone's tiers. Where the proxies of a zone differ, the worst off stands for it."""
+) -> list[tuple[str, tuple[Priority, ...], ServingStatus]]:
+    """Lists each zone's priorities. Where a zone's proxies differ, the worst off stands for it."""
     pool = view.derive(pool_of, upstream, gateway)
-    worst: dict[str, tuple[str, tuple[Tier, ...], TierStatus]] = {}
+    worst: dict[str, tuple[str, tuple[Priority, ...], ServingStatus]] = {}
     for zone, place in _proxy_locations(view, pool, proxies, names):
-        tiers = tiers_shown(view, upstream, gateway, place)
-        found = tier_status(pool, tiers, place)
-        if zone not in worst or found.tier.rank < worst[zone][2].tier.rank:
-            worst[zone] = zone, tiers, found
+        priorities = priorities_shown(view, upstream, gateway, place)
+        found = serving_status(pool, priorities, place)
+        if zone not in worst or found.serving.rank < worst[zone][2].serving.rank:
+            worst[zone] = zone, priorities, found
     return [worst[zone] for zone in sorted(worst)]
 
 
-def tier_status(pool: Pool, tiers: tuple[Tier, ...], proxy: Location) -> TierStatus:
-    if not tiers:
+def serving_status(pool: Pool, priorities: tuple[Priority, ...], proxy: Location) -> ServingStatus:
+    if not priorities:
         return _empty(pool)
-    parts = [part for part in tiers[0].parts if part.share]
+    parts = [part for part in priorities[0].parts if part.share]
     backups = [part for part in parts if part.backup]
     widened = [part for part in parts if part.widened]
     if all(e.terminating for part in parts for e in part.endpoints):
-        tier = Serving.TERMINATING
+        serving = Serving.TERMINATING
     elif backups:
-        tier, parts = Serving.BACKUP, backups
+        serving, parts = Serving.BACKUP, backups
     elif widened and _should_be_nearer(roles(pool)[0], widened, parts, proxy):
-        tier, parts = Serving.WIDENED, widened
+        serving, parts = Serving.WIDENED, widened
     else:
-        tier, widened = Serving.PREFERRED, []
+        serving, widened = Serving.PREFERRED, []
     regions = {e.location.region for part in widened for e in part.endpoints}
     origins = tuple(dict.fromkeys(origin for part in parts for origin in _origins(pool, part)))
-    return TierStatus(
-        tier,
+    return ServingStatus(
+        serving,
         _joined(part.reason for part in parts),
         _joined(origins),
         tuple(dict.fromkeys(str(part.backend) for part in backups)),
@@ -196,14 +196,14 @@ def _imported(backend: Backend) -> bool:
     return backend.name.ref.kind == ServiceImport.KIND.name
 
 
-def _empty(pool: Pool) -> TierStatus:
+def _empty(pool: Pool) -> ServingStatus:
     endpoints = [e for backend in pool.backends for e in backend.endpoints]
     if any(e.ready for e in endpoints):
         origin = pool.primary.policy.origin("mode")
         reason = "none is ready on the proxy's own node"
-        return TierStatus(Serving.EMPTY, reason, origin, origins=(origin,))
+        return ServingStatus(Serving.EMPTY, reason, origin, origins=(origin,))
     reason = f"0 of {len(endpoints)} endpoints ready" if endpoints else "it has no endpoints"
-    return TierStatus(Serving.EMPTY, reason)
+    return ServingStatus(Serving.EMPTY, reason)
 
 
 def _proxy_locations(

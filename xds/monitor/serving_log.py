@@ -1,4 +1,4 @@
-"""One log line when a backend changes tier, however many zones, routes and proxies it touches."""
+"""One log line when a backend's serving status changes, however many zones and routes it has."""
 
 import logging
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, to_builtins
 
-from xds.monitor.tier_status import Serving, TierStatus, UpstreamReport
+from xds.monitor.serving import Serving, ServingStatus, UpstreamReport
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +29,17 @@ class Move(Struct, frozen=True, rename={"before": "from", "after": "to"}):
 
 
 def moves_between(before: UpstreamReport, after: UpstreamReport) -> tuple[Move, ...]:
-    """Lists the zones whose tier changed. One that only gained or lost its proxies is left out."""
+    """Lists the zones whose status changed. One that only gained or lost proxies is left out."""
     if before.zones == after.zones:
         return ()
     was = dict(before.zones)
-    moved: defaultdict[tuple[Serving, TierStatus], list[str]] = defaultdict(list)
+    moved: defaultdict[tuple[Serving, ServingStatus], list[str]] = defaultdict(list)
     for zone, now in after.zones:
         if zone in was and _place(was[zone]) != _place(now):
-            moved[was[zone].tier, now].append(zone)
+            moved[was[zone].serving, now].append(zone)
     return tuple(
-        Move(tuple(zones), tier, now.tier, now.backups, now.reason, _deciders(now, after))
-        for (tier, now), zones in moved.items()
+        Move(tuple(zones), serving, now.serving, now.backups, now.reason, _deciders(now, after))
+        for (serving, now), zones in moved.items()
     )
 
 
@@ -62,12 +62,12 @@ def log_moves(moved: Iterable[tuple[UpstreamReport, tuple[Move, ...]]]) -> None:
         )
 
 
-def _deciders(tier_status: TierStatus, report: UpstreamReport) -> str:
-    """Names what decided a tier, but for the route, so that like routes share a line."""
+def _deciders(serving_status: ServingStatus, report: UpstreamReport) -> str:
+    """Names what decided a status, but for the route, so that like routes share a line."""
     route = str(report.upstream.owner)
-    return "; ".join(origin for origin in tier_status.origins if origin != route)
+    return "; ".join(origin for origin in serving_status.origins if origin != route)
 
 
-def _place(tier_status: TierStatus) -> object:
-    """What makes two tiers the same for the log. The reason's counts change with every pod."""
-    return tier_status.tier, tier_status.backups, tier_status.leaves_region
+def _place(serving_status: ServingStatus) -> object:
+    """What makes two statuses the same for the log. The reason's counts change with every pod."""
+    return serving_status.serving, serving_status.backups, serving_status.leaves_region
