@@ -220,7 +220,7 @@ async def test_two_features_work_together(world, pair):
         seen = [await ask(session, world.url, pair, user) for user in users * 2]
     expected = {
         "size": 40_000,
-        "x-protocol": "HTTP/2" if "h2c" in pair else "HTTP/1.1",
+        "x-protocol": "HTTP/2" if "h2c" in pair and "websocket" not in pair else "HTTP/1.1",
         "x-tls": "tls" if "tls" in pair else "plain",
         "x-added": "yes" if "headers" in pair else None,
         "path": "/new" if "rewrite" in pair else "/old",
