@@ -29,8 +29,10 @@ class Failed(Exception):
     """A server crashed, or a proxy was sent something wrong."""
 
 
-def build() -> None:
-    command = ["go", "build", "-tags", "vtprotobuf", "-o", f"{BINARIES}/", "./..."]
+def build(*programs: str) -> None:
+    """Builds these programs of bench/go, or else all."""
+    command = ["go", "build", "-tags", "vtprotobuf", "-o", f"{BINARIES}/"]
+    command += [f"./{name}" for name in programs or ["..."]]
     subprocess.run(command, cwd=_HERE / "go", check=True)
 
 

@@ -21,6 +21,11 @@ from bench.results import Sample
 _LONGEST_SECONDS = 300
 
 
+def cpu_seconds(pid: int) -> float:
+    """The user and system time of all of a process's threads."""
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid names
+
+
 class StallWatch:
     """The most CPU that the event loop's thread spends between a probe and its answer."""
 
@@ -82,8 +87,7 @@ class Measured:
         return True
 
     def cpu(self) -> float:
-        """Of all its threads."""
-        return time.clock_gettime(~self.pid << 3 | 2)  # as clock_getcpuclockid makes it
+        return cpu_seconds(self.pid)
 
     def rest(self, idle: float = 0.0) -> None:
         """Waits until it uses little more than its `idle` share of a core."""

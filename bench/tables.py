@@ -13,7 +13,7 @@ def tables(results: Results) -> dict[str, str]:
     """For the manual."""
     return {
         "machine": f"Measured on {results.machine}.",
-        "figures": _table(["Scene", "Measure", "zonewise", "Peer", "Ratio"], _figures(results)),
+        "figures": markdown(["Scene", "Measure", "zonewise", "Peer", "Ratio"], _figures(results)),
     }
 
 
@@ -26,7 +26,7 @@ def further_tables(results: Results) -> Iterator[str]:
         (routes, [*_routes(results)]),
     ):
         if lines:
-            yield _table(header, lines)
+            yield markdown(header, lines)
 
 
 def fill(page: str, parts: dict[str, str]) -> str:
@@ -112,5 +112,5 @@ def _routes(results: Results) -> Iterator[list[str]]:
             yield [f"{count:,}", *cells]
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines])

@@ -1,0 +1,1 @@
+"""What a control plane's configuration costs a real Envoy, and how that Envoy then behaves."""
