@@ -87,6 +87,13 @@ spec:
                 minimum: 0
                 maximum: 3600
                 description: How long a new proxy is ready before an old one stops.
+              stats:
+                type: string
+                enum:
+                - all
+                - backends
+                - gateway
+                description: What the status port shows. All but gateway name the backends.
               extraArgs:
                 type: array
                 items:
@@ -174,6 +181,7 @@ spec:
                   - resources
                   - serviceAnnotations
                   - serviceType
+                  - stats
                   - tolerations
                   - workload
                 description: 'Of a class: further fields that a Gateway''s own parameters may set.'

@@ -5,6 +5,7 @@ import struct
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Thread
+from urllib.request import urlopen
 
 import pytest
 import trustme
@@ -12,7 +13,7 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.support.envoy import Envoy, own_address
-from tests.support.objects import endpoint, endpoint_slice, gateway, node, route, service
+from tests.support.objects import endpoint, endpoint_slice, gateway, node, policy, route, service
 from tests.support.pods import Pods
 from tests.support.server import Server
 from tests.support.traffic import count_answers, wait_for_answer
@@ -58,6 +59,39 @@ def test_printed_bootstraps_put_several_located_proxies_on_one_machine(tmp_path,
                 assert count_answers(envoy.url(80 + offset), 10) == {nearest: 10}
                 envoy.wait_until(lambda e=envoy: e.stat("load_reporter.requests"), "a load report")
                 assert "deprecated" not in envoy.log().lower()
+
+
+@pytest.mark.parametrize("stats", ["", "backends", "all"])
+def test_the_status_port_names_backends_only_if_asked_and_few_series_are_kept(
+    tmp_path, pods, stats
+):
+    address = own_address()
+    flags = [f"--bind={address}", "--port-offset=10000", f"--admin={address}:19000"]
+    flags += ["--status-port=19001", *([f"--stats={stats}"] if stats else [])]
+    with (
+        Server(tmp_path, *shop(*pods.pods)) as server,
+        Envoy(bootstrap=printed(server.address, *flags), bind=address) as envoy,
+    ):
+        assert wait_for_answer(envoy.url(10080)).ok
+        for query in ("", "?filter=.") if stats else ("", "?filter=.", "?&invert_filter", "?|."):
+            with urlopen(envoy.url(19001, f"/stats/prometheus{query}"), timeout=30) as answer:
+                text = answer.read().decode()
+            assert ("shop/" in text) == bool(stats)
+            assert stats or "envoy_http_downstream_rq_xx{" in text
+        kept = [name for name in envoy.stats() if name.startswith("cluster.") and "shop/" in name]
+        assert len(kept) > 50 if stats == "all" else 0 < len(kept) <= 10
+
+
+def test_health_checks_keep_their_pace_with_the_statistics_that_are_kept(tmp_path, pods):
+    address, pod = own_address(), pods.pods[0]
+    checks = {"active": {"type": "HTTP", "interval": "100ms"}}
+    objects = (*shop(pod), policy("Service", "web", healthCheck=checks))
+    with Server(tmp_path, *objects) as server:
+        text = printed(server.address, f"--bind={address}", "--port-offset=10000")
+        with Envoy(bootstrap=text, bind=address) as envoy:
+            assert wait_for_answer(envoy.url(10080)).ok
+            pod.fail()
+            envoy.wait_until(lambda: "/failed_active_hc" in envoy.admin("/clusters"), "a check")
 
 
 @contextmanager

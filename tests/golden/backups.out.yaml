@@ -103,6 +103,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: backups/edge/10080
         httpFilters:

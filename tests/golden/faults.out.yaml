@@ -87,6 +87,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: faults/edge/10080
         httpFilters:

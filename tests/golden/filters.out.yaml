@@ -147,6 +147,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: filters/edge/10080
         httpFilters:

@@ -66,22 +66,6 @@ routes:
         grpc: {}
       directResponse:
         status: 503
-    retryPolicy:
-      retryOn: connect-failure,refused-stream,reset-before-request
-      numRetries: 7
-      perTryTimeout: 15s
-      retryPriority:
-        name: envoy.retry_priorities.previous_priorities
-        typedConfig:
-          '@type': type.googleapis.com/envoy.extensions.retry.priority.previous_priorities.v3.PreviousPrioritiesConfig
-          updateFrequency: 1
-      retryHostPredicate:
-      - name: envoy.retry_host_predicates.previous_hosts
-        typedConfig:
-          '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-      hostSelectionRetryMaxAttempts: '16'
-      retryBackOff:
-        baseInterval: 0.005s
     includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
@@ -107,6 +91,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: grpc/edge/10080
         httpFilters:

@@ -18,6 +18,18 @@ routes:
   - name: '*'
     domains:
     - '*'
+    includeIsTimeoutRetryHeader: true
+    requestBodyBufferLimit: 1048576
+  - name: '*.shop.test'
+    domains:
+    - '*.shop.test'
+    routes:
+    - name: httproute/hostnames/wide
+      match:
+        prefix: /
+      route:
+        cluster: httproute/hostnames/wide/hostnames/web:80
+        timeout: 0s
     retryPolicy: &id001
       retryOn: connect-failure,refused-stream,reset-before-request
       numRetries: 7
@@ -34,19 +46,6 @@ routes:
       hostSelectionRetryMaxAttempts: '16'
       retryBackOff:
         baseInterval: 0.005s
-    includeIsTimeoutRetryHeader: true
-    requestBodyBufferLimit: 1048576
-  - name: '*.shop.test'
-    domains:
-    - '*.shop.test'
-    routes:
-    - name: httproute/hostnames/wide
-      match:
-        prefix: /
-      route:
-        cluster: httproute/hostnames/wide/hostnames/web:80
-        timeout: 0s
-    retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   - name: blog.test
@@ -104,6 +103,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: hostnames/edge/10080
         httpFilters:

@@ -47,7 +47,6 @@ routes:
         prefix: /
       directResponse:
         status: 421
-    retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
@@ -81,7 +80,6 @@ routes:
         prefix: /
       directResponse:
         status: 421
-    retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
@@ -108,6 +106,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: https/edge/10443/*
         httpFilters:
@@ -330,6 +329,7 @@ listeners:
           - name: secret/https/certificate
             sdsConfig:
               ads: {}
+              initialFetchTimeout: 120s
               resourceApiVersion: V3
           alpnProtocols:
           - h2
@@ -347,6 +347,7 @@ listeners:
         rds:
           configSource:
             ads: {}
+            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: https/edge/10443/pay.shop.test
         httpFilters:
@@ -569,6 +570,7 @@ listeners:
           - name: secret/https/certificate
             sdsConfig:
               ads: {}
+              initialFetchTimeout: 120s
               resourceApiVersion: V3
           alpnProtocols:
           - h2

@@ -22,6 +22,7 @@ from xds.graph.view import Change
 from xds.kube.gateway import Gateway
 from xds.kube.route import HTTPRoute
 from xds.resources import clusters, gateways
+from xds.status.gateway_problems import gateway_problems
 from xds.status.objects import status_of
 
 NAME = f"shop/edge/{PORT}"
@@ -63,6 +64,21 @@ def test_an_event_rebuilds_only_its_own_route():
 
     counts = recomputed(view, endpoint_slice("web", [endpoint("192.0.2.1")]))
     assert (counts["route_state"], counts["encode_routes"]) == (0, 0)
+
+
+def test_a_new_route_among_a_thousand_has_few_others_looked_at():
+    def made(name):
+        return http_route(name, rule("web"), hostnames=[f"{name}.test"])
+
+    def served(view):
+        return gateways.routes(view, PROXY, NAME), status_of(view, Gateway, "shop", "edge")
+
+    view = graph(gateway(), service("web"), *(made(f"r{i}") for i in range(1000)))
+    held = [view.hold(Listening(), None, each) for each in (served, gateway_problems)]
+    lookups = view.hits
+    assert recomputed(view, made("new"))["encode_route"] == 1
+    assert b"new.test" in held[0].value[0].body
+    assert view.hits - lookups < 800
 
 
 def any_object(pick):

@@ -40,6 +40,7 @@ def bootstrap_for(
     server, *, gateway="", zone="", region="", node="", bind="", port_offset=0, sotw=False, **rest
 ):
     """What `zonewise bootstrap` prints, as a dict to edit. The rest are fields of Client."""
+    rest.setdefault("stats", "all")  # tests read many that a proxy would not keep
     client = Client(
         server=Address.parse(server),
         gateway=gateway,

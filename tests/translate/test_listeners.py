@@ -187,10 +187,10 @@ def test_a_listener_set_needs_a_grant_of_its_own_for_a_secret(granted_to, sent):
 def test_listeners_past_the_limit_are_refused():
     sets = [
         listener_set(f"s{i:02}", *(http(f"l{j}", hostname=f"s{i}.h{j}.test") for j in range(64)))
-        for i in range(16)
+        for i in range(80)
     ]
     view = graph(open_gateway(http()), *sets)
-    assert accepted(view, "ListenerSet", "s15")[-2:] == [OK, (False, "TooManyListeners")]
+    assert accepted(view, "ListenerSet", "s79")[-2:] == [OK, (False, "TooManyListeners")]
 
 
 def dormant_objects():

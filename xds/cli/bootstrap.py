@@ -11,6 +11,7 @@ from typer import BadParameter, Option
 
 from xds.cli.options import fail
 from xds.model.address import Address
+from xds.model.fleet import Stats
 from xds.model.location import Location
 from xds.model.proxy import Binding
 from xds.render.bootstrap import (
@@ -83,6 +84,10 @@ def command(
         int,
         Option(min=0, max=65535, help="Serve /ready and /stats/prometheus of --admin here."),
     ] = 0,
+    stats: Annotated[
+        Stats,
+        Option(help="Show the Gateway's totals there, each backend's too, or all of Envoy's."),
+    ] = "gateway",
     pod_ips: Annotated[
         str,
         Option(metavar="IP,IP", help="If one of these is IPv6, listen on both IP families."),
@@ -117,6 +122,7 @@ def command(
         max_heap_bytes=max_heap_mib * 2**20,
         memory_limit=memory_limit,
         status=Address(bind or "0.0.0.0", status_port) if status_port else None,
+        stats=stats,
     )
     if output_file == Path("-"):
         output_file = None
@@ -192,6 +198,7 @@ def _refuse_envoy_options(client: Client) -> None:
         "--port-offset": client.binding.port_offset,
         "--admin": client.admin,
         "--max-heap-mib": client.max_heap_bytes not in (0, DEFAULT_HEAP_BYTES),
+        "--stats": client.stats != "gateway",
         "--memory-limit": client.memory_limit,
         "--tls-sds-dir": tls and tls.sds_directory,
         "--tls-server-name": tls and tls.server_name != client.server.host,

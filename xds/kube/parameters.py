@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from xds.kube.meta import Kind, Object
 from xds.kube.policy import GROUP, Count, OurFields, doc
+from xds.model.fleet import Stats
 
 # Copied into a pod as it is. The API server checks it there.
 PodPart = dict[str, Any]
@@ -20,6 +21,7 @@ Overridable = Literal[
     "concurrency",
     "drainSeconds",
     "extraArgs",
+    "stats",
     "nodeSelector",
     "affinity",
     "tolerations",
@@ -58,6 +60,9 @@ class GatewayParametersSpec(OurFields, frozen=True, kw_only=True):
     min_ready_seconds: Annotated[
         Annotated[int, Meta(ge=0, le=3600)] | None,
         doc("How long a new proxy is ready before an old one stops."),
+    ] = None
+    stats: Annotated[
+        Stats | None, doc("What the status port shows. All but gateway name the backends.")
     ] = None
     extra_args: Annotated[tuple[str, ...] | None, doc("Further arguments of Envoy.")] = None
 

@@ -1,5 +1,7 @@
 """What is known of a Gateway's proxies, and how the server runs them."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from xds.model.address import Address
@@ -7,6 +9,9 @@ from xds.model.status import Address as StatusAddress
 
 ADMIN_PORT = 19000
 STATUS_PORT = 19001
+
+# What a proxy's status port shows: the Gateway's totals, a few series for each backend too, or all.
+Stats = Literal["gateway", "backends", "all"]
 
 
 class Provisioning(Struct, frozen=True):

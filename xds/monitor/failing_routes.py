@@ -8,8 +8,8 @@ from xds.graph.cell import Cells, Held
 from xds.graph.view import View
 from xds.model.ref import Ref
 from xds.monitor.pacing import paced
-from xds.translate.gateway.attachment import routes_naming
 from xds.translate.gateway.gateways import our_gateways
+from xds.translate.gateway.route_groups import RouteGroup, gateway_groups, routes_in
 from xds.translate.routes.verdict import Cause, route_verdict
 
 
@@ -61,7 +61,12 @@ class FailingRoutes:
 
 def _routes(view: View) -> frozenset[_Key]:
     gateways = view.derive(our_gateways)
-    return frozenset((route, g) for g in gateways for route in view.derive(routes_naming, g))
+    groups = (view.derive(_keys, g, group) for g in gateways for group in gateway_groups(view, g))
+    return frozenset[_Key]().union(*groups)
+
+
+def _keys(view: View, gateway: Ref, group: RouteGroup) -> frozenset[_Key]:
+    return frozenset((route.ref, gateway) for route in routes_in(view, group))
 
 
 def failing_route(view: View, route: Ref, gateway: Ref) -> FailingRoute | None:

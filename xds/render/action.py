@@ -124,9 +124,8 @@ def mirroring(cluster: str, share: float) -> bytes:
 
 @cache
 def host_retries() -> bytes:
-    """Fields of a VirtualHost: the default retries, which would be most of each route's bytes."""
-    host = rds.VirtualHost(retry_policy=_default_retries(), include_is_timeout_retry_header=True)
-    return bytes(host)
+    """A field of a VirtualHost: the default retries, which would be most of each route's bytes."""
+    return bytes(rds.VirtualHost(retry_policy=_default_retries()))
 
 
 @lru_cache(maxsize=_CACHED)

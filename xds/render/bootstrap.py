@@ -9,9 +9,11 @@ from ipaddress import ip_address
 from msgspec import Struct
 
 from xds.model.address import Address
+from xds.model.fleet import Stats
 from xds.model.identity import TOKEN_HEADER
 from xds.model.location import Location
 from xds.model.proxy import Binding
+from xds.render.stats import stats_config, stats_query
 
 XDS_CLUSTER = "zonewise"
 MAX_CONNECTIONS = 50_000
@@ -53,13 +55,15 @@ class Client(Struct, frozen=True, kw_only=True):
     max_heap_bytes: int = DEFAULT_HEAP_BYTES  # 0 for no limit
     memory_limit: int = 0  # of its container, in bytes; takes the place of max_heap_bytes
     status: Address | None = None  # see `status_resources`
+    stats: Stats = "gateway"
 
 
 def envoy_bootstrap(client: Client) -> Json:
     # With no timeout, a proxy that cannot reach us never reports ready with nothing to serve.
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     ads = _api("DELTA_GRPC" if client.delta else "GRPC")
-    static = status_resources(client.status, client.admin) if client.status and client.admin else {}
+    status, admin = client.status, client.admin
+    static = status_resources(status, admin, client.stats) if status and admin else {}
     static["clusters"] = [_xds_cluster(client), *static.get("clusters", ())]
     return _present(
         node=_node(client),
@@ -71,6 +75,8 @@ def envoy_bootstrap(client: Client) -> Json:
         },
         cluster_manager={"load_stats_config": _api("GRPC")},
         static_resources=static,
+        stats_config=stats_config(client.stats),
+        deferred_stat_options={"enable_deferred_creation_stats": client.stats != "all"},
         overload_manager=_overload_manager(client),
     )
 
@@ -108,15 +114,20 @@ def sds_files(tls: ClientTls) -> dict[str, Json]:
     }
 
 
-def status_resources(address: Address, admin: Address) -> dict[str, list[Json]]:
+def status_resources(address: Address, admin: Address, stats: Stats) -> dict[str, list[Json]]:
     """A listener that passes on the two admin paths that the kubelet and Prometheus need.
 
     The admin port itself can stop the proxy, so it has to stay on loopback.
     """
-    routes = [
-        {"match": {"path": path}, "route": {"cluster": "admin"}}
-        for path in ("/ready", "/stats/prometheus")
-    ]
+    path, query = "/stats/prometheus", stats_query(stats)
+    routes: list[Json] = [{"match": {"path": "/ready"}, "route": {"cluster": "admin"}}]
+    if query:
+        # A query of the client's could undo our filter.
+        has_query = {"name": ":path", "string_match": {"contains": "?"}}
+        redirect = {"path_redirect": path, "strip_query": True, "response_code": "FOUND"}
+        routes.append({"match": {"path": path, "headers": [has_query]}, "redirect": redirect})
+    to_admin = {"cluster": "admin", "prefix_rewrite": path + query}
+    routes.append({"match": {"path": path}, "route": to_admin})
     manager = {
         "@type": _TYPE + "filters.network.http_connection_manager.v3.HttpConnectionManager",
         "stat_prefix": "status",

@@ -23,6 +23,9 @@ from xds.render.ads import ads_source
 from xds.render.connection_manager import cidr_ranges, connection_manager
 
 _DEFAULTS = ClientSettings()
+# How long a new listener waits for its routes and certificates before it starts without them.
+# Envoy's own 15 s can pass while it builds a few thousand filter chains.
+_FIRST_FETCH = timedelta(minutes=2)
 _TLS_VERSIONS = {
     "": tls.TlsParametersTlsProtocol.TLS_AUTO,
     "TLSv1.0": tls.TlsParametersTlsProtocol.TLSv1_0,
@@ -38,45 +41,33 @@ _WITH_OLD_CIPHERS = tuple(
 )
 
 
-def listener(
-    name: str,
-    chains: Sequence[FilterChain],
-    binding: Binding,
-    extra: bytes,
-    clusters: frozenset[str],
-    settings: Sequence[ClientSettings] = (),
-) -> Resource:
-    """The chains share a port, and `settings` has an entry for each.
-
-    `extra` holds further fields for each connection manager.
-    """
-    settings = settings or [_DEFAULTS] * len(chains)
+def listener(name: str, first: FilterChain, binding: Binding, settings: ClientSettings) -> bytes:
+    """A Listener with no filter chain yet. `first` is any of the chains that it will have."""
     address = core.SocketAddress(
         address=binding.address or "0.0.0.0",
-        port_value=chains[0].port + binding.port_offset,
+        port_value=first.port + binding.port_offset,
         ipv4_compat=binding.address == "::",
     )
     message = lds.Listener(
         name=name,
         address=core.Address(socket_address=address),
-        per_connection_buffer_limit_bytes=settings[0].buffer_bytes,
-        listener_filters=listener_filters(settings[0], chains[0].tls is not None),
-        filter_chains=[
-            each
-            for chain, own in zip(chains, settings, strict=True)
-            for each in _filter_chains(chain, own, extra)
-        ],
+        per_connection_buffer_limit_bytes=settings.buffer_bytes,
+        listener_filters=listener_filters(settings, first.tls is not None),
     )
-    if chains[0].tls is None:
+    if first.tls is None:
         # The connection manager's limit on headers starts with their first byte. This filter waits
         # for that byte, so a connection that sends nothing is closed too.
         inspector = Any.pack(HttpInspector())
         message.listener_filters.append(
             lds.ListenerFilter(name="envoy.filters.listener.http_inspector", typed_config=inspector)
         )
-        message.listener_filters_timeout = timedelta(seconds=settings[0].headers_timeout)
-    body = bytes(message)
-    return Resource(name, version_of(body), body, clusters)
+        message.listener_filters_timeout = timedelta(seconds=settings.headers_timeout)
+    return bytes(message)
+
+
+def filter_chains(chain: FilterChain, settings: ClientSettings, extra: bytes) -> bytes:
+    """Fields of a Listener. `extra` holds further fields for each connection manager."""
+    return bytes(lds.Listener(filter_chains=_filter_chains(chain, settings, extra)))
 
 
 def listener_filters(settings: ClientSettings, inspect_tls: bool) -> list[lds.ListenerFilter]:
@@ -126,7 +117,10 @@ def _filter_chains(
 
 
 def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) -> lds.FilterChain:
-    manager = Any.pack(connection_manager(chain, settings))
+    config = connection_manager(chain, settings)
+    assert config.rds and config.rds.config_source
+    config.rds.config_source.initial_fetch_timeout = _FIRST_FETCH
+    manager = Any.pack(config)
     manager.value += extra
     network_filter = lds.Filter(
         name="envoy.filters.network.http_connection_manager", typed_config=manager
@@ -135,7 +129,7 @@ def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) ->
     if chain.tls:
         server_names = [hostname for _, hostname in chain.listeners if hostname != "*"]
         message.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
-        context = Any.pack(tls_context(chain.tls, client=settings))
+        context = Any.pack(tls_context(chain.tls, client=settings, wait=_FIRST_FETCH))
         message.transport_socket = core.TransportSocket(
             name="envoy.transport_sockets.tls", typed_config=context
         )
@@ -144,10 +138,13 @@ def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) ->
 
 
 def tls_context(
-    settings: Tls, alpn: Sequence[str] = ("h2", "http/1.1"), client: ClientSettings = _DEFAULTS
+    settings: Tls,
+    alpn: Sequence[str] = ("h2", "http/1.1"),
+    client: ClientSettings = _DEFAULTS,
+    wait: timedelta | None = None,
 ) -> tls.DownstreamTlsContext:
     common = tls.CommonTlsContext(
-        tls_certificate_sds_secret_configs=[_sds(name) for name in settings.certificates],
+        tls_certificate_sds_secret_configs=[_sds(name, wait) for name in settings.certificates],
         alpn_protocols=list(alpn),
     )
     if client.min_tls or client.max_tls:
@@ -168,7 +165,7 @@ def tls_context(
         common.combined_validation_context = (
             tls.CommonTlsContextCombinedCertificateValidationContext(
                 default_validation_context=rules,
-                validation_context_sds_secret_config=_sds(settings.client_ca),
+                validation_context_sds_secret_config=_sds(settings.client_ca, wait),
             )
         )
         context.require_client_certificate = not settings.client_optional
@@ -178,5 +175,7 @@ def tls_context(
     return context
 
 
-def _sds(name: str) -> tls.SdsSecretConfig:
-    return tls.SdsSecretConfig(name=name, sds_config=ads_source())
+def _sds(name: str, wait: timedelta | None) -> tls.SdsSecretConfig:
+    source = ads_source()
+    source.initial_fetch_timeout = wait
+    return tls.SdsSecretConfig(name=name, sds_config=source)

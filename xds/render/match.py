@@ -15,11 +15,14 @@ from xds.translate.syntax import program_size
 _SURELY_ACCEPTED_SIZE = 80
 
 
-def route_match(match: Match, authority: str, share: float) -> bytes:
+def route_match(match: Match, authority: str, share: float, by_prefix: bool = False) -> bytes:
     """Takes the requests whose random number, from 0 to 1, is under `share`.
 
     An authority narrows it to that hostname, where its virtual host does not.
     """
+    if by_prefix:
+        prefix = text(2, authority) + integer(6, 1)  # a StringMatcher that ignores case
+        return route_match(match, "", share) + nested(6, text(1, ":authority") + nested(13, prefix))
     headers = list(match.headers)
     if authority:
         headers.append(FieldMatch(":authority", f"(?i){wildcard(authority)}(:[0-9]+)?", regex=True))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from envoy_data_plane.envoy.config.route import v3 as rds
@@ -20,10 +19,22 @@ from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
 from xds.render.retry import idempotent_resets
 from xds.render.upstream_filters import retry_of_timeouts
-from xds.render.wire import header, integer, nested, text
+from xds.render.wire import integer, nested, text
 
 _WEBSOCKET = FieldMatch("upgrade", "(?i)websocket", regex=True)
 _MISDIRECTED = 421
+_COMMON_FIELDS = bytes(
+    rds.RouteConfiguration(
+        ignore_port_in_host_matching=True,
+        request_headers_to_add=[idempotent_resets()],
+        response_headers_to_remove=[ORCA_HEADER],
+    )
+)
+_HOST_FIELDS = bytes(
+    rds.VirtualHost(
+        request_body_buffer_limit=REQUEST_BUFFER_BYTES, include_is_timeout_retry_header=True
+    )
+)
 
 
 class Placement(Struct, frozen=True, cache_hash=True):
@@ -33,6 +44,7 @@ class Placement(Struct, frozen=True, cache_hash=True):
     port: int
     authority: str = ""  # a hostname that each route must check for itself
     stream_idle: float | None = None  # the listener's idle limit, if a policy sets one
+    by_prefix: bool = False  # no other Host that gets this far starts as the authority does
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -40,6 +52,8 @@ class Entry(Struct, frozen=True, gc=False):
 
     rank: tuple[int, ...]
     body: bytes
+    takes_all: bool  # it matches every request
+    inherits: bool  # some route of it has the retry policy of its virtual host
 
 
 class _Part(Struct, frozen=True):
@@ -53,54 +67,49 @@ class _Part(Struct, frozen=True):
 def rule_entries(
     rule: Rule, forwardings: Mapping[Upstream, Forwarding], place: Placement, extra: bytes
 ) -> Iterator[Entry]:
-    """`extra` holds further fields for each Route."""
+    """An entry for each match of a rule. `extra` holds further fields for each Route."""
     parts = _parts(rule.shares, forwardings)
+    inherits = any(_inherits(part.settings, rule) for part in parts if part.settings)
     for match in rule.matches:
         routes = (
             text(14, rule.name)
-            + nested(1, route_match(narrowed, place.authority, part.span[1]))
+            + nested(1, route_match(narrowed, place.authority, part.span[1], place.by_prefix))
             + _treatment(rule, match, part, forwardings, place, websocket)
             + extra
             for part in parts
             for narrowed, websocket in _by_upgrade(match, part, forwardings)
         )
-        yield Entry(match.rank, b"".join(nested(3, route) for route in routes))
+        takes_all = match == Match(match.rank, Comparison.PREFIX, "")
+        yield Entry(match.rank, b"".join(nested(3, r) for r in routes), takes_all, inherits)
+
+
+def _inherits(settings: RouteSettings, rule: Rule) -> bool:
+    alone = action.retries_and_timeouts(settings, rule.request_policy)
+    return alone != action.retries_and_timeouts(settings, rule.request_policy, inherits=True)
 
 
 def misdirected() -> bytes:
-    """Sends the client off to open another connection, which will reach the right listener."""
+    """A route that answers 421, so that the client opens a connection to the right listener."""
     match = route_match(Match((), Comparison.PREFIX, ""), "", 1)
     return nested(3, nested(1, match) + action.answer(_MISDIRECTED))
 
 
 def route_configuration(
-    name: str, hosts: Iterable[tuple[str, bytes]], extra: bytes, clusters: frozenset[str]
+    name: str, hosts: Iterable[bytes], extra: bytes, clusters: frozenset[str]
 ) -> Resource:
-    """`hosts` pairs each domain with its routes, and `extra` holds further fields."""
-    tail = bytes(rds.VirtualHost(request_body_buffer_limit=REQUEST_BUFFER_BYTES))
-    tail += action.host_retries()
-    common = rds.RouteConfiguration(
-        name=name,
-        ignore_port_in_host_matching=True,
-        request_headers_to_add=[idempotent_resets()],
-        response_headers_to_remove=[ORCA_HEADER],
-    )
-    fields = [bytes(common), extra]
-    for domain, routes in hosts:
-        head = _named(domain)
-        fields += (header(2, len(head) + len(routes) + len(tail)), head, routes, tail)
-    body = b"".join(fields)
+    """A RouteConfiguration. `hosts` are from `virtual_host`, and `extra` holds further fields."""
+    body = b"".join([text(1, name), _COMMON_FIELDS, extra, *hosts])
     return Resource(name, version_of(body), body, clusters)
 
 
-@lru_cache(maxsize=1 << 14)
-def _named(domain: str) -> bytes:
-    """The name and the domains of a VirtualHost."""
-    return text(1, domain) + text(2, domain)
+def virtual_host(domains: Sequence[str], routes: bytes, inherited: bool = False) -> bytes:
+    """A field of a RouteConfiguration. `inherited` says that a route needs the default retries."""
+    names = text(1, domains[0]) + b"".join([text(2, domain) for domain in domains])
+    return nested(2, names + routes + _HOST_FIELDS + (action.host_retries() if inherited else b""))
 
 
 def _parts(shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]) -> list[_Part]:
-    """One route if one can serve all the shares. Otherwise each has its own.
+    """Divides a rule's shares among Envoy routes: one for all if it can be, or one for each.
 
     Envoy draws one random number for a request, so each route takes a span of its range.
     """

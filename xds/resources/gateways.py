@@ -1,5 +1,6 @@
 """The listeners, route configurations and secrets of a proxy's Gateway."""
 
+from bisect import bisect
 from collections import defaultdict
 from operator import attrgetter
 
@@ -7,18 +8,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xds.graph.view import View
-from xds.model.listener import FilterChain
+from xds.model.listener import FilterChain, KeyPair
 from xds.model.proxy import Audience, Binding
 from xds.model.ref import Ref
-from xds.model.resource import Resource
+from xds.model.resource import Resource, version_of
 from xds.render import listener as render_listener
 from xds.render.callouts import denial
-from xds.render.routes import Entry, Placement, misdirected, route_configuration, rule_entries
+from xds.render.routes import (
+    Entry,
+    Placement,
+    misdirected,
+    route_configuration,
+    rule_entries,
+    virtual_host,
+)
 from xds.resources.callouts import on_listener, on_route, on_routes
 from xds.resources.l4_listeners import l4_listener
 from xds.translate.clusters.layout import forwarding
 from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
-from xds.translate.gateway.hosts import Host, chain_hosts
+from xds.translate.gateway.hostnames import ANY
+from xds.translate.gateway.hosts import Claim, chain_claims, exact_claims, hosts_of, wildcard_hosts
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS
 from xds.translate.guards.closing import closed_hostnames
 from xds.translate.policies.client import chain_settings
@@ -27,8 +36,10 @@ from xds.translate.routes.sizes import covering_rule
 from xds.translate.routes.verdict import route_verdict
 
 # A virtual host repeats the routes of the wildcards over it. Past this many bytes of copies,
-# hostnames share their wildcard's virtual host, which is slower to match but does not multiply.
+# the hostnames of a shard share one virtual host, in which each route checks its own hostname.
 _MAX_COPIED_BYTES = 4 << 20
+# Hostnames are encoded in shards, so that a change to one route encodes one shard again.
+_MAX_SHARDS, _CLAIMS_IN_A_SHARD = 64, 16
 
 
 class _Part(Struct, frozen=True):
@@ -36,6 +47,15 @@ class _Part(Struct, frozen=True):
 
     entries: tuple[Entry, ...]
     clusters: frozenset[str]
+
+
+class _Routes(Struct, frozen=True):
+    """The routes of one hostname, in order of precedence."""
+
+    body: bytes
+    clusters: frozenset[str]
+    takes_all: bool  # no request gets past them
+    inherits: bool  # some use the retry policy of their virtual host
 
 
 def listener_names(view: View, audience: Audience) -> frozenset[str]:
@@ -54,9 +74,15 @@ def listener(view: View, audience: Audience, name: str) -> Resource | None:
 def _http_listener(
     view: View, gateway: Ref, name: str, chains: tuple[FilterChain, ...], binding: Binding
 ) -> Resource:
-    extra = view.derive(on_listener, gateway)
-    settings = [view.derive(chain_settings, gateway, chain) for chain in chains]
-    return render_listener.listener(name, chains, binding, extra.fields, extra.clusters, settings)
+    encoded = [view.derive(_encode_chain, gateway, chain) for chain in chains]
+    settings = view.derive(chain_settings, gateway, chains[0])
+    body = render_listener.listener(name, chains[0], binding, settings) + b"".join(encoded)
+    return Resource(name, version_of(body), body, view.derive(on_listener, gateway).clusters)
+
+
+def _encode_chain(view: View, gateway: Ref, chain: FilterChain) -> bytes:
+    settings = view.derive(chain_settings, gateway, chain)
+    return render_listener.filter_chains(chain, settings, view.derive(on_listener, gateway).fields)
 
 
 def routes(view: View, audience: Audience, name: str) -> Resource | None:
@@ -67,40 +93,97 @@ def routes(view: View, audience: Audience, name: str) -> Resource | None:
 
 def secret(view: View, audience: Audience, name: str) -> Resource | None:
     content = gateway_secret(view, audience.gateway, name) if audience.gateway else None
-    return render_listener.secret(name, content) if content else None
+    return view.derive(_encode_secret, name, content) if content else None
+
+
+def _encode_secret(view: View, name: str, content: KeyPair | bytes) -> Resource:
+    """Cached by content, since each new listener has every secret of its Gateway looked up."""
+    return render_listener.secret(name, content)
 
 
 def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
-    """Only joins: the bytes of each hostname and of each route are remembered."""
-    hosts = view.derive(chain_hosts, gateway, chain)
-    idle = view.derive(chain_settings, gateway, chain).stream_idle
-    place = Placement("https" if chain.tls else "http", chain.port, stream_idle=idle)
-    # The wildcards come first, since their size decides how the others are encoded.
-    wildcards = {wider for host in hosts.values() for wider in host.wider}
-    sizes = {
-        w: len(view.derive(_encode_host, gateway, hosts[w].routes, place)[0]) for w in wildcards
-    }
-    shared = sum(sizes[w] for host in hosts.values() for w in host.wider) > _MAX_COPIED_BYTES
+    """A filter chain's RouteConfiguration, joined from the cached bytes of its shards."""
+    claims = chain_claims(view, gateway, chain)
+    place = _placement(view, gateway, chain)
+    copy_size = sum(
+        len(view.derive(_encode_host, gateway, host.routes, place).body)
+        for host in view.derive(wildcard_hosts, gateway, chain).values()
+    )
+    # Each shard may hold a copy of the wildcards. A power of two changes seldom.
+    most = min(len(claims) // _CLAIMS_IN_A_SHARD, _MAX_COPIED_BYTES // (copy_size + 1), _MAX_SHARDS)
+    count = 1 << (max(most, 1).bit_length() - 1)
+    shards = [
+        view.derive(_encode_shard, gateway, chain, each, _MAX_COPIED_BYTES // count)
+        for each in (None, *exact_claims(claims, count))
+    ]
     extra = view.derive(on_routes, gateway)
-    clusters, own = set(extra.clusters), {}
-    for hostname, host in hosts.items():
-        at = replace(place, authority=hostname) if shared and host.wider else place
-        own[hostname], used = view.derive(_encode_host, gateway, host.routes, at)
-        clusters |= used
-    own.update(dict.fromkeys(closed_hostnames(view, gateway, chain, hosts), denial()))
-    domains = (_shared_hosts if shared else _separate_hosts)(hosts, own)
-    domains += ((hostname, misdirected()) for hostname in chain.foreign)
-    return route_configuration(chain.name, domains, extra.fields, frozenset(clusters))
+    hosts = [body for body, _ in shards]
+    hosts += (virtual_host([hostname], misdirected()) for hostname in chain.foreign)
+    clusters = extra.clusters.union(*(used for _, used in shards))
+    return route_configuration(chain.name, hosts, extra.fields, clusters)
 
 
-def _encode_host(
-    view: View, gateway: Ref, refs: tuple[Ref, ...], place: Placement
+def _placement(view: View, gateway: Ref, chain: FilterChain) -> Placement:
+    idle = view.derive(chain_settings, gateway, chain).stream_idle
+    return Placement("https" if chain.tls else "http", chain.port, stream_idle=idle)
+
+
+def _encode_shard(
+    view: View, gateway: Ref, chain: FilterChain, claims: tuple[Claim, ...] | None, allowance: int
 ) -> tuple[bytes, frozenset[str]]:
-    """The routes of one hostname in order of precedence, and their clusters."""
+    """The virtual hosts of these claims, or with None of the wildcards, and their clusters."""
+    wildcards = view.derive(wildcard_hosts, gateway, chain)
+    hosts = wildcards if claims is None else hosts_of(chain, claims, wildcards)
+    place = _placement(view, gateway, chain)
+
+    def encoded(hostname: str, at: Placement = place) -> _Routes:
+        host = hosts.get(hostname) or wildcards[hostname]
+        return view.derive(_encode_host, gateway, host.routes, at)
+
+    closed = dict.fromkeys(closed_hostnames(view, gateway, chain, hosts))
+    # For each hostname, those whose routes a request can reach, in the order of trying them.
+    tried: dict[str, list[str]] = {}
+    for hostname in (each for each in hosts if each not in closed):
+        tried[hostname] = names = [hostname]
+        for wider in hosts[hostname].wider:
+            if not encoded(names[-1]).takes_all:
+                names.append(wider)
+    copied = sum(len(encoded(name).body) for names in tried.values() for name in names[1:])
+    sharing: dict[str, list[str]] = {}
+    for hostname, names in tried.items():
+        sharing.setdefault(names[-1] if copied > allowance else hostname, []).append(hostname)
+
+    bodies = [virtual_host([hostname], denial()) for hostname in closed]
+    for domains in sharing.values():
+        if len(domains) == 1:
+            parts = [encoded(name) for name in tried[domains[0]]]
+        else:
+            depths = {n: -len(tried[d]) + i for d in domains for i, n in enumerate(tried[d])}
+            *narrower, widest = sorted(depths, key=depths.__getitem__)
+            parts = [encoded(name, _checking(place, name, domains)) for name in narrower]
+            parts.append(encoded(widest))
+        routes = b"".join([part.body for part in parts])
+        bodies.append(virtual_host(domains, routes, any(part.inherits for part in parts)))
+    return b"".join(bodies), frozenset[str]().union(*(encoded(name).clusters for name in hosts))
+
+
+def _checking(place: Placement, hostname: str, domains: list[str]) -> Placement:
+    """The placement of a hostname's routes in a virtual host that other domains reach too."""
+    # A prefix allows for the port, and is exact unless another domain has it as well.
+    after = bisect(domains, hostname)  # they are sorted, so such a domain would come next
+    ambiguous = after < len(domains) and domains[after].startswith(hostname)
+    return replace(place, authority=hostname, by_prefix=not (ambiguous or ANY in hostname))
+
+
+def _encode_host(view: View, gateway: Ref, refs: tuple[Ref, ...], place: Placement) -> _Routes:
     parts = [view.derive(encode_route, gateway, ref, place) for ref in refs]
     entries = sorted((entry for part in parts for entry in part.entries), key=attrgetter("rank"))
-    clusters = frozenset[str]().union(*(part.clusters for part in parts))
-    return b"".join([entry.body for entry in entries]), clusters
+    return _Routes(
+        b"".join([entry.body for entry in entries]),
+        frozenset[str]().union(*(part.clusters for part in parts)),
+        any(entry.takes_all for entry in entries),
+        any(entry.inherits for entry in entries),
+    )
 
 
 def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Part:
@@ -116,22 +199,6 @@ def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Par
         tuple(e for rule in rules for e in rule_entries(rule, forwardings, place, extra.fields)),
         extra.clusters.union(*(each.clusters for each in forwardings.values())),
     )
-
-
-def _separate_hosts(hosts: dict[str, Host], own: dict[str, bytes]) -> list[tuple[str, bytes]]:
-    return [
-        (hostname, own[hostname] + b"".join([own[name] for name in host.wider]))
-        for hostname, host in hosts.items()
-    ]
-
-
-def _shared_hosts(hosts: dict[str, Host], own: dict[str, bytes]) -> list[tuple[str, bytes]]:
-    """Each hostname joins the widest wildcard over it, ahead of all that are wider than itself."""
-    joined: dict[str, list[bytes]] = {}
-    for hostname in sorted(hosts, key=lambda name: -len(hosts[name].wider)):
-        widest = (hostname, *hosts[hostname].wider)[-1]
-        joined.setdefault(widest, []).append(own[hostname])
-    return [(hostname, b"".join(bodies)) for hostname, bodies in joined.items()]
 
 
 def _chains_by_name(view: View, gateway: Ref) -> dict[str, FilterChain]:

@@ -16,6 +16,7 @@ from xds.translate.gateway.gateways import (
     listener_set_state,
     our_class,
 )
+from xds.translate.gateway.route_groups import RouteGroup, all_groups, routes_in
 from xds.translate.routes.rules import route_state
 from xds.translate.routes.verdict import route_verdict
 
@@ -32,10 +33,15 @@ def gateway_problems(view: View) -> list[Problem]:
     for listener_set in view.all(ListenerSet):
         faults = dict.fromkeys(_listener_set_faults(view, listener_set))
         problems += (fault.about(listener_set.ref) for fault in faults)
-    for kind in ROUTE_TYPES.values():
-        for route in view.all(kind):
-            problems += view.derive(_route_problems, route.ref)
-    return problems
+    of_routes: dict[Ref, tuple[Problem, ...]] = {}
+    for group in all_groups(view):
+        of_routes |= view.derive(_group_problems, group)
+    return problems + [problem for route in sorted(of_routes) for problem in of_routes[route]]
+
+
+def _group_problems(view: View, group: RouteGroup) -> dict[Ref, tuple[Problem, ...]]:
+    refs = (route.ref for route in routes_in(view, group))
+    return {ref: found for ref in refs if (found := view.derive(_route_problems, ref))}
 
 
 def _gateway_faults(view: View, gateway: Gateway) -> Iterator[Problem]:

@@ -18,8 +18,9 @@ from xds.kube.route import AnyRoute
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
-from xds.translate.gateway.attachment import attached_routes, get_route
+from xds.translate.gateway.attachment import get_route
 from xds.translate.gateway.gateways import gateway_state, our_gateways
+from xds.translate.gateway.route_groups import for_routes
 from xds.translate.guards.closing import MAX_REASONS, closed_listeners
 from xds.translate.guards.foreign import (
     any_foreign,
@@ -56,11 +57,12 @@ def guard_problems(view: View) -> tuple[Problem, ...]:
         closed = view.derive(closed_listeners, gateway).values()
         found += (each.problem.about(each.target) for denials in closed for each in denials)
         if view.derive(any_foreign):
-            routes = (route for route, _ in view.derive(attached_routes, gateway))
             state = view.derive(gateway_state, gateway)
             sets = (each.ref for each in state.sets if each.listeners) if state else ()
-            for target in (gateway, *sets, *routes):
-                found += view.derive(_unenforced, target)
+            for target in (gateway, *sets):
+                found += view.derive(_unenforced, target, gateway)
+            of_routes = for_routes(view, gateway, _unenforced)
+            found += (problem for route in sorted(of_routes) for problem in of_routes[route])
     return tuple(dict.fromkeys(found))
 
 
@@ -86,7 +88,7 @@ def _flaw(value: Object, place: str, key: str, said: str) -> str:
     return ""
 
 
-def _unenforced(view: View, target: Ref) -> tuple[Problem, ...]:
+def _unenforced(view: View, target: Ref, gateway: Ref) -> tuple[Problem, ...]:
     value = guarded_object(view, target)
     if value is None:
         return ()

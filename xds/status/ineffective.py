@@ -13,8 +13,9 @@ from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.translate.clusters.layout import forwarding
 from xds.translate.conditions import field_problem
-from xds.translate.gateway.attachment import attached_routes, get_route, hosts_on
+from xds.translate.gateway.attachment import get_route, hosts_on
 from xds.translate.gateway.filter_chains import filter_chains
+from xds.translate.gateway.route_groups import for_routes
 from xds.translate.policies.client import chain_settings
 from xds.translate.routes.rules import route_rules
 
@@ -31,8 +32,8 @@ def ineffective_parts(view: View) -> list[Problem]:
     return [
         problem
         for gateway in view.all(Gateway)
-        for route, _ in view.derive(attached_routes, gateway.ref)
-        for problem in view.derive(_in_route, route, gateway.ref)
+        for _, problems in sorted(for_routes(view, gateway.ref, _in_route).items())
+        for problem in problems
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from xds.graph.view import View
 from xds.kube.gateway import ListenerSet
@@ -19,11 +20,12 @@ from xds.translate.conditions import (
     judged,
     listed,
 )
-from xds.translate.gateway.attachment import attached_routes
+from xds.translate.gateway.attachment import hosts_on
 from xds.translate.gateway.gateways import GatewayState, gateway_state, listener_set_state
 from xds.translate.gateway.hostnames import widening
 from xds.translate.gateway.listener_sets import ListenerSetState
 from xds.translate.gateway.listeners import Listener
+from xds.translate.gateway.route_groups import for_routes
 from xds.translate.routes.rules import route_state
 from xds.translate.routes.sizes import size_fault
 
@@ -79,16 +81,14 @@ def _verdict(gateway: Ref, parent: GatewayState, state: ListenerSetState) -> tup
 
 
 def _attached_counts(view: View, gateway: Ref) -> Counter[str]:
-    return Counter(
-        listener
-        for route, hosts in view.derive(attached_routes, gateway)
-        if view.derive(_accepted, route, gateway)
-        for listener in {key for key, _ in hosts}
-    )
+    return Counter(chain.from_iterable(for_routes(view, gateway, _accepted_on).values()))
 
 
-def _accepted(view: View, route: Ref, gateway: Ref) -> bool:
-    return view.derive(route_state, route).accepted and not view.derive(size_fault, route, gateway)
+def _accepted_on(view: View, route: Ref, gateway: Ref) -> frozenset[str]:
+    """The keys of the listeners that count the route as attached."""
+    if not view.derive(route_state, route).accepted or view.derive(size_fault, route, gateway):
+        return frozenset()
+    return frozenset(key for key, _ in view.derive(hosts_on, route, gateway))
 
 
 def _overlaps(view: View, gateway: Ref) -> dict[str, tuple[str, ...]]:

@@ -72,6 +72,8 @@ fleetDefaults:
   udpPorts: []
   # If false, a LoadBalancer's UDP ports get a Service of their own, udp-GATEWAY.
   mixedProtocols: false
+  # What the status port shows: gateway (totals), backends (a few series for each) or all.
+  stats: gateway
   # Worker threads. Envoy's own default is one for each core of the node.
   concurrency: 2
   # How long a stopping proxy keeps serving, while the load balancer takes it out.

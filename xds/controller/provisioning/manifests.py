@@ -161,6 +161,7 @@ def _files(fleet: Fleet, context: Context) -> dict[str, str]:
         binding=Binding("::" if "IPv6" in families else ""),
         admin=_ADMIN,
         tls=tls,
+        stats=fleet.parameters.stats or "gateway",
         max_heap_bytes=0,  # each pod derives it from its own limit
     )
     files = {"bootstrap.json": envoy_bootstrap(client)} | (sds_files(tls) if tls else {})
@@ -257,7 +258,9 @@ def _container(fleet: Fleet, volumes: Mapping[str, Json]) -> Json:
             "id": f"$(POD_NAME).{fleet.gateway.namespace}",
             "metadata": {"node_name": "$(NODE_NAME)"},
         },
-        "static_resources": status_resources(Address("$(POD_IP)", STATUS_PORT), _ADMIN),
+        "static_resources": status_resources(
+            Address("$(POD_IP)", STATUS_PORT), _ADMIN, parameters.stats or "gateway"
+        ),
         "overload_manager": overload_manager("$(MEMORY_LIMIT)", HEAP_SHARE_OF_LIMIT),
     }
     fields = {"POD_NAME": "metadata.name", "NODE_NAME": "spec.nodeName", "POD_IP": "status.podIP"}

@@ -52,14 +52,14 @@ def routes_naming(view: View, gateway: Ref) -> tuple[Ref, ...]:
     """The routes that name a Gateway, attached or not: the oldest first, then by name."""
     routes = {
         route.ref: route.seniority
-        for parent in (gateway, *view.derive(_set_refs, gateway))
+        for parent in (gateway, *view.derive(listener_set_refs, gateway))
         for index in _ROUTES_BY_PARENT
         for route in view.find(index, parent)
     }
     return tuple(sorted(routes, key=routes.__getitem__))
 
 
-def _set_refs(view: View, gateway: Ref) -> tuple[Ref, ...]:
+def listener_set_refs(view: View, gateway: Ref) -> tuple[Ref, ...]:
     state = view.derive(gateway_state, gateway)
     return tuple(each.ref for each in state.sets if each.listeners) if state else ()
 

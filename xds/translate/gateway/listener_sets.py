@@ -13,7 +13,8 @@ from xds.translate.conditions import ACCEPTED, field_problem
 from xds.translate.gateway.listeners import Listener, admits, conflict, read_listeners
 from xds.translate.optional_kinds import how_to_enable, is_enabled
 
-MAX_LISTENERS = 1024  # of a Gateway and its ListenerSets together
+# Of a Gateway and its ListenerSets together: room for 2,500 with HTTP and HTTPS each.
+MAX_LISTENERS = 5120
 
 _SETS_BY_GATEWAY = Index(ListenerSet, lambda each: [each.gateway])
 

@@ -17,7 +17,8 @@ from xds.model.upstream import Upstream
 from xds.translate.backends.services import tiers_of
 from xds.translate.backends.tls import tls_of
 from xds.translate.conditions import ACCEPTED, field_problem
-from xds.translate.gateway.attachment import attached_routes, hosts_on
+from xds.translate.gateway.attachment import get_route, hosts_on
+from xds.translate.gateway.route_groups import for_routes
 from xds.translate.routes.rules import route_rules, upstreams_of
 from xds.translate.syntax import program_size
 
@@ -33,7 +34,9 @@ _NO_FILTERS = Filters()
 
 
 def size_fault(view: View, route: Ref, gateway: Ref) -> Problem | None:
-    return view.derive(_oversized, gateway).get(route)
+    # A small route reads no sum, so that no other route's change makes it be checked again.
+    large = view.derive(_route_bytes, route, gateway)
+    return view.derive(_oversized, gateway).get(route) if large else None
 
 
 def covering_rule(rules: tuple[Rule, ...]) -> Rule:
@@ -49,11 +52,13 @@ def _oversized(view: View, gateway: Ref) -> dict[Ref, Problem]:
     """A Gateway's routes that are over a limit. A namespace's oldest are the ones that fit."""
     used: Counter[str] = Counter()
     found = {}
-    for route, _ in view.derive(attached_routes, gateway):
-        size = view.derive(_route_bytes, route, gateway)
+    large = for_routes(view, gateway, _route_bytes)
+    ages = {ref: each.seniority for ref in large if (each := get_route(view, ref))}
+    for route in sorted(ages, key=ages.__getitem__):
+        size = large[route]
         if size > MAX_ROUTE_BYTES:
             cause = f"over the limit of {MAX_ROUTE_BYTES // _MIB} MiB"
-        elif size and used[route.namespace] + size > MAX_NAMESPACE_BYTES:
+        elif used[route.namespace] + size > MAX_NAMESPACE_BYTES:
             cause = f"taking its namespace over the limit of {MAX_NAMESPACE_BYTES // _MIB} MiB"
         else:
             used[route.namespace] += size

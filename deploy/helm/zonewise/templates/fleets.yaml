@@ -45,6 +45,9 @@ spec:
             - --id=$(POD_NAME).{{ .namespace }}
             - --admin=127.0.0.1:19000
             - --status-port=19001
+            {{- with .stats }}
+            - --stats={{ . }}
+            {{- end }}
             - --pod-ips=$(POD_IPS)
             - --memory-limit=$(MEMORY_LIMIT)
             {{- if $.Values.tls.enabled }}
