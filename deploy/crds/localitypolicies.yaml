@@ -352,8 +352,8 @@ spec:
                     minimum: 1
                     maximum: 1000000000
                     description: Retries in flight.
-                description: Limits for each proxy and route, past which it answers 503. 65536 each by
-                  default.
+                description: Limits for each proxy and backend, past which it answers 503. 65536 each
+                  by default.
               autoDrain:
                 type: object
                 properties:

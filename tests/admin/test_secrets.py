@@ -54,7 +54,7 @@ def test_a_quoted_key_is_redacted(kind, form):
 def test_an_ordinary_complaint_is_kept():
     message = (
         "Proto constraint validation failed (ClusterLoadAssignmentValidationError.Endpoints[0])"
-        ' cluster_name: "httproute/shop/checkout/shop/checkout2:80"'
+        ' cluster_name: "http/shop/checkout2:80"'
     )
     assert redacted(ResourceType.ASSIGNMENT, message) == message
 

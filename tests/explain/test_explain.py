@@ -5,6 +5,7 @@ import pytest
 from envoy_data_plane.envoy.config.endpoint.v3 import ClusterLoadAssignment
 
 from tests.support.client import EDS, Client
+from tests.support.gateways import cluster_of, graph
 from tests.support.objects import (
     backend_ref,
     endpoint,
@@ -17,7 +18,6 @@ from tests.support.objects import (
 )
 from tests.support.server import Server
 
-ROUTE = "httproute/shop/front/shop/web:80"
 SHOP = (
     node("node-a", "zone-a", "region-1"),
     node("node-b", "zone-b", "region-1"),
@@ -28,6 +28,7 @@ SHOP = (
     service("web-dr"),
     endpoint_slice("web-dr", [endpoint("192.0.2.9", "zone-b")]),
 )
+ROUTE = cluster_of(graph(*SHOP), "front")
 
 
 def backends(result):

@@ -6,13 +6,13 @@ status:
     (ResolvedRefs), Programmed=True (Programmed)
   HTTPRoute backups/web: Accepted=True (Accepted), ResolvedRefs=False (BackendNotFound)
 backups:
-  httproute/backups/web/backups/canary:80:
+  http/backups/canary:80~a846a16916078db5:
   - - backups/dr:80
   - - backups/sorry:80
-  httproute/backups/web/backups/retired:80:
+  http/backups/retired:80~efecd73b1e528197:
   - - backups/sorry:80
-  httproute/backups/web/backups/web:80: []
-  httproute/backups/web/backups/web:80~5af11a3d:
+  http/backups/web:80: []
+  http/backups/web:80~a846a16916078db5:
   - - backups/dr:80
   - - backups/sorry:80
 routes:
@@ -26,7 +26,7 @@ routes:
       match:
         pathSeparatedPrefix: /retired
       route:
-        cluster: httproute/backups/web/backups/retired:80#by-attempt
+        cluster: http/backups/retired:80~efecd73b1e528197#by-attempt-17-10
         timeout: 0s
         retryPolicy: &id001
           retryOn: connect-failure,refused-stream,reset-before-request
@@ -48,7 +48,7 @@ routes:
       match:
         pathSeparatedPrefix: /plain
       route:
-        cluster: httproute/backups/web/backups/web:80
+        cluster: http/backups/web:80
         timeout: 0s
     - name: httproute/backups/web
       match:
@@ -56,9 +56,9 @@ routes:
       route:
         weightedClusters:
           clusters:
-          - name: httproute/backups/web/backups/web:80~5af11a3d#by-attempt
+          - name: http/backups/web:80~a846a16916078db5#by-attempt-17-10
             weight: 9
-          - name: httproute/backups/web/backups/canary:80#by-attempt
+          - name: http/backups/canary:80~a846a16916078db5#by-attempt-17-10
             weight: 1
         timeout: 0s
         retryPolicy: *id001
@@ -82,11 +82,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: backups/edge/10080
@@ -224,6 +219,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -250,7 +318,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

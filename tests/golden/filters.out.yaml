@@ -5,9 +5,9 @@ status:
     (ResolvedRefs), Programmed=True (Programmed)
   HTTPRoute filters/web: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
 backups:
-  httproute/filters/web/filters/canary:80: []
-  httproute/filters/web/filters/shadow:80: []
-  httproute/filters/web/filters/web:80: []
+  http/filters/canary:80: []
+  http/filters/shadow:80: []
+  http/filters/web:80: []
 routes:
 - name: filters/edge/10080
   virtualHosts:
@@ -27,7 +27,7 @@ routes:
       match:
         pathSeparatedPrefix: /api
       route:
-        cluster: httproute/filters/web/filters/web:80
+        cluster: http/filters/web:80
         regexRewrite:
           pattern:
             regex: ^/api/?
@@ -54,7 +54,7 @@ routes:
           retryBackOff:
             baseInterval: 0.100s
         requestMirrorPolicies:
-        - cluster: httproute/filters/web/filters/shadow:80#mirror
+        - cluster: http/filters/shadow:80#mirror
           runtimeFraction:
             defaultValue:
               numerator: 50000
@@ -81,7 +81,7 @@ routes:
             numerator: 250000
             denominator: MILLION
       route:
-        cluster: httproute/filters/web/filters/canary:80
+        cluster: http/filters/canary:80
         timeout: 0s
       requestHeadersToAdd:
       - header:
@@ -98,7 +98,7 @@ routes:
       match:
         prefix: /
       route:
-        cluster: httproute/filters/web/filters/web:80
+        cluster: http/filters/web:80
         timeout: 0s
       responseHeadersToAdd:
       - header:
@@ -126,11 +126,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: filters/edge/10080
@@ -268,6 +263,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -294,7 +362,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

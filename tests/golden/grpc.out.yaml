@@ -6,7 +6,7 @@ status:
     (ResolvedRefs), Programmed=True (Programmed)
   GRPCRoute grpc/cart: Accepted=True (Accepted), ResolvedRefs=False (BackendNotFound)
 backups:
-  grpcroute/grpc/cart/grpc/cart:80:
+  grpc/grpc/cart:80~58bb2dff3c8685f2:
   - - grpc/cart-dr:80
 routes:
 - name: grpc/edge/10080
@@ -20,7 +20,7 @@ routes:
         path: /shop.Cart/Add
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
+        cluster: grpc/grpc/cart:80~58bb2dff3c8685f2#by-attempt-17-10
         timeout: 0s
         idleTimeout: 0s
         flushTimeout: 300s
@@ -44,7 +44,7 @@ routes:
         pathSeparatedPrefix: /shop.Cart
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
+        cluster: grpc/grpc/cart:80~58bb2dff3c8685f2#by-attempt-17-10
         timeout: 0s
         idleTimeout: 0s
         flushTimeout: 300s
@@ -55,7 +55,7 @@ routes:
           regex: /[^/]+/Ping
         grpc: {}
       route:
-        cluster: grpcroute/grpc/cart/grpc/cart:80#by-attempt
+        cluster: grpc/grpc/cart:80~58bb2dff3c8685f2#by-attempt-17-10
         timeout: 0s
         idleTimeout: 0s
         flushTimeout: 300s
@@ -70,11 +70,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: grpc/edge/10080
@@ -212,6 +207,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -238,7 +306,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

@@ -9,9 +9,7 @@ status:
   HTTPRoute hostnames/pay: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
   HTTPRoute hostnames/wide: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
 backups:
-  httproute/hostnames/outer/hostnames/web:80: []
-  httproute/hostnames/pay/hostnames/web:80: []
-  httproute/hostnames/wide/hostnames/web:80: []
+  http/hostnames/web:80: []
 routes:
 - name: hostnames/edge/10080
   virtualHosts:
@@ -28,7 +26,7 @@ routes:
       match:
         prefix: /
       route:
-        cluster: httproute/hostnames/wide/hostnames/web:80
+        cluster: http/hostnames/web:80
         timeout: 0s
     retryPolicy: &id001
       retryOn: connect-failure,refused-stream,reset-before-request
@@ -56,7 +54,7 @@ routes:
       match:
         prefix: /
       route:
-        cluster: httproute/hostnames/outer/hostnames/web:80
+        cluster: http/hostnames/web:80
         timeout: 0s
     retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
@@ -69,24 +67,19 @@ routes:
       match:
         pathSeparatedPrefix: /cards
       route:
-        cluster: httproute/hostnames/pay/hostnames/web:80
+        cluster: http/hostnames/web:80
         timeout: 0s
     - name: httproute/hostnames/wide
       match:
         prefix: /
       route:
-        cluster: httproute/hostnames/wide/hostnames/web:80
+        cluster: http/hostnames/web:80
         timeout: 0s
     retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: hostnames/edge/10080
@@ -224,6 +217,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -250,7 +316,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

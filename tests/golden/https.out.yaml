@@ -7,7 +7,7 @@ status:
     (ResolvedRefs), Programmed=True (Programmed), OverlappingTLSConfig=True (OverlappingHostnames)
   HTTPRoute https/web: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
 backups:
-  httproute/https/web/https/web:80: []
+  http/https/web:80: []
 routes:
 - name: https/edge/10443/*
   virtualHosts:
@@ -19,7 +19,7 @@ routes:
       match:
         prefix: /
       route:
-        cluster: httproute/https/web/https/web:80
+        cluster: http/https/web:80
         timeout: 0s
     retryPolicy: &id001
       retryOn: connect-failure,refused-stream,reset-before-request
@@ -51,11 +51,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 - name: https/edge/10443/pay.shop.test
   virtualHosts:
@@ -67,7 +62,7 @@ routes:
       match:
         prefix: /
       route:
-        cluster: httproute/https/web/https/web:80
+        cluster: http/https/web:80
         timeout: 0s
     retryPolicy: *id001
     includeIsTimeoutRetryHeader: true
@@ -84,11 +79,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: https/edge/10443
@@ -227,6 +217,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -253,7 +316,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:
@@ -468,6 +531,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -494,7 +630,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

@@ -6,9 +6,8 @@ status:
   HTTPRoute matches/old: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
   HTTPRoute matches/young: Accepted=True (Accepted), ResolvedRefs=True (ResolvedRefs)
 backups:
-  httproute/matches/old/matches/api:80: []
-  httproute/matches/young/matches/api:80: []
-  httproute/matches/young/matches/web:80: []
+  http/matches/api:80: []
+  http/matches/web:80: []
 routes:
 - name: matches/edge/10080
   virtualHosts:
@@ -20,14 +19,14 @@ routes:
       match:
         path: /
       route:
-        cluster: httproute/matches/young/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/young/special
       match:
         safeRegex:
           regex: /users/[0-9]+
       route:
-        cluster: httproute/matches/young/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/young/special
       match:
@@ -37,7 +36,7 @@ routes:
           stringMatch:
             exact: POST
       route:
-        cluster: httproute/matches/young/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/young/special
       match:
@@ -47,7 +46,7 @@ routes:
           stringMatch:
             exact: 'yes'
       route:
-        cluster: httproute/matches/young/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/young/special
       match:
@@ -57,25 +56,25 @@ routes:
           stringMatch:
             exact: '2'
       route:
-        cluster: httproute/matches/young/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/old
       match:
         pathSeparatedPrefix: /api
       route:
-        cluster: httproute/matches/old/matches/api:80
+        cluster: http/matches/api:80
         timeout: 0s
     - name: httproute/matches/young
       match:
         pathSeparatedPrefix: /api
       route:
-        cluster: httproute/matches/young/matches/web:80
+        cluster: http/matches/web:80
         timeout: 0s
     - name: httproute/matches/young
       match:
         prefix: /
       route:
-        cluster: httproute/matches/young/matches/web:80
+        cluster: http/matches/web:80
         timeout: 0s
     retryPolicy:
       retryOn: connect-failure,refused-stream,reset-before-request
@@ -97,11 +96,6 @@ routes:
     requestBodyBufferLimit: 1048576
   responseHeadersToRemove:
   - endpoint-load-metrics
-  requestHeadersToAdd:
-  - header:
-      key: x-envoy-retry-on
-      value: '%CEL(request.method in [''GET'', ''HEAD'', ''OPTIONS'', ''TRACE'', ''PUT'', ''DELETE'']
-        ? ''reset'' : '''')%'
   ignorePortInHostMatching: true
 listeners:
 - name: matches/edge/10080
@@ -239,6 +233,79 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: idempotent_resets
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    notMatcher:
+                      orMatcher:
+                        predicate:
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: GET
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: HEAD
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: PUT
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: DELETE
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: OPTIONS
+                        - singlePredicate:
+                            input:
+                              name: header
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                headerName: :method
+                            valueMatch:
+                              exact: TRACE
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: idempotent_resets
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                mutations:
+                  requestMutations:
+                  - append:
+                      header:
+                        key: x-envoy-retry-on
+                        value: reset
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -265,7 +332,7 @@ listeners:
                           typedConfig:
                             '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
                 extensionConfig:
-                  name: envoy.filters.http.lua
+                  name: no_retry_of_timeout
                   typedConfig:
                     '@type': type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
                     defaultSourceCode:

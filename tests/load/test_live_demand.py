@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from tests.support import objects
+from tests.support.gateways import cluster_of
 from tests.support.objects import changes, endpoint, endpoint_slice, node, policy, route, service
 from xds.admin.backend_metrics import traffic_metrics
 from xds.explain.explanation_model import Question
@@ -31,10 +32,6 @@ WEB = "shop/web:80"
 BALANCED = policy("Service", "web", mode="Balanced")
 
 
-def via(route_name, primary="web"):
-    return f"httproute/shop/{route_name}/shop/{primary}:80"
-
-
 def proxy(zone, **more):
     return Audience(EDGE, Location(zone=zone), **more)
 
@@ -52,6 +49,9 @@ class Replica:
         self.arriving, self._ids = False, itertools.count()
         self.demand = LiveDemand(self.graph, lambda: None, lambda: self.arriving)
         self.exchange = Exchange(self.demand)
+
+    def via(self, route_name, primary=None):
+        return cluster_of(self.graph, route_name, primary)
 
     def connect(self, zone, names=frozenset({WEB})):
         self.demand.subscribed(Subscriber(str(next(self._ids)), proxy(zone), names), True)
@@ -135,17 +135,19 @@ def test_requests_count_against_the_service_that_served_them_over_every_route():
         route("two", "other", backups=["web"]),
     )
     reports = [
-        (proxy("a"), [sent(100, cluster=via("one")), sent(200)]),
-        (proxy("b"), [sent(100, cluster=via("two", "other"))]),
+        (proxy("a"), [sent(100, cluster=replica.via("one")), sent(200)]),
+        (proxy("b"), [sent(100, cluster=replica.via("two", "other"))]),
     ]
     replica.run(10, reports)
-    assert replica.used(via("one")) == (Basis.MEASURED, {"a": 0.75, "b": 0.25})
+    assert replica.used(replica.via("one")) == (Basis.MEASURED, {"a": 0.75, "b": 0.25})
 
 
 def test_a_route_that_is_not_balanced_takes_room_where_its_requests_land():
     strict = policy("HTTPRoute", "strict", mode="PreferZone")
     replica = Replica(BALANCED, route("strict", "web"), strict)
-    replica.run(10, [(proxy("a"), [sent(500)]), (proxy("c"), [sent(500, cluster=via("strict"))])])
+    replica.run(
+        10, [(proxy("a"), [sent(500)]), (proxy("c"), [sent(500, cluster=replica.via("strict"))])]
+    )
     assert replica.local_share() == approx((550 - 500) / 500)
 
 
@@ -158,10 +160,13 @@ def test_a_canary_is_balanced_by_its_own_demand_and_pods():
         service("new"),
         endpoint_slice("new", pods),
     )
-    readings = [sent(900, cluster=via("web")), sent(100, "a", via("web", "new"), "shop/new:80")]
+    readings = [
+        sent(900, cluster=replica.via("web", "web")),
+        sent(100, "a", replica.via("web", "new"), "shop/new:80"),
+    ]
     replica.run(10, [(proxy("a"), readings), (proxy("b"), readings)])
-    assert replica.local_share(via("web")) == 1
-    assert replica.local_share(via("web", "new")) == approx(0.55)
+    assert replica.local_share(replica.via("web", "web")) == 1
+    assert replica.local_share(replica.via("web", "new")) == approx(0.55)
 
 
 def test_an_idle_backend_with_a_capacity_keeps_traffic_in_its_zone():
@@ -207,7 +212,7 @@ def test_a_prefer_zone_backend_is_counted_but_reads_no_demand():
         (proxy("c"), sent(1000, cluster="shop/invented:80")),
         (proxy("c"), sent(1000, cluster="shop/other:80")),  # which web is no part of
         (proxy("c", namespaces=frozenset({"elsewhere"})), sent(1000)),
-        (Audience(Ref("Gateway", "shop", "another")), sent(1000, cluster=via("one"))),
+        (Audience(Ref("Gateway", "shop", "another")), sent(1000, cluster=f"http/{WEB}")),
     ],
 )
 def test_an_absurd_or_unentitled_report_counts_for_nothing(audience, reading):

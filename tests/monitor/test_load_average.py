@@ -3,6 +3,7 @@
 import pytest
 
 from tests.admin.scenes import NODES, pods
+from tests.support.gateways import cluster_of
 from tests.support.objects import changes, gateway, route
 from xds.graph.graph import Graph
 from xds.model.ref import Ref
@@ -17,7 +18,7 @@ from xds.resources.clusters import whole_upstream
 EDGE = Ref("Gateway", "shop", "edge")
 SHOP = [*NODES, gateway(), *pods("web", 9, 9, 9), *pods("dr", 1, 1, 1, net=2)]
 GRAPH = Graph(changes=changes(*SHOP, route("web", "web", backups=["dr"])))
-UPSTREAM = whole_upstream(GRAPH, EDGE, "httproute/shop/web/shop/web:80")
+UPSTREAM = whole_upstream(GRAPH, EDGE, cluster_of(GRAPH, "web"))
 REPORT = report_on(GRAPH, UPSTREAM, EDGE, [], ZoneNames())
 WEB, DR = (status.name for status in REPORT.backends)
 HOME, AWAY = Path("zone-a", WEB, "zone-a", 0), Path("zone-a", WEB, "zone-b", 1)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.client import CDS, EDS, LDS, RDS, decode_reply, priorities
 from tests.support.gateways import http, http_route, rule
-from tests.support.objects import endpoint, endpoint_slice, gateway, policy, route
+from tests.support.objects import endpoint, endpoint_slice, gateway, policy, route, service
 from xds.graph.view import Change
 from xds.model.defects import UnreadGuard
 from xds.model.problem import Problem
@@ -147,7 +147,7 @@ def test_a_route_waits_for_as_long_as_a_health_check_may_take(plane, delta):
 def test_a_second_change_has_a_deadline_of_its_own(switching, plane):
     wire, _, _ = switching
     plane.now += HOLD_SECONDS - 1
-    plane.apply(http_route("other", rule("web", path="/other")))
+    plane.apply(http_route("other", rule("other", path="/other")), service("other"))
     assert kinds(wire.replies()) == [CDS]
     plane.now += 1
     assert wire.replies() == []
@@ -161,7 +161,8 @@ def test_endless_new_clusters_do_not_hold_routes_for_ever(switching, plane):
         plane.now += HOLD_SECONDS - 1
         if RDS in kinds(wire.replies()):
             return
-        plane.apply(http_route(f"r{number}", rule("web", path=f"/{number}")))
+        name = f"r{number}"
+        plane.apply(http_route(name, rule(name, path=f"/{number}")), service(name))
         assert kinds(wire.replies()) == [CDS]
     pytest.fail("no routes were sent")
 
@@ -212,7 +213,7 @@ def test_a_nack_of_an_older_nonce_stands_whatever_is_acknowledged_later(plane, d
     plane.apply(on("x", "missing", "/mended"))
     wire.reply(RDS)
     wire.ack(RDS)
-    assert removes(wire.replies()[0], "httproute/shop/x/shop/web:80", delta)
+    assert removes(wire.replies()[0], "http/shop/web:80", delta)
     assert wire.stream.subscriptions[RDS].acknowledged
 
 

@@ -48,7 +48,7 @@ def test_a_backend_that_changed_while_the_server_was_down_costs_no_request(tmp_p
             )
             assert [traffic.failures for traffic in streams] == [[], [], []]
             assert not envoy.rejections()
-            assert envoy.stat("cluster_manager.active_clusters") == 1 + len(new)
+            assert envoy.stat("cluster_manager.active_clusters") == 2  # ours, and the one of c
 
 
 @pytest.mark.slow

@@ -89,7 +89,7 @@ def test_a_deleted_gateway_keeps_no_endpoint_and_can_come_back(tmp_path, sotw):
                 lambda: not envoy.stat("listener_manager.total_listeners_active"), "listeners to go"
             )
             # Envoy drains a listener for ten minutes, in which a pod's address may be reused.
-            eventually(lambda: not envoy.priorities("httproute/shop/web/shop/a:80"), 15)
+            eventually(lambda: not envoy.priorities("http/shop/a:80"), 15)
             assert not kept_open.send().pod
 
             server.write(*everything("b"))

@@ -16,6 +16,7 @@ from tests.support.traffic import Traffic, by_pod, count_answers, send, wait_for
 
 both_protocols = pytest.mark.parametrize("stage", ["delta", "sotw"], indirect=True)
 tier_sizes = pytest.mark.parametrize("size", [1, 3, 10])
+NO_EJECTION = {"passive": {"consecutiveFailures": 0}}
 
 
 def four_tiers(pods, size):
@@ -79,10 +80,13 @@ def test_three_tiers_that_die_at_once_fail_no_request(stage, pods, size):
 def test_envoy_counts_a_routes_responses_under_the_name_of_its_cluster(stage, pods):
     one_pod_and_a_backup(stage, pods)[0].kill()
     assert send(stage.url).pod == "dr"
-    name, stats = (
-        f"cluster.httproute/{stage.namespace}/web/{stage.namespace}/web_80",
-        stage.envoy.stats(),
-    )
+    stats = stage.envoy.stats()
+    ours = f"cluster.http/{stage.namespace}/web_80~"
+    (name,) = {
+        each.rpartition(".")[0]
+        for each in stats
+        if each.startswith(ours) and each.endswith(".upstream_rq_200") and each.count(".") == 2
+    }
     assert (stats[f"{name}.upstream_rq_200"], stats[f"{name}.membership_total"]) == (2, 2)
     assert stats[f"{name}.upstream_rq_retry_success"] == 1
 
@@ -253,7 +257,8 @@ def test_a_backup_gets_nothing_while_its_primary_has_a_live_pod(stage, pods, loc
         route("web", "web", backups=["dr"]),
         *service_of("web", web),
         *service_of("dr", [pods.add("dr", "zone-a")]),
-        policy("Service", "web", **said),
+        # An ejection in the midst of a request's retries can move it on early.
+        policy("Service", "web", healthCheck=NO_EJECTION if local and remote else {}, **said),
     )
     pods.kill(*dead)
     seen = by_pod(send(stage.url, source=own_address()) for _ in range(30)) + at_once(stage.url)

@@ -109,7 +109,7 @@ def test_no_mixture_gets_a_configuration_rejected_or_breaks_a_page(tmp_path, pod
         assert not envoy.rejections(), envoy.log()
         assert wait_for_answer(envoy.url(PORT), headers={"Host": "good.example"}).pod == "a"
         rows = json.loads(server.get("/page/overview?limit=500")[1])["backends"]["rows"]
-        assert len({row["route"] for row in rows}) > 40
+        assert len({route for row in rows for route in row["routes"]}) > 40
         paths = ["/routes", "/routes/zone-a", "/metrics", "/explain?zone=zone-a&xds=1"]
         paths += (
             f"/page/backend?{urlencode({k: row[k] for k in ('gateway', 'name')})}" for row in rows

@@ -38,10 +38,9 @@ from xds.resources.clusters import cluster, cluster_names, upstream_named
 from xds.status.backend_problems import backend_problems
 from xds.translate.backends.tls import tls_verdict
 from xds.translate.clusters.callouts import callout_upstreams, callouts_of
+from xds.translate.routes.upstreams import gateway_upstreams
 
 PROXY = Audience(Ref("Gateway", "shop", "edge"), Location(zone="zone-a", node="a1"))
-WEB = "httproute/shop/web/shop/web:80"
-FOR_RETRIES = (f"{WEB}#again", f"{WEB}#by-attempt")
 IN_CLUSTER = {"live_cluster": True, "enable_backends": True}
 
 
@@ -62,6 +61,16 @@ def served(view):
 def assigned(view, name):
     tiers = priorities_at(view, upstream_named(view, PROXY, name), PROXY.gateway, PROXY.location)
     return [each.address for tier in tiers for each in tier.endpoints]
+
+
+def web(view):
+    """The name of the only route's upstream."""
+    (name,) = gateway_upstreams(view, PROXY.gateway)
+    return name
+
+
+def suffixes(view):
+    return {name.removeprefix(web(view)) for name in cluster_names(view, PROXY)}
 
 
 def problems(view):
@@ -167,9 +176,9 @@ def test_no_cluster_is_rebuilt_when_pods_change():
         def changed(self, tag):
             raise AssertionError(f"{tag} changed")
 
-    web = tiered(route("web", "web"), to_backend("far"))
-    view = graph(web, service("web"), backend("far", fqdn("dr.example.com")))
-    assert cluster_names(view, PROXY) == {WEB, f"{WEB}#1", f"{WEB}#all", *FOR_RETRIES}
+    backed_up = tiered(route("web", "web"), to_backend("far"))
+    view = graph(backed_up, service("web"), backend("far", fqdn("dr.example.com")))
+    assert suffixes(view) == {"", "#1", "#all", "#again", "#by-attempt-17-10"}
     for name in cluster_names(view, PROXY):
         view.hold(Holder(), name, cluster, PROXY, name)
     assert not view.apply(changes(endpoint_slice("web", [endpoint("192.0.2.1")])))
@@ -178,7 +187,7 @@ def test_no_cluster_is_rebuilt_when_pods_change():
 def test_a_host_name_is_in_its_cluster_and_in_no_assignment():
     mixed = backend("far", fqdn("dr.example.com"), unix("/run/dr.sock"))
     view = graph(route("web", to_backend("far")), mixed)
-    name = "httproute/shop/web/backend/shop/far"
+    name = "http/backend/shop/far"
     assert assigned(view, name) == ["/run/dr.sock"]
     assert upstream_named(view, PROXY, f"{name}#1") is None
     by_dns = cluster(view, PROXY, f"{name}#1")
@@ -201,18 +210,22 @@ def split_tiers(web, dr, **spec):
     )
 
 
+def by_member(view):
+    return [assigned(view, web(view) + suffix) for suffix in ("", "#1")]
+
+
 def test_an_address_in_two_members_is_kept_in_the_better_one():
     shared = endpoint("192.0.2.1", node="b1")
     view = split_tiers([shared], [shared, endpoint("192.0.2.2")])
-    assert (assigned(view, WEB), assigned(view, f"{WEB}#1")) == (["192.0.2.1"], ["192.0.2.2"])
+    assert by_member(view) == [["192.0.2.1"], ["192.0.2.2"]]
     view = split_tiers([shared], [shared], internalTrafficPolicy="Local")
-    assert (assigned(view, WEB), assigned(view, f"{WEB}#1")) == ([], ["192.0.2.1"])
+    assert by_member(view) == [[], ["192.0.2.1"]]
 
 
 def test_terminating_pods_wait_for_the_other_members_too():
     leaving = endpoint("192.0.2.1", ready=False, terminating=True)
-    assert assigned(split_tiers([leaving], [endpoint("192.0.2.2")]), WEB) == []
-    assert assigned(split_tiers([leaving], []), WEB) == ["192.0.2.1"]
+    assert by_member(split_tiers([leaving], [endpoint("192.0.2.2")]))[0] == []
+    assert by_member(split_tiers([leaving], []))[0] == ["192.0.2.1"]
 
 
 def test_a_backup_that_may_serve_beside_its_primary_shares_its_cluster():
@@ -222,7 +235,7 @@ def test_a_backup_that_may_serve_beside_its_primary_shares_its_cluster():
         backend("x", ip("192.0.2.7")),
         policy("Service", "web", failover={"belowReadyPercent": 50}),
     )
-    assert cluster_names(view, PROXY) == {WEB, *FOR_RETRIES}
+    assert suffixes(view) == {"", "#again", "#by-attempt-10-3"}
 
 
 def test_settings_are_inherited_field_by_field():
@@ -243,7 +256,7 @@ def test_settings_are_inherited_field_by_field():
             },
         ),
     )
-    found = Cluster.parse(cluster(view, PROXY, WEB).body)
+    found = Cluster.parse(cluster(view, PROXY, web(view)).body)
     outliers = found.outlier_detection
     assert outliers.consecutive_gateway_failure == 9
     assert outliers.base_ejection_time.seconds == outliers.max_ejection_time.seconds == 60
@@ -336,7 +349,7 @@ def test_a_services_own_backup_that_expects_tls_is_not_sent_plain_text():
         service("dr", ports=[{"name": "http", "port": 80, "appProtocol": "kubernetes.io/wss"}]),
         policy("Service", "web", failover={"backendRefs": [{"name": "dr"}]}),
     )
-    (match,) = Cluster.parse(cluster(view, PROXY, WEB).body).transport_socket_matches
+    (match,) = Cluster.parse(cluster(view, PROXY, web(view)).body).transport_socket_matches
     assert (match.name, match.transport_socket.name) == (
         "shop/dr:80",
         "envoy.transport_sockets.tls",

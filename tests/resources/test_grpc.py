@@ -1,5 +1,6 @@
 """GRPCRoute, by real calls through a real Envoy."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -101,7 +102,8 @@ def test_calls_are_matched_balanced_and_walk_down_the_four_tiers(tmp_path, pod):
         # A quarter of the pods, and 10% more, take 55% of their zone's half of the demand.
         assert 90 < Counter(call(channel, "/shop.Busy/Get") for _ in range(200))["thin"] < 135
 
-        cluster = "cluster.grpcroute/shop/cart/shop/cart_80"
+        stats = (re.fullmatch(r"(cluster.grpc/shop/cart_80~\w+).version", s) for s in envoy.stats())
+        (cluster,) = (found[1] for found in stats if found)
         for name, tier in zip(names, tiers, strict=True):
             assert {call(channel) for _ in range(20)} == {name}
             tier.server.stop(0).wait(30)

@@ -197,12 +197,13 @@ def test_a_client_policy_applies_to_a_tcp_listener(stage):
     with socket.create_connection(stage.where, 30) as connection:
         connection.sendall(b"PROXY TCP4 192.0.2.7 192.0.2.1 40000 5432\r\n")
         assert connection.makefile().read() == "logged\n"  # and then it is idle, and is closed
-    (listed,) = (
-        each["active_state"]["listener"]
-        for each in stage.envoy.config_dump("resource=dynamic_listeners")["configs"]
-        if each["name"] == f"shop/edge/{stage.port}"
+    filters = stage.envoy.config_dump("resource=ecds_filters")["configs"]
+    (ours,) = (
+        each["ecds_filter"]
+        for each in filters
+        if f"tcp-{stage.port}" in each["ecds_filter"]["name"]
     )
-    assert listed["filter_chains"][0]["filters"][0]["typed_config"]["access_log"]
+    assert ours["typed_config"]["access_log"]
 
 
 def test_a_drain_moves_new_connections_and_leaves_open_ones(stage):

@@ -30,7 +30,7 @@ from tests.support.traffic import Traffic, count_answers, wait_for_answer
 from xds.model.location import Location
 from xds.status.lint import lint
 from xds.translate.backends.pools import pool_of
-from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
+from xds.translate.routes.upstreams import find_upstream, gateway_upstreams, upstreams_by_route
 
 IDLE = backend_ref("web", weight=0)
 
@@ -87,8 +87,10 @@ def test_a_drill_keeps_the_tiers_and_leaves_other_rules_alone():
     ]
     route = annotated(http_route("web", *rules), "sorry")
     view = graph(gateway(), *map(service, ("web", "dr", "sorry")), route)
-    live, drill = (find_upstream(view, EDGE, n) for n in sorted(gateway_upstreams(view, EDGE)))
-    assert live.name == "httproute/shop/web/shop/web:80"
+    by_primary = {each.primary.ref.kind: each for each in upstreams_by_route(view, EDGE)}
+    live, drill = by_primary["Service"], by_primary["HTTPRoute"]
+    assert live.name != drill.name
+    assert live.backups == drill.backups
     assert [[b.name.ref.name for b in tier] for tier in drill.backups] == [["dr"], ["sorry"]]
     assert not problems(view)
 
@@ -140,7 +142,7 @@ def test_where_an_imported_endpoint_is(zone, same_zones, location):
         http_route("web", rule(backend_ref("web", **IMPORT))),
         same_zones=same_zones,
     )
-    upstream = find_upstream(view, EDGE, "httproute/shop/web/serviceimport/shop/web:80")
+    upstream = find_upstream(view, EDGE, "http/serviceimport/shop/web:80")
     (found,) = pool_of(view, upstream, EDGE).primary.endpoints
     assert found.location == location
     assert not problems(view)

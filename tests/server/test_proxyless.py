@@ -189,7 +189,7 @@ def test_a_grpc_go_server_passes_envoys_default_check(tmp_path, go_program):
                 Server(tmp_path, *objects) as server,
                 Envoy(server.address, gateway="shop/edge") as envoy,
             ):
-                checks = "cluster.grpcroute/shop/web/shop/web_80.health_check"
+                checks = "cluster.grpc/shop/web_80.health_check"
                 eventually(lambda: envoy.stat(f"{checks}.success") >= 3)
                 assert envoy.stat(f"{checks}.failure") == 0
         finally:

@@ -22,6 +22,7 @@ from xds.model.settings import Settings
 from xds.resources import gateways
 from xds.status.gateway_problems import gateway_problems
 from xds.status.objects import STATUS_KINDS, status_of
+from xds.translate.routes.upstreams import upstreams_by_route
 
 EDGE = Ref("Gateway", "shop", "edge")
 PROXY = Audience(EDGE)
@@ -30,6 +31,16 @@ PORT = 10080
 
 def graph(*objects, **settings):
     return Graph(Settings(**settings), changes(*objects))
+
+
+def cluster_of(view, route_name, primary=None):
+    """The name of a route's upstream: its only one, or that of this primary."""
+    (name,) = {
+        each.name
+        for each in upstreams_by_route(view, EDGE)
+        if each.owner.name == route_name and primary in (None, each.primary.ref.name)
+    }
+    return name
 
 
 def backend(name, *pods, **spec):

@@ -8,6 +8,7 @@ from tests.support.gateways import (
     EDGE,
     annotated,
     backup,
+    cluster_of,
     envoy_routes,
     grant,
     graph,
@@ -21,7 +22,7 @@ from tests.support.objects import backend_ref, gateway, manifest, policy, servic
 from xds.model.ref import Ref
 from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
-WEB = "httproute/shop/web/shop/web:80"
+WEB = "http/shop/web:80"
 H2C = [{"port": 80, "appProtocol": "kubernetes.io/h2c"}]
 
 
@@ -71,7 +72,7 @@ def test_a_missing_primary_is_served_by_a_valid_backup():
 def test_a_missing_primary_is_served_by_the_backups_of_its_policy():
     own = policy("Service", "gone", failover={"backendRefs": [backend_ref("dr")]})
     (route,) = envoy_routes(serve(rule("gone"), more=[own]))["*"]
-    assert route.route.cluster == "httproute/shop/web/shop/gone:80#by-attempt"
+    assert route.route.cluster == "http/shop/gone:80#by-attempt-17-10"
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_a_refused_fallback_backend_is_still_no_primary():
     ref = {"group": "gateway.envoyproxy.io", "kind": "Backend", "name": "spare"}
     view = serve(rule("web", ref), more=[theirs], live_cluster=True)
     (route,) = envoy_routes(view)["*"]
-    assert route.route.cluster == WEB
+    assert route.route.cluster == cluster_of(view, "web", "web")
     assert route_verdicts(view)["ResolvedRefs"][0] is False
 
 
@@ -154,14 +155,20 @@ def test_likely_mistakes_are_reported(view, said):
     assert re.match(said, problem)
 
 
-def test_a_name_outlasts_edits():
+def test_a_name_outlasts_edits_that_mean_the_same_backends():
     for rules in [
         [rule("web")],
         [rule("canary", path="/new"), rule(backend_ref("web", weight=7), "canary")],
-        [rule("web", backup("dr"))],
-        [rule("web", backup("dr"), path="/a"), rule("web", backup("dr"), path="/b")],
+        [rule("web", retry={"attempts": 2}, timeouts={"request": "1s"})],
     ]:
         assert WEB in gateway_upstreams(serve(*rules), EDGE)
+
+
+def test_a_name_outlasts_a_backup_that_comes_and_goes():
+    rules = [rule("web", backup("later"))]
+    before, after = serve(*rules), serve(*rules, more=[service("later")])
+    assert (tiers(before), tiers(after)) == ({"web": []}, {"web": [["later"]]})
+    assert gateway_upstreams(before, EDGE) == gateway_upstreams(after, EDGE)
 
 
 def test_a_suffix_tells_apart_only_different_backups():
@@ -171,14 +178,18 @@ def test_a_suffix_tells_apart_only_different_backups():
     rules = [rule("web"), rule("web", backup("dr")), rule("web", backup("dr"), backup("dr2"))]
     assert len(names(*rules)) == 3
     assert WEB in names(*rules)
-    assert names(*rules) == names(*reversed(rules))
-    reweighted = rule("web", backup("dr", weight=2), backup("dr2"))
-    assert names(*rules[:2], reweighted) == names(*rules)
-    assert len(names(*rules, reweighted)) == 4
+    assert names(*rules) == names(*reversed(rules), *rules)
+    assert len(names(*rules, rule("web", backup("dr", weight=2), backup("dr2")))) == 4
+
+
+@pytest.mark.parametrize("name", ["a/b", "a:1", "a~1", "a#1", "a%2Fb", "\u00e9 "])
+def test_any_name_of_a_missing_primary_finds_its_upstream(name):
+    view = serve(rule(name, backup("dr")), rule(backend_ref("web", namespace=name), backup("dr")))
+    assert tiers(view) == {name: [["dr"]]}
 
 
 def test_a_gateway_finds_only_the_upstreams_of_its_own_routes():
     view = serve(rule("web"), more=[gateway("other")])
     assert find_upstream(view, EDGE, WEB).primary.ref.name == "web"
     assert find_upstream(view, Ref("Gateway", "shop", "other"), WEB) is None
-    assert find_upstream(view, EDGE, "httproute/shop") is None
+    assert find_upstream(view, EDGE, "http/shop") is None

@@ -99,7 +99,7 @@ def test_a_route_that_its_hostnames_multiply_is_refused_alone():
     assert "HTTPRoute shop/huge" in problem
     assert "over the limit of 16 MiB" in problem
     assert table_bytes(view) < 10_000
-    assert gateway_upstreams(view, EDGE) == {"httproute/shop/t0/shop/own:80"}
+    assert gateway_upstreams(view, EDGE) == {"http/shop/own:80"}
     assert status(view, "Gateway", "edge")["listeners"][0]["attachedRoutes"] == 1
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
 
 from xds.admin.exposition import Families, Series, counter, gauge, summary
 from xds.load.demand import LiveDemand
@@ -89,9 +90,9 @@ def _drain_labels(backend: BackendName | None, drain: Drain, names: ZoneNames) -
 
 def _serving(reports: list[UpstreamReport]) -> Series:
     for report in reports:
-        owner = report.upstream.owner
-        backend, route = str(report.upstream.primary), f"{owner.kind}/{owner.path}" if owner else ""
-        for zone, serving_status in report.zones:
+        backend = str(report.upstream.primary)
+        routes = [f"{route.kind}/{route.path}" for route in report.routes] or [""]
+        for route, (zone, serving_status) in product(routes, report.zones):
             yield (backend, route, zone, serving_status.serving.value), 1
 
 

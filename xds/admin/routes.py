@@ -31,6 +31,7 @@ class _Backend(Struct, omit_defaults=True):
     name: str
     endpoints: list[_Endpoint]
     gateway: str = ""
+    routes: tuple[str, ...] = ()
     backups: tuple["_Backend", ...] = ()
     tier: Serving | None = None
     reason: str = ""
@@ -89,6 +90,7 @@ class Routes:
         entry = _whole(pool) if proxy is None else _in_use(self._view, report, pool, proxy)
         entry.name = report.upstream.name
         entry.gateway = report.gateway.path if report.gateway else ""
+        entry.routes = tuple(f"{route.kind}/{route.path}" for route in report.routes)
         return entry
 
 

@@ -1,5 +1,7 @@
 """The upstreams that a person means by a loosely given name."""
 
+from operator import attrgetter
+
 from msgspec import Struct
 
 from xds.graph.view import View
@@ -8,7 +10,7 @@ from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backends.services import service_port_names, service_upstream
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
+from xds.translate.routes.upstreams import upstreams_by_route
 
 _MOST_LISTED = 12
 
@@ -51,8 +53,7 @@ def route_clusters(view: View, gateways: tuple[Ref, ...]) -> list[Subject]:
     return [
         Subject(upstream, gateway)
         for gateway in gateways
-        for name in sorted(view.derive(gateway_upstreams, gateway))
-        if (upstream := view.derive(find_upstream, gateway, name))
+        for upstream in sorted(upstreams_by_route(view, gateway), key=attrgetter("owner", "name"))
     ]
 
 

@@ -229,7 +229,7 @@ class LocalityPolicySpec(OurFields, frozen=True, kw_only=True):
     ] = None
     circuit_breakers: Annotated[
         CircuitBreakerLimits,
-        doc("Limits for each proxy and route, past which it answers 503. 65536 each by default."),
+        doc("Limits for each proxy and backend, past which it answers 503. 65536 each by default."),
     ] = CircuitBreakerLimits()
     auto_drain: Annotated[AutoDrain, doc("Moving traffic off a sick zone.")] = AutoDrain()
     max_connection_age: Annotated[

@@ -132,15 +132,16 @@ class Member(Struct, frozen=True):
 
 
 class ParentCluster(Struct, frozen=True):
-    """A cluster made of others."""
+    """A cluster made of others: an aggregate of their priorities, or a composite.
+
+    Envoy tells each of them of every cluster that it adds, and each then searches its list. So its
+    start takes time by the number of parents, times the length of their lists, times all clusters.
+    """
 
     name: str
     clusters: tuple[str, ...]
-    # The first takes a request's first try, the second the retries that move on to the next
-    # priority, and a third those that stay. Otherwise it is an aggregate: their priorities one
-    # after another.
-    by_attempt: bool = False
-    repeats: tuple[int, ...] = ()  # the retries that stay, for each priority in turn
+    by_attempt: bool = False  # a composite, whose list has the cluster of each try of a request
+    routed: bool = True  # a route or a mirror may point to it, and not only another parent
     buffered: bool = False  # a request is passed on only once it is whole
     callout: bool = False  # Envoy itself calls it, and so no listener measures its requests
     reads_statuses: bool = False  # as in the Ejection of its clusters
@@ -156,6 +157,7 @@ class Layout(Struct, frozen=True):
     parents: tuple[ParentCluster, ...] = ()
     mirror: str = ""  # where a mirror points
     websocket: str = ""  # where WebSockets go, if not to the entry
+    retry: RetryPolicy = RetryPolicy()  # with the retries that stay in their priority
 
     @property
     def names(self) -> frozenset[str]:

@@ -7,10 +7,14 @@ from xds.model.ref import Ref
 
 
 class Binding(Struct, frozen=True):
-    """Moves a proxy's listeners, so that several proxies of a Gateway fit on one machine."""
+    """What a proxy's bootstrap asks of its listeners."""
 
+    # These two let several proxies of a Gateway fit on one machine.
     address: str = ""  # empty for every address
     port_offset: int = 0
+    # It takes the filters of TCP and TLS routes by ECDS. The bootstrap decides, as a switch would
+    # close a running proxy's connections.
+    ecds: bool = False
 
 
 class Audience(Struct, frozen=True, cache_hash=True):

@@ -19,24 +19,25 @@ class ResourceType(StrEnum):
     SECRET = _PREFIX + "extensions.transport_sockets.tls.v3.Secret"
     LISTENER = _PREFIX + "config.listener.v3.Listener"
     ROUTES = _PREFIX + "config.route.v3.RouteConfiguration"
+    FILTER = _PREFIX + "config.core.v3.TypedExtensionConfig"  # the TCP proxy of a filter chain
 
     @property
     def label(self) -> str:
-        return ("cds", "eds", "sds", "lds", "rds")[list(ResourceType).index(self)]
+        return ("cds", "eds", "sds", "lds", "rds", "ecds")[list(ResourceType).index(self)]
 
 
 class Resource(Struct, frozen=True):
     name: str
     version: str
     body: bytes
-    # For a listener or a route configuration: every cluster that it can send traffic to,
+    # For a listener, a route configuration or a filter: every cluster that it can send traffic to,
     # the members of aggregates included.
     clusters: frozenset[str] = frozenset()
     # For a cluster: it warms until it has the assignment of its own name.
     takes_assignment: bool = False
     # For a cluster: it warms on DNS or health checks too, which only its ACK tells us of.
     warms_slowly: bool = False
-    # For an assignment: it only stands in for a backend that does not exist.
+    # For an assignment: it is empty, as its backend does not exist.
     placeholder: bool = False
 
     def __repr__(self) -> str:

@@ -19,7 +19,8 @@ class Upstream(Struct, frozen=True, cache_hash=True):
     primary: BackendName
     # Tier by tier. None leaves the choice to the primary's own policy.
     backups: tuple[tuple[Backup, ...], ...] | None = None
-    # The route or policy that holds the backendRefs. None for a Service port asked for by name.
+    # The route or policy that holds the backendRefs. Upstreams of one name differ only in it, and
+    # have the same clusters. None for a Service port asked for by name.
     owner: Ref | None = None
     # Its backends serve gRPC, whatever their appProtocol. Those of a GRPCRoute always do.
     grpc: bool = False

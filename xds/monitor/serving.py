@@ -25,6 +25,7 @@ from xds.resources.assignments import served_priorities
 from xds.translate.backends.demand import zone_of
 from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate
+from xds.translate.routes.upstreams import routes_using
 
 
 class Serving(StrEnum):
@@ -69,6 +70,7 @@ class UpstreamReport(Struct, frozen=True, gc=False):
     subscribed: bool
     zones: tuple[tuple[str, ServingStatus], ...]
     backends: tuple[BackendStatus, ...]  # the primaries' first
+    routes: tuple[Ref, ...] = ()  # that share the upstream; for a callout, its policy
 
     @property
     def key(self) -> tuple[str, Ref | None]:
@@ -96,7 +98,8 @@ def report_on(
         for number, backend in enumerate((*primaries, *backups))
     )
     mode = primaries[0].policy.mode
-    return UpstreamReport(upstream, gateway, mode, bool(proxies), _shared(zones), backends)
+    routes = routes_using(view, upstream, gateway)
+    return UpstreamReport(upstream, gateway, mode, bool(proxies), _shared(zones), backends, routes)
 
 
 def standbys(reports: Sequence[UpstreamReport]) -> set[BackendName]:

@@ -46,9 +46,9 @@ def moves_between(before: UpstreamReport, after: UpstreamReport) -> tuple[Move, 
 def log_moves(moved: Iterable[tuple[UpstreamReport, tuple[Move, ...]]]) -> None:
     alike: defaultdict[tuple[str, tuple[Move, ...]], set[str]] = defaultdict(set)
     for report, moves in moved:
-        alike[str(report.upstream.primary), moves].add(str(report.upstream.owner or ""))
+        alike[str(report.upstream.primary), moves].update(map(str, report.routes))
     for (backend, moves), owners in alike.items():
-        routes = sorted(filter(None, owners))
+        routes = sorted(owners)
         named = routes[:_ROUTES_NAMED] + ["..."] * (len(routes) > _ROUTES_NAMED)
         grave = any(move.after.rank <= Serving.BACKUP.rank for move in moves)
         fields = {"backend": backend, "routes": routes, "changes": to_builtins(moves)}

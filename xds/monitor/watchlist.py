@@ -24,6 +24,7 @@ from xds.resources.clusters import upstream_names, whole_upstream
 from xds.translate.backends.services import names_of_ports, service_upstream
 from xds.translate.clusters.layout import MEMBER_MARK
 from xds.translate.gateway.gateways import our_gateways
+from xds.translate.routes.upstreams import routes_using
 
 FEW_SERVICES = 250
 FOLLOW_SECONDS = 120.0  # seconds after the last request for which all Services stay followed
@@ -188,6 +189,7 @@ def _find(view: View, holding: _Holding) -> _Found:
 
 
 def _revision(view: View, upstream: Upstream, gateway: Ref | None) -> object:
-    """A new object whenever anything changes that the upstream's priorities are computed from."""
+    """A new object whenever anything changes that the report on an upstream is computed from."""
     priorities_at(view, upstream, gateway, Location())
+    routes_using(view, upstream, gateway)
     return object()

@@ -68,7 +68,7 @@ def _binding(metadata: dict[str, str]) -> Binding:
         raise Malformed(f"node.metadata.zonewise_bind: {address!r} is not an IP address") from None
     try:
         if abs(int(offset)) < 65535:
-            return Binding(address, int(offset))
+            return Binding(address, int(offset), metadata.get("zonewise_ecds") == "true")
     except ValueError:
         pass
     raise Malformed(f"node.metadata.zonewise_port_offset: {offset!r} is not a port offset")

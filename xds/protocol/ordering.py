@@ -13,7 +13,7 @@ _LONGEST_HOLD_SECONDS = 120.0
 # looks up the cluster only after authorization, and again for each retry.
 DRAIN_SECONDS = 5.0
 
-_Routing = tuple[ResourceType, str]  # a listener or a route configuration
+_Routing = tuple[ResourceType, str]  # a listener, a route configuration or a filter
 
 
 class Ordering:

@@ -15,7 +15,9 @@ from xds.protocol.selection import Snapshot
 from xds.protocol.subscription import Subscription
 
 CLUSTER, ASSIGNMENT = ResourceType.CLUSTER, ResourceType.ASSIGNMENT
-_ROUTING = LISTENER, ROUTES = ResourceType.LISTENER, ResourceType.ROUTES
+LISTENER, ROUTES = ResourceType.LISTENER, ResourceType.ROUTES
+_OF_LISTENERS = (ROUTES, ResourceType.FILTER)  # what listeners refer to by name
+_ROUTING = (LISTENER, *_OF_LISTENERS)
 _STRUCTURE = (CLUSTER, *_ROUTING)
 _KINDS = {kind.value: kind for kind in ResourceType}
 _FOREIGN_TYPES = 16
@@ -80,10 +82,11 @@ class Stream:
             if self._ordering and kind is not ASSIGNMENT:
                 newest = request.nonce == subscription.nonce
                 self._ordering.replied(kind, accepted, request.nonce, newest)
-            if kind is LISTENER and subscription.acknowledged and ROUTES in self.subscriptions:
+            if kind is LISTENER and subscription.acknowledged:
                 # Envoy asks for a removed listener's routes while it drains, for ten minutes.
                 # Their clusters must not keep their last endpoints for so long.
-                self._reselected(self.subscriptions[ROUTES])
+                for named in self.subscriptions.keys() & _OF_LISTENERS:
+                    self._reselected(self.subscriptions[named])
 
         if self.delta:
             if request.subscribe or request.unsubscribe:
@@ -171,7 +174,8 @@ class Stream:
             ordering.resumed(unknown, now)
             self._owe(clusters, unknown)
         routing = [self.subscriptions[kind] for kind in _ROUTING if kind in self.subscriptions]
-        all_heard = len(routing) == len(_ROUTING) and not self._clusters_unknown(ordering)
+        heard = LISTENER in self.subscriptions and ROUTES in self.subscriptions
+        all_heard = heard and not self._clusters_unknown(ordering)
         if (all_heard or not waiting) and all(s.acknowledged and not s.owed for s in routing):
             ordering.routes_known(now)
 
@@ -188,7 +192,7 @@ class Stream:
             self._owe(subscription, selection.names & self._ordering.warming)
         elif subscription.kind in _ROUTING:
             owed = subscription.owed
-            if subscription.kind is ROUTES and not self.delta:
+            if subscription.kind in _OF_LISTENERS and not self.delta:
                 owed = owed.intersection(selection.resources)  # their removal is never sent
             self._ordering.routes_current(subscription.kind, owed, selection.resources)
 

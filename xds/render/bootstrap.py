@@ -172,6 +172,7 @@ def _node(client: Client) -> Json:
             node_name=where.node,
             zonewise_bind=client.binding.address,
             zonewise_port_offset=client.binding.port_offset,
+            zonewise_ecds=bool(client.gateway),
         ),
     )
 

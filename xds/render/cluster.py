@@ -19,7 +19,6 @@ from envoy_data_plane.google.protobuf import Any
 from msgspec.structs import replace
 
 from xds.model.cluster import (
-    MAX_RETRIES,
     REQUEST_BUFFER_BYTES,
     Balancer,
     CircuitBreakers,
@@ -64,14 +63,14 @@ def dns_cluster(member: Member, transport: Transport, assignment: bytes) -> Reso
 def parent_cluster(parent: ParentCluster) -> Resource:
     if parent.by_attempt:
         kind, config_type = "envoy.clusters.composite", _COMPOSITE
-        config = b"".join(nested(1, text(1, name)) for name in _by_attempt(parent))
+        config = b"".join(nested(1, text(1, name)) for name in parent.clusters)
     else:
         kind, config_type = "envoy.clusters.aggregate", _AGGREGATE
         config = b"".join(text(1, name) for name in parent.clusters)
     cluster_type = text(1, kind) + nested(2, text(1, config_type) + nested(2, config))
     body = text(_NAME, parent.name) + nested(_CLUSTER_TYPE, cluster_type)
     body += text(_ALT_STAT_NAME, parent.stat_name)
-    body += _parent_settings(replace(parent, name="", clusters=(), repeats=(), stat_name=""))
+    body += _parent_settings(replace(parent, name="", clusters=(), stat_name=""))
     return Resource(parent.name, version_of(body), body)
 
 
@@ -79,20 +78,15 @@ def _names(member: Member) -> bytes:
     return text(_NAME, member.name) + text(_ALT_STAT_NAME, member.stat_name)
 
 
-def _by_attempt(parent: ParentCluster) -> list[str]:
-    """The cluster of each try that a request can make."""
-    first, onward, again = parent.clusters[0], parent.clusters[1], parent.clusters[-1]
-    retries = [name for count in parent.repeats for name in (*[again] * count, onward)]
-    return [first, *retries, *[onward] * (MAX_RETRIES - len(retries))]
-
-
 @lru_cache(maxsize=64)
 def _parent_settings(parent: ParentCluster) -> bytes:
     cluster = cds.Cluster(
         lb_policy=cds.ClusterLbPolicy.CLUSTER_PROVIDED,
-        circuit_breakers=_circuit_breakers(CircuitBreakers(max_retries=parent.max_retries)),
         common_lb_config=cds.ClusterCommonLbConfig(healthy_panic_threshold=_panic_threshold()),
     )
+    if not parent.routed:
+        return bytes(cluster)
+    cluster.circuit_breakers = _circuit_breakers(CircuitBreakers(max_retries=parent.max_retries))
     # Each member keeps its own protocol, but the filters are those of where a route points.
     return bytes(cluster) + _http(
         False, parent.callout or parent.buffered, parent.reads_statuses, None, parent.buffered

@@ -25,7 +25,7 @@ from xds.render.access_log import access_logs
 from xds.render.action import CORS_FILTER
 from xds.render.ads import ads_source
 from xds.render.callouts import idle_filters
-from xds.render.upstream_filters import router
+from xds.render.retry_filters import idempotent_resets, router
 
 _Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
 _SLASHES = {
@@ -55,6 +55,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         http_filters=[
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
             *idle_filters(),
+            idempotent_resets(),
             hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(router())),
         ],
         upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],

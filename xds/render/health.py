@@ -18,6 +18,7 @@ _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _SETTINGS = bytes.fromhex("000000 04 00 00000000")  # length, type, flags, stream
 _SETTINGS_ACK = bytes.fromhex("000000 04 01 00000000")
 _IGNORE_NEXT_PREFACE = bytes.fromhex(f"{len(_PREFACE):06x} f5 00 00000000")
+_AFTER_A_FAILED_CHECK = timedelta(milliseconds=500)
 
 
 def outlier_detection(ejection: Ejection) -> OutlierDetection:
@@ -76,7 +77,8 @@ def health_check(probe: Probe, http2: bool) -> core.HealthCheck:
                 send=core.HealthCheckPayload(text=sent.hex()),  # Envoy sends nothing for `binary`
                 receive=[core.HealthCheckPayload(text=_SETTINGS_ACK.hex())],
             )
-            check.unhealthy_edge_interval = interval / 4
+            check.unhealthy_interval = check.no_traffic_interval = _AFTER_A_FAILED_CHECK
+            check.no_traffic_healthy_interval = interval
         case CheckType.GRPC:
             check.grpc_health_check = core.HealthCheckGrpcHealthCheck(probe.service, probe.host)
         case CheckType.HTTP:

@@ -23,7 +23,6 @@ _CONDITIONS = {
 _PRIORITIES = "envoy.retry_priorities.previous_priorities"
 _HOSTS = "envoy.retry_host_predicates.previous_hosts"
 _HOST_PICKS = 16  # to find an endpoint that the request has not been to
-_IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 
 
 def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
@@ -39,16 +38,6 @@ def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
         ],
         host_selection_retry_max_attempts=_HOST_PICKS,
     )
-
-
-def idempotent_resets() -> core.HeaderValueOption:
-    """A request header that has Envoy retry a reset too, if the method makes a repeat safe.
-
-    A retry policy cannot depend on the method. Envoy adds this header's conditions to the route's,
-    and removes the header.
-    """
-    condition = f"%CEL(request.method in {list(_IDEMPOTENT)} ? 'reset' : '')%"
-    return core.HeaderValueOption(header=core.HeaderValue(key="x-envoy-retry-on", value=condition))
 
 
 def call_retry_policy(retry: RetryPolicy, timeout: float) -> core.RetryPolicy:

@@ -17,8 +17,7 @@ from xds.model.upstream import Upstream
 from xds.render import action
 from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
-from xds.render.retry import idempotent_resets
-from xds.render.upstream_filters import retry_of_timeouts
+from xds.render.retry_filters import retry_of_timeouts
 from xds.render.wire import integer, nested, text
 
 _WEBSOCKET = FieldMatch("upgrade", "(?i)websocket", regex=True)
@@ -26,7 +25,6 @@ _MISDIRECTED = 421
 _COMMON_FIELDS = bytes(
     rds.RouteConfiguration(
         ignore_port_in_host_matching=True,
-        request_headers_to_add=[idempotent_resets()],
         response_headers_to_remove=[ORCA_HEADER],
     )
 )

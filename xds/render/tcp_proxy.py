@@ -1,4 +1,8 @@
-"""TCP and TLS listeners. A changed filter chain is drained, and the others are left alone."""
+"""TCP and TLS listeners.
+
+Envoy drains a filter chain that changes. A filter that comes by ECDS can change by itself, and then
+applies to new connections only.
+"""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -13,12 +17,14 @@ from xds.model.client import ClientSettings, ProxyProtocol
 from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
 from xds.render.access_log import access_logs
+from xds.render.ads import ads_source
 from xds.render.listener import listener_filters, tls_context
 from xds.render.wire import nested
 
 # No cluster has this name, so Envoy refuses the traffic that is sent to it.
 NO_CLUSTER = "no-valid-backend"
 
+_TCP_PROXY = Any.pack(tcp.TcpProxy()).type_url
 _FILTER_CHAINS = 3  # a field of Listener
 _AGE_JITTER_PERCENT = 25
 # A load balancer sends its PROXY header at once. This leaves time to resend a lost packet.
@@ -50,8 +56,22 @@ def socket_address(port: int, binding: Binding) -> core.SocketAddress:
     )
 
 
+def inline_filter(proxy: Any) -> lds.Filter:
+    return lds.Filter(name="envoy.filters.network.tcp_proxy", typed_config=proxy)
+
+
+def discovered_filter(name: str) -> lds.Filter:
+    source = core.ExtensionConfigSource(config_source=ads_source(), type_urls=[_TCP_PROXY])
+    return lds.Filter(name=name, config_discovery=source)
+
+
+def filter_config(name: str, proxy: Any) -> bytes:
+    """What a `discovered_filter` of this name is sent."""
+    return bytes(core.TypedExtensionConfig(name, proxy))
+
+
 def filter_chain(
-    chain: L4Chain, forwarding: L4Forwarding | None, port: int, by_sni: bool, client: ClientSettings
+    chain: L4Chain, proxy: lds.Filter | None, by_sni: bool, client: ClientSettings
 ) -> bytes:
     """A filter chain, as a field of a Listener. Without a filter it closes each connection."""
     message = lds.FilterChain()
@@ -59,10 +79,9 @@ def filter_chain(
         message.filter_chain_match = lds.FilterChainMatch(
             server_names=list(chain.server_names), transport_protocol="tls"
         )
-    if chain.route and forwarding:
+    if chain.route and proxy is not None:
         message.name = f"{chain.route.kind.lower()}/{chain.route.path}"
-        proxy = Any.pack(_tcp_proxy(f"{'tls' if by_sni else 'tcp'}_{port}", forwarding, client))
-        message.filters = [lds.Filter(name="envoy.filters.network.tcp_proxy", typed_config=proxy)]
+        message.filters = [proxy]
         if chain.tls:
             context = Any.pack(tls_context(chain.tls, alpn=(), client=client))
             message.transport_socket = core.TransportSocket(
@@ -72,9 +91,9 @@ def filter_chain(
     return nested(_FILTER_CHAINS, bytes(message))
 
 
-def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding, client: ClientSettings) -> tcp.TcpProxy:
+def tcp_proxy(forwarding: L4Forwarding, port: int, by_sni: bool, client: ClientSettings) -> Any:
     proxy = tcp.TcpProxy(
-        stat_prefix=stat_prefix,
+        stat_prefix=f"{'tls' if by_sni else 'tcp'}_{port}",
         access_log=access_logs(client.access_log, http=False),
         idle_timeout=timedelta(
             seconds=client.connection_idle
@@ -95,7 +114,7 @@ def _tcp_proxy(stat_prefix: str, forwarding: L4Forwarding, client: ClientSetting
         proxy.max_downstream_connection_duration = timedelta(seconds=forwarding.max_age)
         jitter = types.Percent(value=_AGE_JITTER_PERCENT)
         proxy.max_downstream_connection_duration_jitter_percentage = jitter
-    return proxy
+    return Any.pack(proxy)
 
 
 def _weighted(clusters: Iterable[tuple[str, int]]) -> tcp.TcpProxyWeightedCluster:

@@ -18,6 +18,7 @@ from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener
 from xds.resources import clusters, gateways
 from xds.resources.assignments import assignment_at, nodes_of, scope_of
+from xds.resources.l4_listeners import tcp_filter
 from xds.resources.proxyless import dialled_service, service_cluster
 from xds.translate.backends.pools import for_grpc, pool_of
 from xds.translate.backends.services import service_upstream
@@ -73,6 +74,8 @@ def resource(
             return _assignment(view, audience, name, exact=False)
         case ResourceType.ROUTES:
             return gateways.routes(view, audience, name)
+        case ResourceType.FILTER:
+            return tcp_filter(view, audience.gateway, name) if audience.gateway else None
         case ResourceType.SECRET:
             return gateways.secret(view, audience, name)
         case ResourceType.CLUSTER:

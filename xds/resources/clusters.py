@@ -1,5 +1,7 @@
 """The clusters of a Gateway's proxies."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from xds.graph.view import View
@@ -14,7 +16,13 @@ from xds.render.cluster import dns_cluster, eds_cluster, parent_cluster
 from xds.resources.assignments import encode_assignment, scope_of
 from xds.translate.clusters.callouts import callout_upstreams, find_callout_upstream
 from xds.translate.clusters.layout import MEMBER_MARK, layout_of, transport_of
-from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
+from xds.translate.gateway.route_groups import for_routes
+from xds.translate.routes.upstreams import (
+    find_upstream,
+    gateway_upstreams,
+    namesakes,
+    served_upstreams,
+)
 
 
 def cluster_names(view: View, audience: Audience) -> frozenset[str]:
@@ -53,13 +61,22 @@ def whole_upstream(view: View, gateway: Ref, name: str) -> Upstream | None:
 
 
 def _names(view: View, gateway: Ref) -> frozenset[str]:
-    upstreams = upstream_names(view, gateway)
-    return upstreams.union(*(view.derive(_further_names, gateway, name) for name in upstreams))
+    of_routes = for_routes(view, gateway, _route_clusters).values()
+    return view.derive(_callout_clusters, gateway).union(*of_routes)
 
 
-def _further_names(view: View, gateway: Ref, name: str) -> frozenset[str]:
-    upstream = whole_upstream(view, gateway, name)
-    return view.derive(layout_of, upstream, gateway).names - {name} if upstream else frozenset()
+def _route_clusters(view: View, route: Ref, gateway: Ref) -> frozenset[str]:
+    return _clusters_of(view, view.derive(served_upstreams, route, gateway), gateway)
+
+
+def _callout_clusters(view: View, gateway: Ref) -> frozenset[str]:
+    names = view.derive(callout_upstreams, gateway)
+    upstreams = (find_callout_upstream(view, gateway, name) for name in names)
+    return _clusters_of(view, filter(None, upstreams), gateway)
+
+
+def _clusters_of(view: View, upstreams: Iterable[Upstream], gateway: Ref) -> frozenset[str]:
+    return frozenset(n for each in upstreams for n in view.derive(layout_of, each, gateway).names)
 
 
 def _cluster(view: View, gateway: Ref, name: str) -> Resource | Upstream | None:
@@ -68,12 +85,12 @@ def _cluster(view: View, gateway: Ref, name: str) -> Resource | Upstream | None:
     if upstream is None:
         return None
     layout = view.derive(layout_of, upstream, gateway)
-    for parent in layout.parents:
-        if parent.name == name:
-            return parent_cluster(parent)
     member = _member(layout.members, name)
     if member is None:
-        return None
+        # Routes differ in the parents that they need: for a mirror, or for their number of retries.
+        sharers = (upstream, *namesakes(view, gateway, upstream.name))
+        parents = (p for each in sharers for p in view.derive(layout_of, each, gateway).parents)
+        return next((parent_cluster(parent) for parent in parents if parent.name == name), None)
     if member.by_dns:
         return replace(upstream, name=name, member=member)
     return eds_cluster(member, transport_of(view, upstream, member, gateway))

@@ -6,7 +6,14 @@ from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
 from xds.model.ref import Ref
 from xds.model.resource import Resource, version_of
-from xds.render.tcp_proxy import filter_chain, tcp_listener
+from xds.render.tcp_proxy import (
+    discovered_filter,
+    filter_chain,
+    filter_config,
+    inline_filter,
+    tcp_listener,
+    tcp_proxy,
+)
 from xds.render.udp_proxy import udp_listener
 from xds.translate.clusters.l4_forwarding import l4_forwarding
 from xds.translate.gateway.filter_chains import listeners_by_name
@@ -28,7 +35,10 @@ def l4_listener(
         body = udp_listener(name, spec.port, binding, forwarding)
         return Resource(name, version_of(body), body, clusters)
     by_sni = spec.protocol != "TCP"
-    parts = [view.derive(_encode_chain, gateway, chain, spec.port, by_sni) for chain in chains]
+    parts = [
+        view.derive(_encode_chain, gateway, chain, spec.port, by_sni, binding.ecds)
+        for chain in chains
+    ]
     client = _client_settings(view, gateway, chains[0], spec.port)
     head = https.body if https else tcp_listener(name, spec.port, binding, by_sni, client)
     body = b"".join([head, *(encoded for encoded, _ in parts)])
@@ -36,12 +46,50 @@ def l4_listener(
     return Resource(name, version_of(body), body, clusters)
 
 
-def _encode_chain(
+def tcp_filter(view: View, gateway: Ref, name: str) -> Resource | None:
+    """The TCP proxy of one route on one listener, for proxies that take it by ECDS."""
+    found = view.derive(_chains_by_filter, gateway).get(name)
+    return view.derive(_encode_filter, gateway, *found) if found else None
+
+
+def _encode_filter(
     view: View, gateway: Ref, chain: L4Chain, port: int, by_sni: bool
+) -> Resource | None:
+    forwarding, clusters = _forwarding(view, gateway, chain, port)
+    if forwarding is None:
+        return None
+    name, client = _filter_name(chain), _client_settings(view, gateway, chain, port)
+    body = filter_config(name, tcp_proxy(forwarding, port, by_sni, client))
+    return Resource(name, version_of(body), body, clusters)
+
+
+def _chains_by_filter(view: View, gateway: Ref) -> dict[str, tuple[L4Chain, int, bool]]:
+    """Each TCP or TLS chain with its port, and whether it is chosen by SNI."""
+    return {
+        _filter_name(chain): (chain, spec.port, spec.protocol != "TCP")
+        for name, listeners in view.derive(listeners_by_name, gateway).items()
+        if (spec := listeners[0].spec).protocol != "UDP"
+        for chain in view.derive(l4_chains, gateway, name)
+        if chain.route
+    }
+
+
+def _filter_name(chain: L4Chain) -> str:
+    assert chain.route
+    return f"{chain.route.kind.lower()}/{chain.route.path}/{chain.listener}"
+
+
+def _encode_chain(
+    view: View, gateway: Ref, chain: L4Chain, port: int, by_sni: bool, ecds: bool
 ) -> tuple[bytes, frozenset[str]]:
+    """A filter chain, and the clusters that the listener itself names for it."""
     forwarding, clusters = _forwarding(view, gateway, chain, port)
     client = _client_settings(view, gateway, chain, port)
-    return filter_chain(chain, forwarding, port, by_sni, client), clusters
+    if forwarding and ecds:
+        proxy = discovered_filter(_filter_name(chain))
+        return filter_chain(chain, proxy, by_sni, client), frozenset()
+    inline = inline_filter(tcp_proxy(forwarding, port, by_sni, client)) if forwarding else None
+    return filter_chain(chain, inline, by_sni, client), clusters
 
 
 def _client_settings(view: View, gateway: Ref, chain: L4Chain, port: int) -> ClientSettings:

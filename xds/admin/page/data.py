@@ -50,20 +50,18 @@ class PageData:
 
     def more(self, report: UpstreamReport) -> Sequence[Issue]:
         found = list(self.drains.issues(report))
-        fault = self.faults.get((report.upstream.owner, report.gateway)) if self.faults else None
-        # A broken rule spares the backends of the route's other rules.
-        if fault and fault.cause is not Cause.RULE:
-            found.append(fault_issue(fault))
-        return found
+        return found + [fault_issue(fault) for fault in self._shown_on(report)]
 
     def routes(self) -> list[Row]:
         """The faults that no backend's row tells of."""
-        listed = {(r.upstream.owner, r.gateway) for r in self.reports.values() if self.faults}
-        return [
-            fault_row(fault)
-            for key, fault in self.faults.items()
-            if fault.cause is Cause.RULE or key not in listed
-        ]
+        shown = {fault for report in self.reports.values() for fault in self._shown_on(report)}
+        return [fault_row(fault) for fault in self.faults.values() if fault not in shown]
+
+    def _shown_on(self, report: UpstreamReport) -> list[FailingRoute]:
+        """The fault of a backend's only route. One that shares it gets a row of its own."""
+        fault = len(report.routes) == 1 and self.faults.get((report.routes[0], report.gateway))
+        # A broken rule spares the backends of the route's other rules.
+        return [fault] if fault and fault.cause is not Cause.RULE else []
 
 
 class PageDataCache:

@@ -11,6 +11,7 @@ from xds.admin.page.proxy_list import proxy_list
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
 from xds.model.ref import Ref
+from xds.translate.routes.upstreams import routes_to_primary
 
 _FILES = {
     "/": ("index.html", "text/html"),
@@ -54,8 +55,10 @@ class Page:
             graph = self._running.graph
             return json_reply(detail(graph, report, proxies, monitor.names, data.traffic, more))
         # Whoever was looking at a backend when it was deleted is shown what became of its route.
+        users = set(map(str, routes_to_primary(self._running.graph, name)))
         for route in data.routes():
-            if route.gateway == gateway and f"{name}/".startswith(f"{route.name}/"):
+            its_own = f"{name}/".startswith(f"{route.name}/") or route.routes[0] in users
+            if route.gateway == gateway and its_own:
                 return json_reply(Detail(route, False, [], [], []))
         raise failure(web.HTTPNotFound, "This backend does not exist now.")
 

@@ -131,6 +131,6 @@ def _place(idle: bool, found: Sequence[Issue], backend: str, name: str) -> _Plac
 
 
 def _shown(entry: Row) -> Iterable[str]:
-    """Returns the texts that the filter searches: a row's own, and the names of its zones."""
+    """Returns the texts that the filter searches: a row's own, its routes and its zones."""
     zones = (zone for issue in entry.issues for zone in issue.zones)
-    return entry.backend, entry.state, entry.used_by, " · ".join(entry.facts), *zones
+    return entry.backend, entry.state, entry.used_by, " · ".join(entry.facts), *entry.routes, *zones

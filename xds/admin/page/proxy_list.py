@@ -25,6 +25,7 @@ _TYPES = {
     "eds": "endpoints",
     "lds": "listeners",
     "rds": "routes",
+    "ecds": "TCP and TLS routes",
     "sds": "secrets",
 }
 

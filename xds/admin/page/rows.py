@@ -13,6 +13,7 @@ from xds.monitor.wording import milliseconds, number, per_second, percent, zone_
 from xds.translate.routes.verdict import Cause
 
 UNMEASURED = "unmeasured"
+_ROUTES_NAMED = 3
 
 
 class Locality(Struct):
@@ -28,7 +29,7 @@ class Row(Struct):
     name: str
     gateway: str
     backend: str
-    route: str
+    routes: list[str]
     mode: str
     in_use: bool
     ready: int
@@ -77,8 +78,8 @@ def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
     ready = sum(count for s in report.backends if not s.backup for _, count in s.ready)
     total = TrafficSum().add(report, traffic.on(report))
     outcome, locality = total.outcome, total.locality()
-    route, gateway = str(report.upstream.owner or ""), report.gateway.path if report.gateway else ""
-    user = route or ("asked for by name" if report.in_use else "no route or proxy uses it")
+    routes, gateway = list(map(str, report.routes)), report.gateway.path if report.gateway else ""
+    user = _some(routes) or ("asked for by name" if report.in_use else "no route or proxy uses it")
     facts = (
         outcome.failed and f"{percent(outcome.failed)} fail",
         f"{ready} ready",
@@ -92,7 +93,7 @@ def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
         name=report.upstream.name,
         gateway=gateway,
         backend=str(report.upstream.primary),
-        route=route,
+        routes=routes,
         mode=report.mode,
         in_use=report.in_use,
         ready=ready,
@@ -103,6 +104,11 @@ def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
         used_by=f"{user} on {gateway}" if gateway else user,
         facts=[fact for fact in facts if isinstance(fact, str)],
     )
+
+
+def _some(routes: Sequence[str]) -> str:
+    further = len(routes) - _ROUTES_NAMED
+    return ", ".join(routes[:_ROUTES_NAMED]) + (f" and {further} more" if further > 0 else "")
 
 
 def healthy_state(report: UpstreamReport, traffic: Traffic) -> str:
@@ -117,7 +123,7 @@ def fault_row(fault: FailingRoute) -> Row:
         name=fault.name,
         gateway=fault.gateway.path,
         backend=str(fault.route),
-        route=str(fault.route),
+        routes=[str(fault.route)],
         mode="",
         in_use=True,
         ready=0,

@@ -29,12 +29,10 @@ from xds.translate.backends.services import tiers_of
 from xds.translate.backends.tls import lacks_tls, tls_of
 from xds.translate.clusters.callout_entry import CALLOUT_PREFIX, with_callout_entry
 from xds.translate.clusters.l4 import originates_tls
-from xds.translate.clusters.retries import repeats_of, use_of
+from xds.translate.clusters.retries import retry_plan, use_of
 from xds.translate.clusters.settings import (
     cluster_settings,
     hash_key_of,
-    retry_limit,
-    retry_of,
     shares_with_backups,
 )
 from xds.translate.gateway.filter_chains import client_certificate
@@ -50,44 +48,42 @@ _LONGEST_HOST = 253
 
 def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
     layout = view.derive(layout_of, upstream, gateway)
-    primary, owner = layout.members[0].backends[0], upstream.owner
-    retry = retry_of(view, primary, owner, gateway)
-    if retry_limit(view, primary, owner, gateway) is None:
-        repeats = sum(sum(parent.repeats) for parent in layout.parents)
-        retry = replace(retry, attempts=retry.attempts + repeats)
     hashed = next((member for member in layout.members if _hashes(member)), None)
-    key = hash_key_of(view, hashed.backends[0], owner, gateway) if hashed else None
-    return Forwarding(
-        layout.entry, layout.names, RouteSettings(retry, key), layout.mirror, layout.websocket
-    )
+    key = hash_key_of(view, hashed.backends[0], upstream.owner, gateway) if hashed else None
+    settings = RouteSettings(layout.retry, key)
+    return Forwarding(layout.entry, layout.names, settings, layout.mirror, layout.websocket)
 
 
 def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
+    """The clusters that one route needs of an upstream. A name means the same for all routes."""
     members = members_of(view, upstream, gateway)
-    names = tuple(member.name for member in members)
-    settings = members[0].settings
-    common = {
-        "callout": _is_callout(upstream),
-        "reads_statuses": settings.ejection.reads_statuses,
-        "max_retries": settings.circuit_breakers.max_retries,
-    }
+    names, first = tuple(member.name for member in members), members[0]
+    timeout = transport_of(view, upstream, first, gateway).connect_timeout
+    retry, stays = retry_plan(view, upstream, first.backends[0], gateway, timeout)
+    like_first = ParentCluster(
+        "",
+        (),
+        callout=_is_callout(upstream),
+        reads_statuses=first.settings.ejection.reads_statuses,
+        max_retries=first.settings.circuit_breakers.max_retries,
+    )
     parents: list[ParentCluster] = []
 
-    def joined(label: str, parent: ParentCluster) -> str:
+    def parent(label: str, clusters: tuple[str, ...], **fields: object) -> str:
         name = f"{upstream.name}{MEMBER_MARK}{label}"
-        parents.append(replace(parent, name=name, **common))
+        parents.append(replace(like_first, name=name, clusters=clusters, **fields))
         return name
 
     def aggregate(label: str, clusters: tuple[str, ...]) -> str:
-        return clusters[0] if len(clusters) == 1 else joined(label, ParentCluster("", clusters))
+        return clusters[0] if len(clusters) == 1 else parent(label, clusters)
 
     entry = onward = aggregate("all", names)
     if is_l4(upstream.owner):
-        return Layout(entry, members, tuple(parents))
+        return Layout(entry, members, tuple(parents), retry=retry)
     mirror = ""
     if view.derive(use_of, upstream).mirrored:
         # Envoy streams to a mirror, and would hold up the real request when the mirror stalls.
-        mirror = joined("mirror", ParentCluster("", names, buffered=True, stat_name=entry))
+        mirror = parent("mirror", names, buffered=True, stat_name=entry)
     websocket, for_websockets = "", _for_websockets(view, upstream, members)
     if for_websockets:
         # Few HTTP/2 servers take a WebSocket (RFC 8441). One that takes nothing else gets a retry.
@@ -99,20 +95,16 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         names = tuple(twin.name for twin in twins)
         onward = aggregate("all-retries", names)
         members += tuple(twin for twin in twins if twin not in members)
-    if len(tiers_of(view, upstream)) > 1:
+    if any(stays) or onward != entry:
         # A retry skips the priorities that were tried. An aggregate that lists its clusters twice
         # marks only the second listing as tried, so a retry through it stays where it was.
-        again = aggregate("again", names * 2)
-        timeout = transport_of(view, upstream, members[0], gateway).connect_timeout
-        repeats = repeats_of(view, upstream, members[0].backends[0], gateway, timeout)
+        again = parent("again", names * 2, routed=False) if any(stays) else onward
+        tries = (entry, *(again if stay else onward for stay in stays))
         stat_name = entry if onward == entry else ""  # as if it had no backups
-        clusters = (entry, onward, again)
-        entry = joined(
-            "by-attempt", ParentCluster("", clusters, True, repeats, stat_name=stat_name)
-        )
-    elif onward != entry:
-        entry = joined("by-attempt", ParentCluster("", (entry, onward), True))
-    layout = Layout(entry, members + for_websockets, tuple(parents), mirror, websocket)
+        # The routes of one upstream can differ in these two numbers.
+        label = f"by-attempt-{len(stays)}-{sum(stays)}"
+        entry = parent(label, tries, by_attempt=True, stat_name=stat_name)
+    layout = Layout(entry, members + for_websockets, tuple(parents), mirror, websocket, retry)
     return with_callout_entry(upstream, layout, MEMBER_MARK)
 
 

@@ -5,17 +5,19 @@ would use them all up in a large tier that has died.
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.callout import CalloutPolicy
 from xds.kube.duration import seconds
 from xds.model.backend import BackendName
-from xds.model.cluster import RESPONSE_WAIT
+from xds.model.cluster import MAX_RETRIES, RESPONSE_WAIT, RetryPolicy
 from xds.model.ref import Ref
 from xds.model.route import RequestPolicy
 from xds.model.upstream import Upstream
 from xds.translate.backends.pools import endpoints_of
-from xds.translate.clusters.settings import retry_limit
+from xds.translate.backends.services import tiers_of
+from xds.translate.clusters.settings import retry_limit, retry_of
 from xds.translate.routes.rules import route_rules
 
 _CALLOUT_TIMEOUT = 5.0
@@ -25,10 +27,10 @@ _DEAD_TIERS = 3  # a request must be able to pass this many
 
 
 class Use(Struct, frozen=True):
-    """What the rules that share an upstream ask of it. The tightest limits count."""
+    """What the rules of one route ask of an upstream."""
 
-    retries: int | None = None
-    timeout: float | None = None
+    retries: tuple[int, ...] = ()  # as stated
+    timeout: float | None = None  # the shortest
     mirrored: bool = False
 
 
@@ -47,12 +49,26 @@ def use_of(view: View, upstream: Upstream) -> Use:
                 asked.append(rule.request_policy)
             mirrored |= any(mirror.upstream == upstream for mirror in share.filters.mirrors)
     retries = (each.retry.attempts for each in asked if each.retry and each.retry.attempts)
-    return Use(
-        min(retries, default=None), min(filter(None, map(_limit, asked)), default=None), mirrored
-    )
+    timeout = min(filter(None, map(_limit, asked)), default=None)
+    return Use(tuple(sorted(set(retries))), timeout, mirrored)
 
 
-def repeats_of(
+def retry_plan(
+    view: View, upstream: Upstream, primary: BackendName, gateway: Ref, connect_timeout: float
+) -> tuple[RetryPolicy, tuple[bool, ...]]:
+    """An upstream's retry policy, and for each retry whether it stays in its priority."""
+    retry = retry_of(view, primary, upstream.owner, gateway)
+    stays: list[bool] = []
+    if len(tiers_of(view, upstream)) > 1:
+        for count in _repeats(view, upstream, primary, gateway, connect_timeout):
+            stays += [True] * count + [False]
+    if retry_limit(view, primary, upstream.owner, gateway) is None:
+        retry = replace(retry, attempts=retry.attempts + sum(stays))
+    most = min(max((retry.attempts, *view.derive(use_of, upstream).retries)), MAX_RETRIES)
+    return retry, (*stays, *[False] * most)[:most]
+
+
+def _repeats(
     view: View, upstream: Upstream, primary: BackendName, gateway: Ref, connect_timeout: float
 ) -> tuple[int, ...]:
     """The further tries that a request makes in its first priority, and in its second.
@@ -61,7 +77,7 @@ def repeats_of(
     """
     use = view.derive(use_of, upstream)
     most = _REPEATS * _REPEATING
-    limits = [use.retries, retry_limit(view, primary, upstream.owner, gateway)]
+    limits = [*use.retries, retry_limit(view, primary, upstream.owner, gateway)]
     if use.timeout:  # on a node that drops packets, each try takes the whole connect timeout
         limits.append(int(use.timeout / connect_timeout) - 1)
     retries = min((limit for limit in limits if limit is not None), default=most + _DEAD_TIERS)

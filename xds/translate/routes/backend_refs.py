@@ -1,11 +1,9 @@
 """From a list of backendRefs to upstreams: each primary, with the list's backups behind it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from xds.graph.view import View
@@ -14,7 +12,6 @@ from xds.kube.route import FAILOVER_ANNOTATION, AnyBackendRef, BackendObjectRef,
 from xds.model.backend import BackendName
 from xds.model.problem import Problem
 from xds.model.ref import Ref
-from xds.model.resource import version_of
 from xds.model.upstream import Backup, Upstream
 from xds.translate.backends.describe import Unresolved, describe, resolve_backend
 from xds.translate.backends.endpoints import SERVICE_KINDS
@@ -22,6 +19,7 @@ from xds.translate.backends.services import backup_tiers, own_backups
 from xds.translate.backends.tls import lacks_tls
 from xds.translate.conditions import RESOLVED_REFS, field_problem, not_permitted
 from xds.translate.grants import permitted
+from xds.translate.routes.upstream_names import upstream_name
 
 _MISSING = "BackendNotFound"
 # Starts an entry of the annotation that means a ServiceImport, and not the Service of its name.
@@ -58,7 +56,7 @@ class Resolver:
         self._unmatched = dict(self._annotated)
 
     def primaries(self, field: str, specs: Sequence[AnyBackendRef]) -> list[Primary]:
-        """The primaries of a list that take traffic. Pass their upstreams through `final_names`."""
+        """The primaries of a list that take traffic."""
         entries = [
             _Entry(position, f"{field}[{position}]", spec, self._find(f"{field}[{position}]", spec))
             for position, spec in enumerate(specs)
@@ -85,7 +83,7 @@ class Resolver:
         found = self._find(field, spec)
         if isinstance(found, Problem):
             return None
-        return Upstream(self._name(found), found, None, self._owner, self._grpc)
+        return Upstream(self._name(found, None), found, None, self._owner, self._grpc)
 
     def unmatched(self) -> list[Problem]:
         """Reports names in the failover annotation that no list has. Call it after all lists."""
@@ -163,7 +161,7 @@ class Resolver:
             upstream = self._upstream(entry, tiers)
             backups = backup_tiers(self._view, upstream)[0] if upstream else ()
             if upstream and backups:
-                name = f"{self._name(upstream.primary)}/backups~{_digest(upstream.name)}"
+                name = self._name(upstream.primary, backups, backups_only=True)
                 nobody = BackendName(self._owner, 0)
                 alone = replace(upstream, name=name, primary=nobody, backups=backups)
                 found.setdefault((backups, entry.spec.filters), Primary(entry.position, 1, alone))
@@ -177,34 +175,37 @@ class Resolver:
             name = self._as_written(spec)
         else:
             return None
-        backups = self._backups(primary, tiers) if tiers else None
+        kept = self._backups(primary, tiers)
+        valid = (
+            tuple(Backup(e.found, e.spec.weight) for e in tier if isinstance(e.found, BackendName))
+            for tier in kept
+        )
+        backups = tuple(filter(None, valid)) if tiers else None
         if isinstance(found, Problem) and not (
             backups if tiers else own_backups(self._view, name)[0]
         ):
             return None
-        # From the backups as written, so that the name outlasts one that comes and goes.
-        written = [[(e.spec.target(self._owner), e.spec.port) for e in tier] for tier in tiers]
-        suffix = f"~{_digest(written)}" if tiers else ""
-        return Upstream(self._name(name) + suffix, name, backups, self._owner, self._grpc)
+        # Missing backups count too, so that the name outlasts one that comes and goes.
+        meant = [[(self._as_written(e.spec), e.spec.weight) for e in tier] for tier in kept]
+        called = self._name(name, meant if tiers else None)
+        return Upstream(called, name, backups, self._owner, self._grpc)
 
-    def _backups(
-        self, primary: _Entry, tiers: Sequence[Sequence[_Entry]]
-    ) -> tuple[tuple[Backup, ...], ...]:
-        """The backups that can share the primary's cluster and filters."""
+    def _backups(self, primary: _Entry, tiers: Sequence[Sequence[_Entry]]) -> list[list[_Entry]]:
+        """The backups that can share the primary's cluster and filters, and the missing ones."""
         leader = primary.found if isinstance(primary.found, BackendName) else None
-        kept: list[list[Backup]] = [[] for _ in tiers]
+        kept: list[list[_Entry]] = [[] for _ in tiers]
         for backups, tier in zip(kept, tiers, strict=True):
             for entry in tier:
                 if isinstance(entry.found, Problem):
-                    continue
-                if entry.spec.filters not in ((), primary.spec.filters):
+                    backups += [entry] if entry.found.reason == _MISSING else []
+                elif entry.spec.filters not in ((), primary.spec.filters):
                     self._leave_out(entry, primary, "other filters", "IncompatibleFilters")
                 elif leader and self._http2(entry.found) != self._http2(leader):
                     self._leave_out(entry, primary, "another appProtocol", "UnsupportedProtocol")
                 else:
                     leader = leader or entry.found
-                    backups.append(Backup(entry.found, entry.spec.weight))
-        return tuple(tuple(backups) for backups in kept if backups)
+                    backups.append(entry)
+        return [backups for backups in kept if backups]
 
     def _http2(self, name: BackendName) -> bool:
         if is_l4(self._owner):
@@ -218,31 +219,10 @@ class Resolver:
     def _warn(self, field: str, message: str) -> None:
         self.faults.append(field_problem(field, message))
 
-    def _name(self, primary: BackendName) -> str:
-        """An upstream's name, with any `#` escaped, since that marks a member cluster."""
-        return f"{self._owner.kind.lower()}/{self._owner.path}/{primary}".replace("#", "%23")
-
-
-def final_names(upstreams: Iterable[Upstream]) -> dict[Upstream, Upstream]:
-    """Drops each upstream's suffix, unless its owner gives one backend different backups."""
-    variants: defaultdict[str, set[Upstream]] = defaultdict(set)
-    for upstream in upstreams:
-        plain = upstream.name if upstream.backups is None else upstream.name.rpartition("~")[0]
-        variants[plain].add(upstream)
-    renamed = {}
-    for plain, rivals in variants.items():
-        for upstream in rivals:
-            name = plain if len(rivals) == 1 else upstream.name
-            if sum(rival.name == upstream.name for rival in rivals) > 1:
-                name = f"{plain}~{_digest((upstream.name, upstream.backups))}"
-            renamed[upstream] = replace(upstream, name=name)
-    return renamed
+    def _name(self, primary: BackendName, backups: object, backups_only: bool = False) -> str:
+        return upstream_name(self._view, self._owner, primary, backups, backups_only)
 
 
 def _in_full(entry: str, namespace: str) -> str:
     name = entry.removeprefix(_IMPORT)
     return entry if "/" in name else f"{entry.removesuffix(name)}{namespace}/{name}"
-
-
-def _digest(value: object) -> str:
-    return version_of(encode(value))[:8]

@@ -5,7 +5,6 @@ from functools import partial
 
 from msgspec import Struct
 from msgspec.json import encode
-from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.duration import seconds
@@ -28,7 +27,7 @@ from xds.translate.conditions import ACCEPTED, InvalidField, field_problem
 from xds.translate.defects import refuse_defects
 from xds.translate.gateway.attachment import get_route
 from xds.translate.guards.closing import check_extension
-from xds.translate.routes.backend_refs import Resolver, final_names
+from xds.translate.routes.backend_refs import Resolver
 from xds.translate.routes.filters import GRPC_FILTERS, HTTP_FILTERS, read_filters
 from xds.translate.routes.matches import grpc_match, http_match
 
@@ -63,7 +62,7 @@ def route_state(view: View, ref: Ref) -> RouteState:
     faults = [*resolver.faults, *resolver.unmatched()]
     if route.spec.use_default_gateways != "None":
         faults.append(field_problem("spec.useDefaultGateways", "not supported; use parentRefs"))
-    return RouteState(_renamed(rules), tuple(dict.fromkeys(faults)), accepted)
+    return RouteState(tuple(rules), tuple(dict.fromkeys(faults)), accepted)
 
 
 def route_rules(view: View, ref: Ref) -> tuple[Rule, ...]:
@@ -76,21 +75,6 @@ def upstreams_of(rules: Iterable[Rule]) -> Iterator[Upstream]:
             if share.upstream:
                 yield share.upstream
             yield from (mirror.upstream for mirror in share.filters.mirrors)
-
-
-def _renamed(rules: list[Rule]) -> tuple[Rule, ...]:
-    """A rule with its upstreams' final names. A mirror has no backups, so its name is final."""
-    final = final_names(upstreams_of(rules))
-    return tuple(
-        replace(
-            rule,
-            shares=tuple(
-                replace(share, upstream=final[share.upstream]) if share.upstream else share
-                for share in rule.shares
-            ),
-        )
-        for rule in rules
-    )
 
 
 def _l4_rule(
