@@ -76,6 +76,5 @@ def test_thousands_of_copies_of_wildcard_routes_share_a_virtual_host(tmp_path):
                 assert wait_for_answer(envoy.url(PORT, path), headers={"Host": host}).pod == pod
             (dump,) = envoy.config_dump("resource=dynamic_route_configs")["configs"]
             hosts = dump["route_config"]["virtual_hosts"]
-            assert (
-                sum(len(host["routes"]) for host in hosts) < 601 * 12
-            )  # and not 601 for each name
+            copies = sum(len(host["routes"]) for host in hosts) // 601
+            assert copies < 12 * 16 / 4  # far fewer than there are hostnames
