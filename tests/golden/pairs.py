@@ -11,8 +11,8 @@ from tests.support.gateways import graph, problems, status, tls_secret, verdicts
 from xds.model.proxy import Audience
 from xds.model.ref import Ref
 from xds.resources import gateways
-from xds.translate.gateway.attachment import routes_naming
 from xds.translate.gateway.filter_chains import filter_chains
+from xds.translate.gateway.route_groups import gateway_groups, routes_in
 from xds.translate.routes.upstreams import find_upstream, gateway_upstreams
 
 HERE = Path(__file__).parent
@@ -65,7 +65,8 @@ def _statuses(view, edge):
             f"listener {listener['name']}",
             f"{listener['attachedRoutes']} routes, {brief(listener)}",
         )
-    for route in routes_naming(view, edge):
+    routes = (route for group in gateway_groups(view, edge) for route in routes_in(view, group))
+    for _, route in sorted({(each.seniority, each.ref) for each in routes}):
         (parent,) = status(view, route.kind, route.name, route.namespace)["parents"]
         yield str(route), brief(parent)
 

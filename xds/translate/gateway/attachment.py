@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from xds.graph.view import Index, View
+from xds.graph.view import View
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.route import ROUTE_TYPES, AnyRoute, ParentRef, TCPRoute, UDPRoute
 from xds.model.problem import Problem
@@ -37,40 +37,14 @@ def parents(route: AnyRoute) -> Iterator[tuple[int, Ref]]:
             yield index, parent.target(route.ref)
 
 
-_ROUTES_BY_PARENT: list[Index[AnyRoute]] = [
-    Index(kind, lambda route: {parent for _, parent in parents(route)})
-    for kind in ROUTE_TYPES.values()
-]
-
-
 def get_route(view: View, ref: Ref) -> AnyRoute | None:
     kind = ROUTE_TYPES.get(ref.kind)
     return view.get(kind, ref.namespace, ref.name) if kind else None
 
 
-def routes_naming(view: View, gateway: Ref) -> tuple[Ref, ...]:
-    """The routes that name a Gateway, attached or not: the oldest first, then by name."""
-    routes = {
-        route.ref: route.seniority
-        for parent in (gateway, *view.derive(listener_set_refs, gateway))
-        for index in _ROUTES_BY_PARENT
-        for route in view.find(index, parent)
-    }
-    return tuple(sorted(routes, key=routes.__getitem__))
-
-
 def listener_set_refs(view: View, gateway: Ref) -> tuple[Ref, ...]:
     state = view.derive(gateway_state, gateway)
     return tuple(each.ref for each in state.sets if each.listeners) if state else ()
-
-
-def attached_routes(view: View, gateway: Ref) -> tuple[tuple[Ref, frozenset[tuple[str, str]]], ...]:
-    """A Gateway's attached routes, the oldest first.
-
-    Each with its listeners and hostnames. Not a dict, whose equality would ignore the order.
-    """
-    routes = view.derive(routes_naming, gateway)
-    return tuple((ref, hosts) for ref in routes if (hosts := view.derive(hosts_on, ref, gateway)))
 
 
 def hosts_on(view: View, route: Ref, gateway: Ref) -> frozenset[tuple[str, str]]:
