@@ -1,7 +1,7 @@
 """A zone that falls sick is drained by itself, against a real API server and under traffic."""
 
 from e2e.api import eventually
-from e2e.manifests import policy, route, service
+from e2e.manifests import route, service
 from e2e.scene import Scene
 
 
@@ -12,7 +12,7 @@ def notes(api, reason):
 
 def test_a_zone_that_fails_is_drained_and_comes_back_when_it_heals(cluster):
     with Scene(cluster, "sick") as scene:
-        scene.create(service("sick"), route("sick"), policy("sick", autoDrain={"mode": "Enabled"}))
+        scene.create(service("sick"), route("sick"))
         scene.start("a1", "b1", "c1")
         scene.send_traffic()
         scene.expect(a1="a1", a2="a1", b1="b1", c1="c1")

@@ -5,7 +5,6 @@ import gc
 import logging
 import resource
 import signal
-import time
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 
@@ -22,7 +21,6 @@ from xds.model.address import Address
 from xds.model.certificates import Issuing
 from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
-from xds.model.proxy import Proxy
 from xds.model.settings import Settings
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.problems import Problems
@@ -100,8 +98,9 @@ class App:
         discovery = Discovery(shared, self._ready)
         self._load = LoadTimers(self._graph, reconciler.submit, cache.arrivals.in_progress)
         demand = self._load.demand
-        shared.resumed = self._resumed
-        self._exchange = Exchange(demand, ListenerReplies(discovery.connections).by_gateway)
+        self._exchange = Exchange(
+            demand, reconciler.submit, ListenerReplies(discovery.connections).by_gateway
+        )
         rpcs = [
             *discovery.rpcs(),
             *LoadReports(demand, limits, cache.arrivals, shared.busy).rpcs(),
@@ -172,20 +171,9 @@ class App:
         return self._controller is not None and self._controller.leading
 
     async def _hear_peers(self, client: PeerClient) -> None:
-        """Takes over the peers' drains before serving, so that nothing is sent into a sick zone."""
+        """Learns the peers' limits before serving, so that nothing is sent to a sick pod."""
         await client.first_answers()
-        demand = self._load.demand
-        if demand.peers_reporting:  # they know the drains, so no proxy need be asked
-            demand.recall.stop()
-        self._reconciler.submit(demand.drainer.publish(time.monotonic()))
         self._synced()
-
-    def _resumed(self, proxy: Proxy, names: frozenset[str], versions: Sequence[bytes]) -> None:
-        demand, now = self._load.demand, time.monotonic()
-        if demand.recall.hear(proxy, names, versions, now):
-            self._reconciler.submit(demand.drainer.publish(now))
-            self._load.wake()
-            self._reconciler.flush()  # before the proxy is answered
 
     def _publish(self) -> None:
         self._reconciler.submit(())

@@ -11,14 +11,16 @@ from pathlib import Path
 
 import msgspec
 
-from bench.traffic import sickness
+from bench.traffic import ailments
+from bench.traffic.live import SETUPS, Live
+from bench.traffic.loop_report import HEALED, draw_loop, loop_misses, write_loop_table
 from bench.traffic.report import Results, draw, write_tables
 from bench.traffic.scenes import DEMANDS, LAYOUTS, METHODS, SCENES, row
-from bench.traffic.sick_report import draw_sick, write_sick_tables
 from xds.demo.envoy import find_envoy
 
 _RESULTS = Path(__file__).with_name("results.json")
-_ALL = ["balanced", "sick", "matrix", *SCENES, *sickness.SCENES]
+_ALL = ["balanced", "loop", "matrix", *SCENES, *SETUPS]
+_AT_ONCE, _AT_ONCE_GRPC = 9, 4  # scenes, of some 150 requests a second each
 _DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -28,7 +30,7 @@ def main() -> int:
         "--scene",
         action="append",
         choices=_ALL,
-        help="Repeatable; the default is all. balanced and sick each stand for a group. The others"
+        help="Repeatable; the default is all. balanced and loop each stand for a group. The others"
         " keep their earlier results.",
     )
     parser.add_argument("--report", action="store_true", help="measure nothing, only write")
@@ -42,29 +44,35 @@ def main() -> int:
         _RESULTS.write_bytes(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
     write_tables(results, _DOCS / "performance.md")
     draw(results, _DOCS / "balanced.svg")
-    write_sick_tables(results, _DOCS / "auto-drain.md")
-    draw_sick(results, _DOCS / "auto-drain.svg")
+    write_loop_table(results, _DOCS / "performance.md")
+    draw_loop(results, _DOCS / "auto-drain.svg")
 
     missed = [
         f"{r.layout} {r.demand} {r.method}: {miss}" for r in results.rows for miss in r.misses()
     ]
     missed += [f.what for scene in results.findings.values() for f in scene if not f.met]
-    missed += [f"{name}: {miss}" for name, r in results.sick.items() for miss in r.misses(name)]
+    missed += loop_misses(results)
     for miss in missed:
         print("missed:", miss, file=sys.stderr)
     return int(bool(missed))
 
 
 def _chosen(asked: list[str] | None) -> list[str]:
-    groups = {"balanced": ["matrix", *SCENES], "sick": list(sickness.SCENES)}
+    groups = {"balanced": ["matrix", *SCENES], "loop": list(SETUPS)}
     return [scene for name in asked or groups for scene in groups.get(name, [name])]
 
 
 def _measure(scene: str, results: Results) -> None:
     results.machine = _machine()
-    if scene in sickness.SCENES:
-        results.sick[scene] = sickness.sick_row(scene)
-        print(scene, results.sick[scene], flush=True)
+    if scene in SETUPS:
+        setup, results.loop[scene] = SETUPS[scene], {}
+        scenes = sorted(ailments.SCENES.items(), key=lambda item: item[1].counted[1])
+        size = _AT_ONCE_GRPC if setup.grpc else _AT_ONCE
+        for batch in (dict(scenes[n : n + size]) for n in range(0, len(scenes), size)):
+            with Live(batch, setup) as live:
+                found = live.play([name for name in batch if name in HEALED and scene == "default"])
+            results.loop[scene] |= found
+            print(scene, *found.items(), sep="\n", flush=True)
     elif scene == "matrix":
         results.rows = []
         for case in product(LAYOUTS, DEMANDS, METHODS):

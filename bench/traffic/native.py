@@ -15,42 +15,6 @@ def native_bootstrap(me: Host, proxies: Sequence[Host], pods: Sequence[Host]) ->
     return _bootstrap(me, proxies, {"/": {**_cluster("web", pods), "common_lb_config": always}})
 
 
-def remedies_bootstrap(
-    me: Host, proxies: Sequence[Host], pods: Mapping[str, Sequence[Host]]
-) -> dict[str, Any]:
-    """What Envoy can do about a sick zone. Each remedy has its own path and its own pods."""
-    clusters = {f"/{name}": REMEDIES[name](name, hosts, me[0]) for name, hosts in pods.items()}
-    return _bootstrap(me, proxies, clusters)
-
-
-def _least_request(name: str, pods: Sequence[Host], _: str) -> dict[str, Any]:
-    never = {"zone_aware_lb_config": {"routing_enabled": {"value": 0}}}
-    return {**_cluster(name, pods), "lb_policy": "LEAST_REQUEST", "common_lb_config": never}
-
-
-def _outlier_detection(name: str, pods: Sequence[Host], zone: str) -> dict[str, Any]:
-    """Its own zone first. By default only a tenth of the pods could be ejected."""
-    cluster = _cluster(name, pods)
-    for group in cluster["load_assignment"]["endpoints"]:
-        group["priority"] = int(group["locality"]["zone"] != zone)
-    detection = {"consecutive_5xx": 5, "interval": "1s", "max_ejection_percent": 100}
-    return {**cluster, "outlier_detection": detection}
-
-
-def _load_aware(name: str, pods: Sequence[Host], _: str) -> dict[str, Any]:
-    def policy(kind: str, message: str, **fields: Any) -> dict[str, Any]:
-        config = {"@type": f"{_POLICIES}.{kind}.v3.{message}", **fields}
-        extension = {"name": f"envoy.load_balancing_policies.{kind}", "typed_config": config}
-        return {"policies": [{"typed_extension_config": extension}]}
-
-    within = policy("round_robin", "RoundRobin")
-    balancer = policy("load_aware_locality", "LoadAwareLocality", endpoint_picking_policy=within)
-    return {**_cluster(name, pods), "load_balancing_policy": balancer}
-
-
-REMEDIES = {"least": _least_request, "outlier": _outlier_detection, "orca": _load_aware}
-
-
 def _bootstrap(
     me: Host, proxies: Sequence[Host], clusters: Mapping[str, dict[str, Any]]
 ) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from msgspec import Struct
 
 from bench.traffic.blocks import replace_blocks
+from bench.traffic.live import Outcome
 from bench.traffic.scenes import BALANCED, Finding, Row
-from bench.traffic.sickness import SickRow
 
 OUR_COLOUR, OTHER_COLOUR, _OVERLOAD = "#0b6bcb", "#9aa4af", "#c4321c"
 _TOO_HOT = 1.5
@@ -20,7 +20,7 @@ class Results(Struct):
     machine: str = ""
     rows: list[Row] = []
     findings: dict[str, list[Finding]] = {}
-    sick: dict[str, SickRow] = {}
+    loop: dict[str, dict[str, Outcome]] = {}  # by setup, then by scene
 
 
 def write_tables(results: Results, page: Path) -> None:

@@ -363,19 +363,19 @@ spec:
                     - Disabled
                     - Enabled
                     - Observe
-                    description: Enabled moves traffic off a zone that fails or is slow. Observe only
-                      says so.
+                    description: Enabled, the default, moves traffic off failing or slow pods. Observe
+                      only says so.
                   errorPercent:
                     type: integer
                     minimum: 1
                     maximum: 100
-                    description: How many points more of its requests a sick zone fails. 10 if nothing
+                    description: How many points more of its requests a sick pod fails. 10 if nothing
                       sets it.
                   latencyFactor:
                     type: number
                     minimum: 1.5
                     maximum: 1000
-                    description: How many times slower a sick zone is. 2 if nothing sets it.
+                    description: How many times slower a sick pod is. 2 if nothing sets it.
                 description: Moving traffic off a sick zone.
               maxConnectionAge:
                 type: string

@@ -57,6 +57,10 @@ def test_traffic_stays_home_moves_and_returns_with_no_failed_request(tmp_path):
     assert f"zone-a's pods stop 100% other zones {home} {home} 0" in table
     assert "All other pods stop 100% backup 100% backup 100% backup 0" in table
     assert f"The pods come back {home} {home} {home} 0" in table
+    kept = re.search(
+        rf"That pod can take (?:only )?(\d+)% (own zone|other zones) {home} {home} 0", table
+    )
+    assert 15 < (int(kept[1]) if kept[2] == "own zone" else 100 - int(kept[1])) < 50
     thin, balanced = map(float, re.findall(r"has (\S+) times the average", table))
     assert thin > 3 > 1.3 >= balanced
     assert "requests, 0 failed" in table

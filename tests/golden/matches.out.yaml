@@ -346,7 +346,7 @@ listeners:
                   - append:
                       header:
                         key: endpoint-load-metrics
-                        value: TEXT named_metrics.ms=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                        value: TEXT named_metrics.ms%RESP(:status)%%RESP(grpc-status):2%=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
                       appendAction: OVERWRITE_IF_EXISTS_OR_ADD
             - name: codec
               typedConfig:

@@ -54,7 +54,7 @@ def server(tmp_path_factory):
         ]
         for name, members in {"web": web, "authz": authorizers, "rpc": rpc}.items():
             objects += [*service_of(name, members), policy("Service", name, name, mode="Disabled")]
-        server = stack.enter_context(Server(directory, *objects, flags=["--auto-drain=enabled"]))
+        server = stack.enter_context(Server(directory, *objects))
 
         command = [*ZONEWISE, "bootstrap", "--grpc", "--server", server.address, "--zone=zone-b"]
         bootstrap = {"GRPC_XDS_BOOTSTRAP_CONFIG": subprocess.check_output(command, text=True)}
@@ -71,6 +71,7 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "evidence"), [("authz", "latency"), ("web", "in-flight"), ("rpc", "errors")]
 )

@@ -37,7 +37,14 @@ def proxy(zone, **more):
 
 
 def sent(requests, to="a", cluster=WEB, backend=WEB, errors=0, seconds=1):
-    return Reading(cluster, Location("", to, backend), requests, errors, seconds)
+    return Reading(
+        requests,
+        errors,
+        requests - errors,
+        assignment=cluster,
+        locality=Location("", to, backend),
+        seconds=seconds,
+    )
 
 
 class Replica:
@@ -48,7 +55,7 @@ class Replica:
         self.graph, self.now = Graph(changes=changes(*base, *more)), 0
         self.arriving, self._ids = False, itertools.count()
         self.demand = LiveDemand(self.graph, lambda: None, lambda: self.arriving)
-        self.exchange = Exchange(self.demand)
+        self.exchange = Exchange(self.demand, self.graph.apply)
 
     def via(self, route_name, primary=None):
         return cluster_of(self.graph, route_name, primary)
@@ -193,7 +200,7 @@ def test_a_prefer_zone_backend_is_counted_but_reads_no_demand():
     replica.connect("a")
     made = replica.run(10, [(proxy("a"), [sent(500, to="b", errors=5)])])
     graph.settle()
-    assert graph.computed["encode_assignment"] == 1
+    assert graph.computed["encode_assignment"] == 2  # again, once its zones have reason to ramp
     assert Demand not in {change.kind for change in made}
     ((flow, count),) = replica.demand.store.counts.items()
     assert (str(flow.backend), flow.source.zone, flow.destination.zone) == (WEB, "a", "b")

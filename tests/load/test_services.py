@@ -42,6 +42,7 @@ def report(requests, **names):
     stats = UpstreamLocalityStats(
         locality=Locality(zone="a", sub_zone=WEB),
         total_issued_requests=requests,
+        total_successful_requests=requests - 3,
         total_error_requests=3,
     )
     cluster = ClusterStats(

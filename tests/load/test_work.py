@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from tests.load.test_live_demand import BALANCED, WEB, Replica, proxy, sent, via
+from tests.load.test_live_demand import BALANCED, WEB, Replica, proxy, sent
 from tests.support.objects import changes, endpoint, endpoint_slice, policy, route, service
 from xds.load.timers import LoadTimers
 from xds.model.demand import Basis
@@ -24,7 +24,9 @@ def served(to, requests, errors=0, timed=None, **more):
     timed = requests if timed is None else timed
     where = Location("", to, WEB)
     timing = {"timed": timed, "milliseconds": 50 * timed}
-    return Reading(WEB, where, requests, errors, 1, requests - errors, **timing, **more)
+    return Reading(
+        requests, errors, requests - errors, assignment=WEB, locality=where, **timing, **more
+    )
 
 
 def demand(a, b, objects=(BALANCED,)):
@@ -40,7 +42,7 @@ def test_a_zone_that_is_full_of_streams_is_not_taken_for_idle():
 
 
 def test_slow_requests_and_a_burst_are_not_streams():
-    slow = Reading(WEB, Location("", "a", WEB), 100, 0, 1, 100, 55, 0, 100, 100 * 500)
+    slow = Reading(100, 0, 100, 55, 100, 100 * 500, assignment=WEB, locality=Location("", "a", WEB))
     assert demand([slow], [served("b", 100)]) == {"a": 0.5, "b": 0.5}
     replica = Replica(BALANCED)
     for waiting in [5] * 12 + [80, 80] + [5] * 3:
@@ -52,7 +54,8 @@ def test_slow_requests_and_a_burst_are_not_streams():
 
 def test_open_connections_are_the_demand_of_a_tcp_proxy():
     a, b = (
-        [Reading(WEB, Location("", z, WEB), 1, 0, 1, 0, n)] for z, n in (("a", 900), ("b", 100))
+        [Reading(1, in_progress=n, assignment=WEB, locality=Location("", z, WEB))]
+        for z, n in (("a", 900), ("b", 100))
     )
     assert demand(a, b) == approx({"a": 0.9, "b": 0.1}, abs=0.01)
 
@@ -78,7 +81,7 @@ def test_a_proxy_counts_once_and_only_for_the_services_that_it_uses():
         replica.demand.subscribed(each := Subscriber(name, audience, frozenset(names)), True)
         return each
 
-    subscribe("first", "a", via("one"))
+    subscribe("first", "a", replica.via("one"))
     second = subscribe("second", "b", WEB)
     for n in range(30):
         subscribe("first", "a", WEB, f"shop/web:{n}")
@@ -93,7 +96,9 @@ def test_a_proxy_counts_once_and_only_for_the_services_that_it_uses():
 
 def test_loads_are_summed_by_cluster_over_proxies():
     replica = Replica()
-    hung = Reading(WEB, Location("", "b", WEB), 20, 0, 2, in_progress=10, priority=1)
+    hung = Reading(
+        20, in_progress=10, assignment=WEB, locality=Location("", "b", WEB), seconds=2, priority=1
+    )
     one = [served("a", 100, errors=10, in_progress=4, bytes=5000), hung]
     replica.run(2, [(proxy("a"), one), (proxy("a", proxyless=True), one)])
     assert replica.demand.clusters() == {WEB}
@@ -143,7 +148,7 @@ async def test_a_fault_in_demand_is_shown_and_holds_back_no_endpoint(monkeypatch
     replica = Replica(BALANCED)
     LoadTimers(replica.graph, list, lambda: False)
     assignment = Assignment(replica)
-    monkeypatch.setattr("xds.priority.balanced.split", lambda *_: 1 / 0)
+    monkeypatch.setattr("xds.priority.balanced.allocate", lambda *_: 1 / 0)
     assert assignment.after_losing_pods() == ["192.0.2.9"]
     await asyncio.sleep(0)
     (problem,) = replica.graph.failures()

@@ -14,8 +14,11 @@ from xds.graph.graph import Graph
 from xds.graph.view import Change
 from xds.kube.drain import ZoneDrain
 from xds.load.zone_drains import DrainTimer, ZoneDrains
+from xds.model.backend import BackendName
 from xds.model.drain import DrainState, ManualDrains, Phase, timestamp
 from xds.model.location import Location
+from xds.model.ramp import Measured
+from xds.model.ref import Ref
 from xds.resources.assignments import priorities_at
 from xds.sources.files.catalog import Catalog
 from xds.status.drains import drain_problems, drain_status
@@ -65,10 +68,19 @@ def drain(seconds, **spec):
 RAMP = policy("Service", "web", rampUp="100s")
 
 
+def test_by_default_it_fades_over_ten_seconds_where_there_is_traffic():
+    world = World(drain(HOUR))
+    world.graph.apply(
+        [Change(Measured, (BackendName(Ref("Service", "shop", "web"), 80),), Measured())]
+    )
+    assert [world.local_at(HOUR + n) for n in (0, 4, 10)] == approx([0, 0.4, 1])
+
+
 def test_it_ends_when_it_expires_and_then_needs_no_timer():
     world = World(drain(HOUR))
     assert world.drains.due == START + HOUR
     assert [world.local_at(HOUR - 1), world.local_at(HOUR)] == [0, 1]
+    world.local_at(HOUR + 10)  # until then it fades for the backends that have traffic
     assert (world.drains.due, world.graph.get(ManualDrains)) == (None, None)
 
 

@@ -317,7 +317,7 @@ async def test_an_automatic_drain_is_logged_as_it_moves_and_not_as_its_evidence_
     labels = 'backend="shop/web:80",by="autoDrain",evidence="errors",mode="enforced",zone="zone-a"'
     assert f"zonewise_zone_drain_ratio{{{labels}}} 0.95" in text
 
-    assert await lines(0, "") == ["shop/web:80: zone-a is no longer drained by autoDrain"]
+    assert await lines(0, "") == ["shop/web:80: east/zone-a is no longer drained by autoDrain"]
     assert shown() == []
 
 

@@ -27,7 +27,7 @@ ACCEPTED = {"shop/edge": Acceptance(frozenset({"http"}), {"https": "the port is 
 
 def replica(acceptance=dict):
     demand = LiveDemand(Graph(), lambda: None)
-    return demand, Exchange(demand, acceptance)
+    return demand, Exchange(demand, lambda _: None, acceptance)
 
 
 async def serve(stack, address, *rpcs):

@@ -6,6 +6,7 @@ from xds.model.backend import Backend, BackendName, Endpoint, Pool
 from xds.model.demand import Basis, Demand
 from xds.model.drain import Drain
 from xds.model.location import Location
+from xds.model.pod_limits import PodLimits
 from xds.model.policy import Policy
 from xds.model.ramp import Ramp
 from xds.model.ref import Ref
@@ -49,15 +50,17 @@ def measured(background=None, **rates):
     return Demand.of(Basis.MEASURED, located(rates), located(background))
 
 
-def tiers(subject, proxy, demand=None, ramp=None, drain=None):
+def tiers(subject, proxy, demand=None, ramp=None, drain=None, limits=None, room=None):
     """`demand` is that on each backend, `ramp` the progress of the primary's zones, and `drain` the
-    percent by which each zone is cut.
+    percent by which each zone is cut. `limits` and `room` are requests a second, by pod.
     """
     subject = subject if isinstance(subject, Pool) else pool(subject)
     demands = {b.name: demand for b in subject.backends if b.policy.mode == "balanced"}
     ramps = {} if ramp is None else {subject.primary.name: Ramp(tuple(ramp.items()))}
     cuts = tuple(Drain(at(zone), percent) for zone, percent in (drain or {}).items())
-    drains = {b.name: Draining(cuts, demand) for b in subject.backends if cuts}
+    rates = (tuple(((name, 80), rate) for name, rate in (x or {}).items()) for x in (limits, room))
+    learnt = limits and PodLimits(demand, *rates)
+    drains = {b.name: Draining(cuts, demand, learnt) for b in subject.backends if cuts or learnt}
     where = at(proxy) if isinstance(proxy, str) else proxy
     return prioritize(subject, where, demands, ramps, drains)
 

@@ -14,6 +14,7 @@ from xds.model.backend import Endpoint
 from xds.model.demand import Basis, Demand
 from xds.model.drain import Drain
 from xds.model.location import Level, Location
+from xds.model.pod_limits import PodLimits
 from xds.model.policy import Mode
 from xds.model.ramp import Ramp
 from xds.priority.drain import Draining
@@ -46,6 +47,11 @@ RAMPS = st.dictionaries(ZONES, st.sampled_from([0, 0.02, 0.5, 1])).map(
 DRAINS = st.builds(
     Drain, st.builds(Location, REGIONS, ZONES), st.sampled_from([1, 50, 95, 100, 100])
 )
+RATES = st.dictionaries(
+    st.tuples(st.sampled_from([f"192.0.2.{n}" for n in range(12)]), st.just(80)),
+    st.sampled_from([1e-3, 1, 30]),
+).map(lambda rates: (*rates.items(),))
+LEARNT = st.none() | st.builds(PodLimits, DEMANDS, RATES, RATES)
 
 
 def backends(name):
@@ -70,7 +76,8 @@ def situations(draw):
     ramps = {b.name: draw(RAMPS) for b in subject.backends if draw(st.booleans())}
     cuts = tuple(draw(st.lists(DRAINS, max_size=3)))
     drains = {
-        b.name: Draining(cuts, demands.get(b.name) or draw(DEMANDS)) for b in subject.backends
+        b.name: Draining(cuts, demands.get(b.name) or draw(DEMANDS), draw(LEARNT))
+        for b in subject.backends
     }
     return subject, draw(PLACES), demands, ramps, drains
 
@@ -122,7 +129,7 @@ def test_every_ready_endpoint_is_sent_and_a_narrowed_location_changes_nothing(si
 
 @settings(max_examples=examples(80))
 @given(situations())
-def test_a_drain_wakes_no_backup_and_sends_its_zone_no_more(situation):
+def test_no_drain_or_limit_wakes_a_backup_and_a_drain_sends_its_zone_no_more(situation):
     subject, proxy, demands, _, drains = situation
     before = prioritize(subject, proxy, demands, {})
     after = prioritize(subject, proxy, demands, {}, drains)
@@ -131,7 +138,7 @@ def test_a_drain_wakes_no_backup_and_sends_its_zone_no_more(situation):
         return
     assert not any(part.backup for part in after[0].parts)
     cuts = drains[subject.primary.name].drains
-    if len(cuts) == 1:
+    if len(cuts) == 1 and not drains[subject.primary.name].learnt:
 
         def inside(tiers):
             return shares(tiers[0], lambda _, e: cuts[0].covers(e.location)).get(True, 0)

@@ -59,3 +59,8 @@ def test_a_ramp_works_under_balanced():
     web = backend(pods(a=1, b=3), mode=Mode.BALANCED, tolerance_percent=0, ramp_up=20)
     top = tiers(web, "a", measured(a=1, b=1), ramp={"a": 0.5, "b": 1})[0]
     assert shares(top) == approx({"a": 0.25, "b": 0.75})
+
+
+def test_a_pod_that_a_rollout_moves_to_another_zone_does_not_ramp_up_from_the_backup():
+    moved = pool(backend(pods(b=1)), DR)
+    assert names(moved, "a", ramp={"a": 1})[0] == "b1"

@@ -144,8 +144,8 @@ def test_it_holds_for_a_grpc_client(stage, caller):  # noqa: F811
             server.write(zone_drain("a"), file="drain.yaml")
             eventually(lambda: call(20) == {"b": 20})
             server.write(zone_drain("a", percent=30), file="drain.yaml")
-            eventually(lambda: len(call(50)) == 2)
-            assert call(1000)["a"] == pytest.approx(700, abs=70)
+            eventually(lambda: call(200).get("a", 0) > 130)  # a drain that is lessened fades
+            assert call(1000)["a"] == pytest.approx(700, abs=100)
     finally:
         for pod in members:
             pod.server.stop(None)

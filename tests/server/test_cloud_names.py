@@ -24,7 +24,6 @@ def test_updates_go_on_while_a_zone_is_drained_automatically(tmp_path, cloud, de
             *(objects.node(f"node-{zone}", zone, region) for zone in zones),
             objects.gateway(),
             objects.route("web", "web"),
-            objects.policy("Service", "web", autoDrain={"mode": "Enabled"}),
             *service_of("web", web),
             other,
         ]

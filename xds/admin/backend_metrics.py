@@ -54,11 +54,20 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
 
 
 def drain_metrics(drains: Listed, names: ZoneNames) -> Families:
-    labelled = {_drain_labels(backend, drain, names): drain for backend, drain in drains}
+    labelled = {
+        _drain_labels(backend, drain, names): drain for backend, drain in drains if drain.whole_zone
+    }
     shares: Series = ((labels, drain.percent / 100) for labels, drain in labelled.items())
     yield gauge("zone_drain_ratio", "The part of a zone's traffic moved away.", shares, *_DRAIN)
     ends: Series = ((labels, drain.until) for labels, drain in labelled.items() if drain.until)
     yield gauge("zone_drain_end_timestamp_seconds", "When a drain expires.", ends, *_DRAIN)
+    pods: Series = (
+        ((*_drain_labels(backend, drain, names), drain.node, drain.pod), drain.percent / 100)
+        for backend, drain in drains
+        if not drain.whole_zone
+    )
+    described = "The part of a pod's or a Node's traffic moved away."
+    yield gauge("pod_drain_ratio", described, pods, *_DRAIN, "backend_node", "backend_pod")
 
 
 def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:

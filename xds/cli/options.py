@@ -115,8 +115,10 @@ class Inputs:
     ] = False
     auto_drain: Annotated[
         AutoDrainMode,
-        option("--auto-drain", "Move traffic off a sick zone, where no policy says otherwise."),
-    ] = AutoDrainMode.OBSERVE
+        option(
+            "--auto-drain", "Move traffic off pods that fail or are slow, unless a policy says."
+        ),
+    ] = AutoDrainMode.ENABLED
     enable_kinds: Annotated[
         list[str] | None,
         option(

@@ -1,4 +1,4 @@
-"""A Kubernetes Event when a drain begins and when it ends: on its ZoneDrain, or on its backend."""
+"""A Kubernetes Event when a drain begins, deepens and ends: on its ZoneDrain, or on its backend."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,7 @@ _LONGEST_NOTE = 1024  # bytes; the API server refuses more
 _ATTEMPTS = 5
 _PAUSE = 0.1  # seconds between Events: a sick zone may drain a thousand backends at once
 
-# What tells one drain from another. An automatic one changes its percent often, and stays the same.
+# What tells one drain from another. An automatic one is told again as it deepens or eases.
 _Identity = tuple[Hashable, ...]
 _Drains = dict[_Identity, tuple[Ref, str, Drain]]  # with its subject, and the backend if it has one
 
@@ -70,9 +70,9 @@ class DrainEvents:
                 now = held.value or {}
                 for identity in [each for each in now if each not in recorded]:
                     await self._record(identity, *now[identity], ended=False)
-                renewed = {(subject, drain.zone) for subject, _, drain in now.values()}
+                renewed = {(subject, drain.subject) for subject, _, drain in now.values()}
                 for identity, (subject, backend, drain) in recorded.items():
-                    if (subject, drain.zone) not in renewed:
+                    if (subject, drain.subject) not in renewed:
                         await self._record(identity, subject, backend, drain, ended=True)
                 recorded = now
                 await self._changed.wait()
@@ -133,18 +133,19 @@ def _drains(view: View) -> _Drains:
     for each in view.all(AutoDrains):
         for drain in each.drains:
             if each.backend:
-                key = (each.backend, drain.zone, drain.enforced, drain.since)
+                key = (each.backend, drain.subject, drain.enforced, drain.since, drain.stage)
                 found[key] = (each.backend.ref, str(each.backend), drain)
     return found
 
 
 def _event(name: str, backend: str, drain: Drain, ended: bool) -> dict[str, object]:
+    what = "Pod" if drain.pod else "Node" if drain.node else "Zone"
     if ended:
-        reason = "ZoneRestored"
-        note = f"{drain.zone.zone} {'is' if drain.enforced else 'would be'} no longer drained"
+        reason = f"{what}Restored"
+        note = f"{drain.subject} {'is' if drain.enforced else 'would be'} no longer drained"
         note += f" by {drain.origin}"
     else:
-        reason, note = "ZoneDrained" if drain.enforced else "ZoneDrainObserved", str(drain)
+        reason, note = f"{what}Drained" if drain.enforced else f"{what}DrainObserved", str(drain)
     note = f"{backend}: {note}" if backend else note
     return {
         "apiVersion": _EVENT.api_version,

@@ -13,25 +13,20 @@ from xds.kube.route import HTTPRoute
 GATEWAY = "shop/edge"
 
 
-def manifests(
-    port: int, web: Sequence[Pod], backup: Sequence[Pod], mode: str, auto_drain: bool = False
-) -> str:
+def manifests(port: int, web: Sequence[Pod], backup: Sequence[Pod], mode: str = "") -> str:
     listener = {"name": "http", "protocol": "HTTP", "port": port}
     backends = [
         {"name": "web", "port": 80},
         {"name": "web-dr", "port": 80, "weight": 0, "failover": True},
     ]
     route = {"parentRefs": [{"name": "edge"}], "rules": [{"backendRefs": backends}]}
-    policy = {
-        "targetRefs": [{"group": "", "kind": "Service", "name": "web"}],
-        "mode": mode,
-        "autoDrain": {"mode": "Enabled" if auto_drain else "Disabled"},
-    }
     items = [
         _object(Gateway, "edge", spec={"gatewayClassName": "zonewise", "listeners": [listener]}),
         _object(HTTPRoute, "web", spec=route),
-        _object(LocalityPolicy, "web", spec=policy),
     ]
+    if mode:
+        policy = {"targetRefs": [{"group": "", "kind": "Service", "name": "web"}], "mode": mode}
+        items.append(_object(LocalityPolicy, "web", spec=policy))
     for service, pods in (("web", web), ("web-dr", backup)):
         items.append(_object(Service, service, spec={"ports": [{"name": "http", "port": 80}]}))
         items += [_slice(service, pod) for pod in pods]

@@ -1,7 +1,9 @@
 """Stand-ins for pods: HTTP servers that say who they are, all on one background thread."""
 
 import asyncio
+import math
 import socket
+import time
 from collections.abc import Coroutine
 from threading import Thread
 from typing import Any, Self, TypeVar
@@ -59,6 +61,8 @@ class Pod:
         self.name, self.zone, self.address, self.port = name, zone, address, port
         self.requests = 0
         self.slowness = 0.0  # seconds that each answer waits
+        self.capacity = math.inf  # requests a second; any more wait their turn
+        self._free_at = 0.0
         self._host = host
         self._running: tuple[asyncio.Server, web.Server] | None = None
         self.start()
@@ -101,8 +105,10 @@ class Pod:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         self.requests += 1
-        if self.slowness:
-            await asyncio.sleep(self.slowness)
+        now = time.monotonic()
+        self._free_at = max(now, self._free_at) + 1 / self.capacity
+        if wait := self._free_at - now + self.slowness:
+            await asyncio.sleep(wait)
         response = await self.answer(request)
         response.headers[POD_HEADER] = self.name
         if self._running is None:

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from xds.demo.pods import Pod
 from xds.demo.process import Failure
-from xds.demo.stage import EVEN, ZONES, Stage
+from xds.demo.stage import EVEN, RATE, ZONES, Stage
 
 THIN = (1, 5, 6)
 
@@ -92,7 +92,6 @@ def _answer_in(stage: Stage, first_zone: float, others: float) -> None:
 
 
 def _open(stage: Stage) -> None:
-    stage.publish(EVEN, "PreferZone", auto_drain=True)
     _answer_in(stage, _USUAL, _USUAL)
 
 
@@ -102,9 +101,23 @@ def _all_but_probes_left(outcome: Outcome) -> bool:
 
 
 def _stop_first_zone(stage: Stage) -> None:
-    stage.publish(EVEN, "PreferZone")  # without autoDrain: what follows is Envoy's work alone
-    _answer_in(stage, 0, 0)
     stage.host.stop(*(pod for pod in stage.web if pod.zone == ZONES[0]))
+
+
+def _thin(stage: Stage) -> None:
+    stage.publish(THIN)
+    _answer_in(stage, _USUAL, _USUAL)
+
+
+def _overload(stage: Stage) -> None:
+    for pod in stage.web:
+        pod.capacity = RATE / 2
+
+
+def _excess_left(outcome: Outcome) -> bool:
+    thin, *others = outcome.places.values()
+    left = thin[Place.AWAY] / (thin.total() or 1)
+    return 0.5 < left < 0.85 and all(set(places) == {Place.HOME} for places in others)
 
 
 _ALL_HOME = _all_at(Place.HOME, Place.HOME, Place.HOME)
@@ -119,7 +132,7 @@ SCENES = (
         "zone-a's pods turn ten times slower",
         lambda stage: _answer_in(stage, _SLOW, _USUAL),
         _all_but_probes_left,
-        caption="They are still ready. autoDrain sees it in the load reports, and leaves a probe.",
+        caption="They are still ready. zonewise sees it in the load reports, and leaves a probe.",
     ),
     Scene("They recover", lambda stage: _answer_in(stage, _USUAL, _USUAL), _ALL_HOME),
     Scene(
@@ -135,9 +148,15 @@ SCENES = (
     Scene("The pods come back", _start_web, _ALL_HOME),
     Scene(
         f"zone-a has only {THIN[0]} of {sum(THIN)} pods",
-        lambda stage: stage.publish(THIN, "PreferZone"),
+        _thin,
         lambda outcome: _ALL_HOME(outcome) and outcome.pods_used == sum(THIN),
         about_load=True,
+    ),
+    Scene(
+        "That pod can take only half of it",
+        _overload,
+        _excess_left,
+        caption="It keeps what it can bear, and the rest crosses zones. No policy has been set.",
     ),
     Scene(
         "The same, with mode: Balanced",

@@ -46,7 +46,7 @@ class Stage:
         xds_port, admin_port, *self._ports = sorted(free_ports(2 + len(ZONES)))
         xds, admin = Address(_HOST, xds_port), Address(_HOST, admin_port)
         self.page = f"http://{admin}/"
-        self.publish(EVEN, "PreferZone")
+        self.publish(EVEN)
         server = stack.enter_context(self._server(xds, admin))
         server.wait_until(lambda: fetch(str(admin), "/readyz") is not None, "its first sync")
         envoys = [stack.enter_context(self._envoy(xds, zone)) for zone in ZONES]
@@ -57,12 +57,12 @@ class Stage:
             for port in self._ports
         ]
 
-    def publish(self, pods_per_zone: Sequence[int], mode: str, auto_drain: bool = False) -> None:
-        """Saves the file that the server follows."""
+    def publish(self, pods_per_zone: Sequence[int], mode: str = "") -> None:
+        """Saves the file that the server follows. With no `mode` it has no policy."""
         chosen = zip(self._fleet, pods_per_zone, strict=True)
         self.web = [pod for pods, count in chosen for pod in pods[:count]]
         draft = self._directory / "draft"
-        draft.write_text(manifests(self._ports[0], self.web, self.backup, mode, auto_drain))
+        draft.write_text(manifests(self._ports[0], self.web, self.backup, mode))
         draft.replace(self._input / "shop.json")
 
     def observe(self, seconds: float) -> dict[str, Counter[str]]:

@@ -61,8 +61,10 @@ class DrainShown(Struct, frozen=True):
     moves: bool  # false too if no other zone can serve
     decided_by: str
     evidence: str
-    until: str | None  # None for an automatic drain that lasts until the zone recovers
+    until: str | None  # None for an automatic drain that lasts until it recovers
     described: str
+    node: str = ""  # if an automatic drain is of one Node of the zone,
+    pod: str = ""  # or of one pod
 
 
 class Explained(Struct, frozen=True):

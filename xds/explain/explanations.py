@@ -140,13 +140,17 @@ def _explained(view: View, subject: Subject, where: Location) -> Explained:
 
 def _drains(view: View, backend: Backend) -> Iterator[DrainShown]:
     drains = drains_on(view, backend)
-    cuts = cuts_of(backend, [drain for drain in drains if drain.enforced])
+    cuts = cuts_of(backend, [drain for drain in drains if not drain.automatic])
     for drain in drains:
-        moves = drain.enforced and any(map(drain.covers, cuts))
+        moves = drain.enforced and (
+            drain.percent > 0 if drain.automatic else any(map(drain.covers, cuts))
+        )
         described = str(drain)
         if not drain.enforced:
             described += ". It is only observed; autoDrain.mode Enabled would move traffic"
-        elif not moves and any(e.ready and drain.covers(e.location) for e in backend.endpoints):
+        elif not (moves or drain.automatic) and any(
+            e.ready and drain.covers(e.location) for e in backend.endpoints
+        ):
             described += ". No other zone can serve, so its traffic stays"
         yield DrainShown(
             str(backend.name),
@@ -160,6 +164,8 @@ def _drains(view: View, backend: Backend) -> Iterator[DrainShown]:
             drain.evidence,
             None if drain.until is None else timestamp(drain.until),
             described,
+            drain.node,
+            drain.pod,
         )
 
 

@@ -72,12 +72,17 @@ class Hints(Fields, frozen=True, kw_only=True, gc=False):
     for_nodes: tuple[ZoneHint, ...] = ()
 
 
+class TargetRef(Fields, frozen=True, kw_only=True, gc=False):
+    name: str = ""
+
+
 class SliceEndpoint(Fields, frozen=True, kw_only=True, gc=False):
     addresses: tuple[str, ...]
     conditions: Conditions = Conditions()
     zone: str = ""
     node_name: str = ""
     hints: Hints = Hints()
+    target_ref: TargetRef | None = None
 
 
 class SlicePort(Fields, frozen=True, kw_only=True):

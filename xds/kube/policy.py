@@ -162,15 +162,15 @@ class LoadBalancer(OurFields, frozen=True, kw_only=True):
 class AutoDrain(OurFields, frozen=True, kw_only=True):
     mode: Annotated[
         Literal["Observe", "Enabled", "Disabled"] | None,
-        doc("Enabled moves traffic off a zone that fails or is slow. Observe only says so."),
+        doc("Enabled, the default, moves traffic off failing or slow pods. Observe only says so."),
     ] = None
     error_percent: Annotated[
         Annotated[int, Meta(ge=1, le=100)] | None,
-        doc("How many points more of its requests a sick zone fails. 10 if nothing sets it."),
+        doc("How many points more of its requests a sick pod fails. 10 if nothing sets it."),
     ] = None
     latency_factor: Annotated[
         Annotated[float, Meta(ge=1.5, le=1000)] | None,
-        doc("How many times slower a sick zone is. 2 if nothing sets it."),
+        doc("How many times slower a sick pod is. 2 if nothing sets it."),
     ] = None
 
 

@@ -1,25 +1,24 @@
 """Which flow a line of a load report belongs to. Nothing that a reporter invents is kept."""
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
 from msgspec import Struct
 
 from xds.graph.cell import Cells, Held
-from xds.graph.view import View
+from xds.graph.view import Change, View
 from xds.kube.route import is_l4
-from xds.load.steps import Terms
-from xds.load.verdict import Thresholds
-from xds.model.backend import Backend, BackendName, backend_in
+from xds.load.loop.limiter import Terms
+from xds.model.backend import BackendName, backend_in
 from xds.model.location import Location
-from xds.model.policy import AutoDrainMode, Mode
+from xds.model.policy import Mode
 from xds.model.proxy import Audience
+from xds.model.ramp import Measured
 from xds.model.traffic import Flow, Reading
 from xds.resources.catalog import upstream_for
 from xds.resources.clusters import dns_upstream_named
 from xds.translate.backends.demand import zone_of
-from xds.translate.backends.drains import manual_drains
+from xds.translate.backends.drains import under_control
 from xds.translate.backends.pools import pool_of
 from xds.translate.locations import locate, vouched_for
 
@@ -35,8 +34,8 @@ class _Target(Struct, frozen=True):
     name: BackendName
     balanced: bool
     zones: frozenset[Location]
-    terms: Terms | None  # None if it is not drained automatically
-    ramp_up: float
+    terms: Terms | None  # None if the control loop leaves it alone
+    ramps: bool  # it is served by EDS, where a step costs no connection
     answers: bool
 
 
@@ -56,6 +55,8 @@ class Attribution:
         self._vouched: set[Location] = set()
         self._clusters: dict[_Key, _Cluster] = {}
         self._by_backend: dict[BackendName, dict[_Key, _Target]] = {}
+        self._measured: set[BackendName] = set()
+        self._moved: set[BackendName] = set()
 
     def refresh(self) -> None:
         """Lets go of the clusters and zones that no report has named since the last call."""
@@ -106,18 +107,17 @@ class Attribution:
 
     def terms(self, backend: BackendName) -> Terms | None:
         """Where routes differ, those of one that allows traffic to be moved."""
-        target = self._strongest(backend)
-        return target.terms if target else None
+        found = [each.terms for each in self._by_backend.get(backend, {}).values() if each.terms]
+        return max(found, key=lambda terms: terms.enforced, default=None)
 
-    def knows(self, backend: BackendName) -> bool:
-        return backend in self._by_backend
-
-    def drained_by_hand(self, backend: BackendName) -> Collection[Location]:
-        target = self._strongest(backend)
-        if target is None:
-            return ()
-        drains = self._cells.derive(manual_drains, backend.ref.namespace, target.ramp_up)
-        return [zone for zone in target.zones if any(d.percent and d.covers(zone) for d in drains)]
+    def measured(self) -> Iterator[Change]:
+        """The backends that reports have begun or ceased to name, since the last call."""
+        moved, self._moved = self._moved, set()
+        for name in moved:
+            present = any(each.ramps for each in self._by_backend.get(name, {}).values())
+            if present != (name in self._measured):
+                (self._measured.add if present else self._measured.remove)(name)
+                yield Change(Measured, (name,), Measured() if present else None)
 
     def changed(self, tag: Hashable) -> None:
         key = cast("_Key", tag)
@@ -125,13 +125,6 @@ class Attribution:
         cluster.flows.clear()
         self._unindex(key, cluster)
         self._index(key, cluster)
-
-    def _strongest(self, backend: BackendName) -> _Target | None:
-        strongest = None
-        for target in self._by_backend.get(backend, {}).values():
-            if target.terms and (strongest is None or target.terms.enforced):
-                strongest = target
-        return strongest
 
     def _follow(self, key: _Key) -> _Cluster | None:
         held = self._cells.hold(self, key, _targets, *key)
@@ -145,10 +138,12 @@ class Attribution:
     def _index(self, key: _Key, cluster: _Cluster) -> None:
         targets = cluster.targets.value.values()
         cluster.backends = [target.name for target in targets]
+        self._moved.update(cluster.backends)
         for target in targets:
             self._by_backend.setdefault(target.name, {})[key] = target
 
     def _unindex(self, key: _Key, cluster: _Cluster) -> None:
+        self._moved.update(cluster.backends)
         for name in cluster.backends:
             del self._by_backend[name][key]
             if not self._by_backend[name]:
@@ -180,21 +175,9 @@ def _targets(view: View, reader: Audience, assignment: str) -> dict[str, _Target
             backend.name,
             by_eds is not None and backend.policy.mode is Mode.BALANCED,
             frozenset(map(zone_of, {endpoint.location for endpoint in backend.endpoints})),
-            _terms(backend) if by_eds and of_requests else None,
-            backend.policy.ramp_up,
+            Terms(backend) if by_eds and under_control(backend) else None,
+            by_eds is not None and not any(e.named for e in backend.endpoints),
             of_requests,
         )
         for backend in view.derive(pool_of, upstream, reader.gateway).backends
     }
-
-
-def _terms(backend: Backend) -> Terms | None:
-    policy = backend.policy
-    if policy.auto_drain is AutoDrainMode.DISABLED or policy.mode is Mode.NODE_LOCAL:
-        return None
-    return Terms(
-        policy.auto_drain is AutoDrainMode.ENABLED,
-        Thresholds(policy.drain_error_percent / 100, policy.drain_latency_factor),
-        Counter(zone_of(e.location) for e in backend.endpoints if e.ready and e.location.zone),
-        policy.max_requests_per_endpoint,
-    )

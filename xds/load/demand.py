@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from uuid import uuid4
 
@@ -11,27 +11,28 @@ from msgspec import Struct, field
 
 from xds.graph.view import Change, View
 from xds.load.attribution import Attribution
-from xds.load.auto_drain import AutoDrainer
+from xds.load.loop.control import ControlLoop
+from xds.load.loop.limiter import PodLoads, Terms
 from xds.load.proxy_counts import ProxyCounter
-from xds.load.recall import Recall
 from xds.load.schedule import Schedule, work_of
 from xds.load.smoothing import WINDOW
-from xds.load.steps import Terms
 from xds.load.store import Loads, LoadStore, rates_of
 from xds.load.work import Meter
-from xds.model.backend import BackendName
+from xds.model.backend import Backend, BackendName
 from xds.model.demand import Demand, LoadIsReported, ProxyGroup
+from xds.model.evidence import Observation
 from xds.model.location import Location
+from xds.model.pod_limits import PodLimits
 from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
-from xds.model.sickness import Observation, Sample
 from xds.model.traffic import Flow, Line, Load, Reading
+from xds.resources.assignments import loads_under
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0  # seconds
 _METERED_PER_TICK = 100  # Services; more take turns
-_HURRY = 6  # seconds for which more proxies report fast, after a sign of a sick zone
+_HURRY = 6  # seconds for which more proxies report fast, after a limit has changed
 _UNUSED_CLUSTERS = 300  # seconds between looks for them
 
 
@@ -45,7 +46,7 @@ class PeerLoad(Struct):
 
 
 class LiveDemand:
-    """Turns load reports and counts of proxies into demand and drains, with no I/O.
+    """Turns load reports and counts of proxies into demand and limits, with no I/O.
 
     `wake` asks for `tick` to be called each TICK for as long as `busy` holds.
     """
@@ -56,11 +57,10 @@ class LiveDemand:
         self.on_observation: Callable[[Observation, float], None] = lambda *_: None
         self.store = LoadStore()
         self.schedule = Schedule()
-        self.drainer = AutoDrainer(self, time.time() - time.monotonic())
-        self.recall = Recall(view, self.drainer, time.monotonic())
+        self.loop = ControlLoop(self, uuid4().hex, time.time() - time.monotonic())
         self.failed: Counter[str] = Counter()  # faults in our own code, by part
         self._wake, self._arriving = wake, arriving
-        self._id = uuid4().hex
+        self._view = view
         self._attribution = Attribution(view)
         self._refresh_at = 0.0
         self._peers: dict[str, PeerLoad] = {}
@@ -85,15 +85,11 @@ class LiveDemand:
     @property
     def reporting(self) -> bool:
         """Whether any proxy of any replica reports its load."""
-        return bool(len(self.store)) or self.peers_reporting
-
-    @property
-    def peers_reporting(self) -> bool:
-        return any(peer.reporting for peer in self._peers.values())
+        return bool(len(self.store)) or any(peer.reporting for peer in self._peers.values())
 
     @property
     def busy(self) -> bool:
-        waiting = self.drainer.busy or self._counter.stale
+        waiting = self.loop.busy or self._counter.stale
         return bool(len(self.store) or self._peers or self._meters or waiting)
 
     # What proxies say.
@@ -101,7 +97,6 @@ class LiveDemand:
     def subscribed(self, subscriber: Subscriber, present: bool) -> None:
         self._counter.subscribed(subscriber, present)
         if present:
-            self.recall.subscribed(subscriber)
             self.schedule.expect(len(subscriber.names))
         self._wake()
 
@@ -125,27 +120,23 @@ class LiveDemand:
     ) -> None:
         """Records a load report of `size` bytes, from a reporter that was told `interval`.
 
-        Reporters with the same `proxy` are one witness to a sick zone.
+        Reporters with the same `proxy` are one witness to a sick pod.
         """
         readings, source = list(readings), self._attribution.source(audience.location)
         self.schedule.note(reporter, (audience.gateway, source), work_of(len(readings), size), now)
         until = now + lifetime(max(interval, self.schedule.interval(reporter)))
         flows = self._attribution.flows(audience, readings)
         if lines := self.store.record(reporter, flows, now, until, audience.gateway):
-            self._observe(proxy or f"{self._id} {hash(reporter)}", lines, now)
+            self._observe(proxy or f"{self.loop.replica} {hash(reporter)}", lines, now)
         self._wake()
 
     def _observe(self, proxy: str, lines: list[tuple[Flow, Reading]], now: float) -> None:
         seconds = max(reading.seconds for _, reading in lines)
-        fast, wants = seconds <= self.schedule.fast + 2, self.drainer.wants
-        samples = [
-            (flow.backend, flow.destination, _sample(reading))
-            for flow, reading in lines
-            if flow.judged and (fast or wants(flow.backend)) and flow.destination.zone
-        ]
-        if samples:
-            seen = Observation(proxy, lines[0][0].source, now - seconds, fast, samples)
-            self.drainer.observe(seen)
+        if seconds > self.schedule.fast + 2:  # too old to tell how a pod is now
+            return
+        if found := self.loop.watch.samples(lines, self.schedule.small, now):
+            seen = Observation(proxy, lines[0][0].source, now - seconds, seconds, [*found.items()])
+            self.loop.observe(seen)
             self.on_observation(seen, now)
 
     # What other replicas say.
@@ -171,20 +162,18 @@ class LiveDemand:
                 total[line] += load
         return dict(total)
 
-    def served(self, backend: BackendName) -> Mapping[Location, float]:
+    def offered(self, backend: BackendName) -> Mapping[Location, float]:
         rates: dict[Location, float] = defaultdict(float)
         for line, load in self._on(backend.ref):
-            rates[line.flow.destination] += load.requests  # a Service's ports share its pods
+            if line.flow.backend == backend and load.requests > 1e-3:
+                rates[line.flow.source] += load.requests
         return rates
 
     def terms(self, backend: BackendName) -> Terms | None:
         return self._attribution.terms(backend)
 
-    def knows(self, backend: BackendName) -> bool:
-        return self._attribution.knows(backend)
-
-    def drained_by_hand(self, backend: BackendName) -> Collection[Location]:
-        return self._attribution.drained_by_hand(backend)
+    def pod_loads(self, backend: Backend, limits: PodLimits) -> PodLoads:
+        return loads_under(self._view, backend, limits)
 
     def _on(self, service: Ref) -> Iterator[tuple[Line, Load]]:
         for loads in self._all_loads():
@@ -203,9 +192,8 @@ class LiveDemand:
         if now >= self._refresh_at:
             self._refresh_at = now + _UNUSED_CLUSTERS
             self._attribution.refresh()
-        self.recall.tick(now)
         changes: list[Change] = []
-        for part in (self._judge_zones, self._measure_demand, self._count_proxies):
+        for part in (self._control, self._measure_demand, self._count_proxies):
             try:
                 changes += part(now)
             except Exception:  # a fault in one must not stop the others
@@ -213,10 +201,10 @@ class LiveDemand:
                 log.exception("internal error in %s", part.__name__)
         return changes
 
-    def _judge_zones(self, now: float) -> list[Change]:
-        changes = self.drainer.tick(now, self.schedule.fast, self.schedule.slow)
-        self.schedule.tick(hurry=now < self.drainer.pressed_at + _HURRY)
-        return changes
+    def _control(self, now: float) -> list[Change]:
+        changes = self.loop.tick(now, self._peers)
+        self.schedule.tick(hurry=now < self.loop.acted_at + _HURRY)
+        return [*changes, *self._attribution.measured()]
 
     def _measure_demand(self, now: float) -> Iterator[Change]:
         # While a fleet's first reports come in, their sum says little of where demand is.
@@ -245,18 +233,6 @@ class LiveDemand:
         self._ticks_reporting = self._ticks_reporting + 1 if self.reporting else 0
         if was_reported != (self._ticks_reporting > WINDOW):
             yield Change(LoadIsReported, (), None if was_reported else LoadIsReported())
-
-
-def _sample(reading: Reading) -> Sample:
-    """A gRPC stream is timed when its answer begins, and counted a success only when it ends."""
-    requests, errors, timed = reading.requests, reading.errors, reading.timed
-    finished = reading.successes + errors
-    # A refused connection is an error but was never sent, and must not hide one that hangs.
-    refused = min(errors, finished - requests) if finished > requests else 0
-    unanswered = requests + refused - (finished if finished > timed else timed)
-    return Sample(
-        requests + refused, errors, unanswered, reading.in_progress, timed, reading.milliseconds
-    )
 
 
 def lifetime(interval: float) -> float:

@@ -1,4 +1,4 @@
-"""Remembers when each zone of a backend with a rampUp came back."""
+"""Remembers when each zone of a backend that ramps came back."""
 
 from collections.abc import Callable, Hashable
 from math import floor, inf
@@ -67,7 +67,10 @@ class Ramps:
         if key not in self._watches:
             self._watches[key] = _Watch(self._cells, key, self._review)
         watch = self._watches[key]
-        watch.back_at = {zone: watch.back_at.get(zone, now) for zone in sorted(watch.zones.value)}
+        zones = sorted(watch.zones.value)
+        if watch.ramp and watch.ramp.replaced_by(zones):
+            watch.back_at = dict.fromkeys(zones, -inf)
+        watch.back_at = {zone: watch.back_at.get(zone, now) for zone in zones}
         progress = {
             zone: floor(min(1, (now - back_at) / seconds) * _STEPS) / _STEPS
             for zone, back_at in watch.back_at.items()

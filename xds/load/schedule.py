@@ -2,7 +2,7 @@
 
 A small fleet reports every second. In a large one, a few proxies of each Gateway and zone take
 turns to report fast, which is enough to see a sick zone, and the others report slowly.
-While a zone is being drained, more report fast for a short time.
+While the control loop is acting, more report fast for a short time.
 """
 
 from collections import Counter
@@ -65,15 +65,20 @@ class Schedule:
 
     @property
     def slow(self) -> int:
-        return 1 if self._small else min(_LONGEST_INTERVAL, ceil(self._work / _SLOW_BUDGET))
+        return 1 if self.small else min(_LONGEST_INTERVAL, ceil(self._work / _SLOW_BUDGET))
 
     @property
-    def _small(self) -> bool:
+    def small(self) -> bool:
+        """Whether every proxy can report every second."""
         return self._work <= _FAST_BUDGET + _SLOW_BUDGET
 
     def interval(self, reporter: Hashable) -> int:
         known = self._reporters.get(reporter)
         return self.fast if known and known.fast_since is not None else self.slow
+
+    def is_fast(self, reporter: Hashable) -> bool:
+        """Whether its reports come often enough to be evidence for the control loop."""
+        return self.interval(reporter) <= self.fast + 2
 
     def note(self, reporter: Hashable, group: Hashable, work: int | None, now: float) -> None:
         """A proxy has reported, or with no `work` it has connected."""

@@ -14,6 +14,7 @@ from xds.kube.duration import seconds
 from xds.kube.policy import LocalityPolicy
 from xds.model.drain import Drain, DrainState, ManualDrains, Phase
 from xds.model.location import Location
+from xds.model.ramp import DEFAULT_RAMP_UP
 from xds.translate.backends.drains import FADE_STEPS
 
 _CLOCK_SKEW = 60  # seconds by which the clock of a ZoneDrain's author may be ahead of ours
@@ -148,4 +149,5 @@ def _written(view: View) -> tuple[ZoneDrain, ...]:
 
 
 def _ramp_ups(view: View) -> frozenset[float]:
-    return frozenset(seconds(p.spec.ramp_up) for p in view.all(LocalityPolicy) if p.spec.ramp_up)
+    stated = (seconds(p.spec.ramp_up) for p in view.all(LocalityPolicy) if p.spec.ramp_up)
+    return frozenset([DEFAULT_RAMP_UP, *stated])

@@ -41,6 +41,7 @@ class Endpoint(Struct, frozen=True, gc=False):
     hints: tuple[str, ...] = ()  # the zones that Kubernetes would have it serve
     named: bool = False  # the address is a host name
     node_hints: tuple[str, ...] = ()  # the Nodes that Kubernetes would have it serve
+    name: str = ""  # of its pod
 
     def __str__(self) -> str:
         if not self.port:

@@ -9,6 +9,8 @@ from xds.model.backend import BackendName
 from xds.model.location import Location
 from xds.model.ref import Ref
 
+AUTO_DRAIN = "autoDrain"  # the origin of what the control loop decides
+
 
 class Drain(Struct, frozen=True):
     """One zone's cut. Times are seconds since the epoch."""
@@ -23,6 +25,8 @@ class Drain(Struct, frozen=True):
     namespaces: tuple[str, ...] = ()  # of the backends that a ZoneDrain is limited to
     ended_ago: float | None = None  # seconds; it is over, and fades under a rampUp
     symptom: str = ""  # of an automatic one: the evidence in one of a few words, such as "errors"
+    node: str = ""  # an automatic one may be of one Node of the zone,
+    pod: str = ""  # or of one pod
 
     @property
     def automatic(self) -> bool:
@@ -30,7 +34,23 @@ class Drain(Struct, frozen=True):
 
     @property
     def origin(self) -> str:
-        return str(self.source) if self.source else "autoDrain"
+        return str(self.source) if self.source else AUTO_DRAIN
+
+    @property
+    def whole_zone(self) -> bool:
+        return not (self.node or self.pod)
+
+    @property
+    def stage(self) -> int:
+        """How deep it is. An automatic drain's percent changes every second, so in quarters."""
+        return round(self.percent / 25) if self.automatic else round(self.percent)
+
+    @property
+    def subject(self) -> str:
+        """The zone, Node or pod, in words."""
+        zone = "/".join(filter(None, [self.zone.region, self.zone.zone]))
+        pod, node = self.pod and f"pod {self.pod}", self.node and f"Node {self.node}"
+        return " in ".join(filter(None, [" on ".join(filter(None, [pod, node])), zone]))
 
     def covers(self, place: Location) -> bool:
         """As everywhere, an unknown region does not tell two zones of one name apart."""
@@ -38,25 +58,20 @@ class Drain(Struct, frozen=True):
         return self.zone.zone == place.zone != "" and (regions[0] == regions[1] or "" in regions)
 
     def __str__(self) -> str:
-        """Which zone, by how much, until when and why."""
-        zone = "/".join(filter(None, [self.zone.region, self.zone.zone]))
+        """What, by how much, until when and why."""
         verb = "is" if self.enforced else "would be"
         if self.ended_ago is not None:
-            end = ", which has ended and is fading under rampUp"
+            end = ", which has ended and is fading"
         elif self.until is None:
             end = " until it recovers"
         else:
             end = f" until {timestamp(self.until)}"
         why = f": {self.evidence}" if self.evidence else ""
-        return f"{zone} {verb} drained {self.percent:.3g}% by {self.origin}{end}{why}"
+        return f"{self.subject} {verb} drained {self.percent:.3g}% by {self.origin}{end}{why}"
 
 
 class AutoDrains(Struct, frozen=True):
-    """An input, with the key `(BackendName,)`: the zones that its load reports show to be sick.
-
-    Only a change of zone, percent or `enforced` computes assignments again, so the evidence may
-    be renewed freely.
-    """
+    """An input, with the key `(BackendName,)`: what its PodLimits do, for people to read."""
 
     drains: tuple[Drain, ...]
     backend: BackendName | None = None  # the one in the key, for those who read them all

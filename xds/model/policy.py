@@ -35,7 +35,7 @@ class Policy(Struct, frozen=True, cache_hash=True):
     demand: tuple[tuple[str, float], ...] = ()  # fixed shares by zone name
     # Pairs of another field's name and the object or flag that set it.
     origins: tuple[tuple[str, str], ...] = ()
-    auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
+    auto_drain: AutoDrainMode = AutoDrainMode.ENABLED
     drain_error_percent: int = 10  # points above the other zones
     drain_latency_factor: float = 2
     yields_to_hints: bool = False  # nobody has chosen how near its endpoints should be

@@ -1,6 +1,14 @@
 """How far a backend's zones have come back."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
+
+DEFAULT_RAMP_UP = 10.0  # seconds
+
+
+class Measured(Struct, frozen=True):
+    """An input, with the key `(BackendName,)`: proxies report traffic that can go to it."""
 
 
 class Ramp(Struct, frozen=True):
@@ -11,3 +19,11 @@ class Ramp(Struct, frozen=True):
     """
 
     progress: tuple[tuple[str, float], ...]
+
+    def replaced_by(self, zones: Collection[str]) -> bool:
+        """Whether these zones take over from all that served, as when a rollout moves a lone pod.
+
+        They then do not ramp, since nothing but a backup could serve meanwhile.
+        """
+        back = {zone for zone, done in self.progress if done == 1}
+        return bool(back and zones) and back.isdisjoint(zones)

@@ -22,7 +22,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     enabled_kinds: frozenset[str] | None = None  # the optional kinds to serve; None for all
     # Pairs of CLUSTER/ZONE and our name for that zone, or of CLUSTER and "" if all names agree.
     same_zones: tuple[tuple[str, str], ...] = ()
-    auto_drain: AutoDrainMode = AutoDrainMode.OBSERVE
+    auto_drain: AutoDrainMode = AutoDrainMode.ENABLED
     # Where a policy of Istio or kgateway applies to every namespace.
     root_namespaces: frozenset[str] = ROOT_NAMESPACES
     provision: bool = False  # we run the proxies of Gateways

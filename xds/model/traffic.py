@@ -1,38 +1,49 @@
 """Requests as proxies report them."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
 
 from xds.model.backend import BackendName
 from xds.model.location import Location
+from xds.model.pod_limits import Pod
 from xds.model.ref import Ref
 
 
 class Metric(StrEnum):
     """What Envoy measures of a request's first answer, by its name in a load report."""
 
-    MILLISECONDS = "named_metrics.ms"  # until the response begins
+    MILLISECONDS = "named_metrics.ms"  # until the response begins. Its status may follow the name
     SENT = "named_metrics.tx"  # bytes
     RECEIVED = "named_metrics.rx"
     TRIES = "named_metrics.tries"
 
 
-class Reading(Struct, frozen=True, gc=False):
-    """One line of a load report, as the proxy put it. Each try of a request counts."""
+class Counts(Struct, frozen=True, gc=False):
+    """What a load report says of one pod, or of one locality. Each try of a request counts."""
 
-    assignment: str
-    locality: Location  # its sub_zone names the backend
     requests: int  # or connections, of a TCP or UDP route
-    errors: int  # a refused connection is an error, and no request
-    seconds: float
+    errors: int = 0  # a refused connection is an error, and no request
     successes: int = 0
     in_progress: int = 0
-    priority: int = 0
     timed: int = 0  # the requests that `milliseconds` is the sum of
     milliseconds: float = 0
+    served: int = 0  # those of them that got a real answer: a status under 400, or gRPC's OK
+    served_milliseconds: float = 0
+    refusals: int = 0  # 429 and RESOURCE_EXHAUSTED, which Envoy counts as successes
     bytes: float = 0
     retries: float = 0  # the tries of timed requests that went unanswered before
+
+
+class Reading(Counts, frozen=True, gc=False):
+    """One line of a load report, as the proxy put it."""
+
+    assignment: str = ""
+    locality: Location = Location()  # its sub_zone names the backend
+    seconds: float = 1
+    priority: int = 0
+    pods: Iterable[tuple[Pod, Counts]] = ()  # decoded only if read, and can be read once
 
 
 class Flow(Struct, frozen=True, cache_hash=True):
@@ -42,7 +53,7 @@ class Flow(Struct, frozen=True, cache_hash=True):
     source: Location  # a region and a zone, empty where unknown
     destination: Location
     balanced: bool  # it comes by Balanced routes
-    judged: bool = True  # it is evidence for automatic drains
+    judged: bool = True  # it is evidence for the control loop
     answers: bool = True  # False where connections stand for requests, and none succeeds or fails
 
 

@@ -33,16 +33,16 @@ class Drains:
         self.changed(None)
 
     def changed(self, tag: Hashable) -> None:
-        before = {(name, d.source, d.zone): d for name, d in self.current}
+        before = {(name, d.source, d.subject): d for name, d in self.current}
         self.current = (self._held and self._held.value) or ()
         self._backends = {name for name, _ in self.current}
         for name, drain in self.current:
-            old = before.pop((name, drain.source, drain.zone), None)
+            old = before.pop((name, drain.source, drain.subject), None)
             if old is None or _terms(old) != _terms(drain):
                 self._log(name, drain, str(drain), logging.INFO if old else logging.WARNING)
         for (name, _, _), drain in before.items():
             verb = "is no longer" if drain.enforced else "would no longer be"
-            text = f"{self._names.name(drain.zone)} {verb} drained by {drain.origin}"
+            text = f"{drain.subject} {verb} drained by {drain.origin}"
             self._log(name, drain, text, logging.INFO, ended=True)
 
     def issues(self, report: UpstreamReport) -> Iterator[Issue]:
@@ -60,7 +60,7 @@ class Drains:
                 if text not in told:
                     told.add(text)
                     kind = Health.DRAINED if drain.enforced else Health.SICK
-                    yield Issue(kind, (self._names.name(drain.zone),), text)
+                    yield Issue(kind, (self._names.name(drain.zone),) * drain.whole_zone, text)
 
     def _log(
         self, name: BackendName | None, drain: Drain, text: str, level: int, ended: bool = False
@@ -68,6 +68,8 @@ class Drains:
         fields = {
             "event": "drain_ended" if ended else "drain",
             "zone": self._names.name(drain.zone),
+            "node": drain.node,
+            "pod": drain.pod,
             "backend": str(name or ""),
             "by": drain.origin,
             "enforced": drain.enforced,
@@ -83,7 +85,7 @@ def described(name: BackendName | None, drain: object) -> str:
 
 
 def _terms(drain: Drain) -> object:
-    return round(drain.percent), drain.enforced, drain.automatic or drain.until, drain.namespaces
+    return drain.stage, drain.enforced, drain.automatic or drain.until, drain.namespaces
 
 
 def _all_drains(view: View) -> Listed:

@@ -19,6 +19,7 @@ from xds.server.tls import Certificates
 
 log = logging.getLogger(__name__)
 
+_UNAVAILABLE = grpc.StatusCode.UNAVAILABLE
 _MAX_REPLICAS = 64
 _MAX_ANSWER_BYTES = 64 << 20
 # In seconds.
@@ -94,6 +95,8 @@ class PeerClient:
                     cause = error.details() if isinstance(error, grpc.aio.AioRpcError) else error
                     log.warning("peer %s is left out of the demand: %r", address, cause)
                 lost = True
+                if isinstance(error, grpc.aio.AioRpcError) and error.code() is _UNAVAILABLE:
+                    self._exchange.gone(replica)
             await self._rest(address)
 
     async def _ask(self, channel: grpc.aio.Channel, replica: str) -> str:

@@ -3,14 +3,15 @@
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
-from uuid import uuid4
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from xds.graph.view import Change
 from xds.load.demand import LiveDemand, PeerLoad, lifetime
 from xds.load.store import Loads
-from xds.model.sickness import Cut, Observation
+from xds.model.evidence import Observation
 from xds.peers.messages import ByGateway, Query, State
 
 _KEEP_OBSERVATIONS = 5  # seconds
@@ -26,14 +27,24 @@ class _Peer(Struct):
 
 
 class Exchange:
-    def __init__(self, demand: LiveDemand, own_acceptance: Callable[[], ByGateway] = dict) -> None:
-        self.replica = uuid4().hex
+    def __init__(
+        self,
+        demand: LiveDemand,
+        submit: Callable[[list[Change]], None],
+        own_acceptance: Callable[[], ByGateway] = dict,
+    ) -> None:
+        self._submit = submit
         self._demand = demand
         self._own_acceptance = own_acceptance
         self._peers: dict[str, _Peer] = {}  # by replica, since one can have several addresses
         self._observed = 0
         self._recent: deque[tuple[float, Observation]] = deque()
         demand.on_observation = self._keep
+
+    @property
+    def replica(self) -> str:
+        """This replica's name, which is new at each start."""
+        return self._demand.loop.replica
 
     @property
     def interval(self) -> float:
@@ -60,7 +71,8 @@ class Exchange:
             acceptance=self._own_acceptance(),
             observed=self._observed,
             observations=tuple(seen for _, seen in islice(self._recent, known, None)),
-            cuts=tuple(demand.drainer.cuts()),
+            unusual=demand.loop.watch.unusual(now),
+            decisions=demand.loop.decisions(),
         )
 
     def hear(self, state: State, now: float) -> None:
@@ -71,21 +83,29 @@ class Exchange:
             peer.load.loads, peer.load.proxy_groups = Loads(state.loads), state.proxy_groups
             peer.loads_due = now + len(state.loads) // _LINES_PER_SECOND
         peer.acceptance = state.acceptance
-        self._hear_of_drains(peer, state, now)
+        self._hear_of_pods(peer, state, now)
         self._demand.hear(state.replica, peer.load)
+
+    def gone(self, replica: str) -> None:
+        """Forgets a replica at once. Its proxies move to the others, and must not count twice."""
+        if peer := self._peers.get(replica):
+            peer.load.until = -inf
 
     def acceptances(self, now: float) -> list[ByGateway]:
         """Which listeners the proxies have accepted, at this replica and at each live peer."""
         live = (peer for peer in self._peers.values() if peer.load.until >= now)
         return [self._own_acceptance(), *(peer.acceptance for peer in live)]
 
-    def _hear_of_drains(self, peer: _Peer, state: State, now: float) -> None:
-        drainer, ahead = self._demand.drainer, now - state.clock
+    def _hear_of_pods(self, peer: _Peer, state: State, now: float) -> None:
+        loop, ahead = self._demand.loop, now - state.clock
         if (new := state.observed - peer.observed) > 0:
             peer.observed = state.observed
             for seen in state.observations[-new:]:
-                drainer.observe(replace(seen, began=seen.began + ahead))
-        drainer.adopt(((name, zone, _later(cut, ahead)) for name, zone, cut in state.cuts), now)
+                loop.observe(replace(seen, began=seen.began + ahead))
+        loop.watch.ask(state.unusual, now)
+        loop.follow(state.replica, state.decisions)
+        if changes := list(loop.changes()):
+            self._submit(changes)
 
     def _keep(self, seen: Observation, now: float) -> None:
         self._observed += 1
@@ -95,14 +115,3 @@ class Exchange:
     def _forget_observations(self, now: float) -> None:
         while self._recent and self._recent[0][0] < now - _KEEP_OBSERVATIONS:
             self._recent.popleft()
-
-
-def _later(cut: Cut, seconds: float) -> Cut:
-    return replace(
-        cut,
-        changed_at=cut.changed_at + seconds,
-        heard_at=cut.heard_at + seconds,
-        paused_until=cut.paused_until and cut.paused_until + seconds,
-        floor_until=cut.floor_until and cut.floor_until + seconds,
-        excuse_until=cut.excuse_until and cut.excuse_until + seconds,
-    )

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from xds.model.backend import BackendName
 from xds.model.demand import ProxyGroup
+from xds.model.evidence import Observation
 from xds.model.fleet import Acceptance
-from xds.model.location import Location
-from xds.model.sickness import Cut, Observation
+from xds.model.pod_limits import Decision
 from xds.model.traffic import Line, Load
 
 ByGateway = dict[str, Acceptance]  # by a Gateway's namespace/name
@@ -33,7 +33,8 @@ class State(Struct, frozen=True, kw_only=True):
     loads: tuple[tuple[Line, Load], ...] | None = None  # None if not asked for
     proxy_groups: tuple[ProxyGroup, ...] = ()  # sent with the loads
     acceptance: ByGateway = {}
-    # For automatic drains.
+    # For the control loop.
     observed: int = 0
     observations: tuple[Observation, ...] = ()
-    cuts: tuple[tuple[BackendName, Location, Cut], ...] = ()
+    unusual: tuple[BackendName, ...] = ()  # the backends whose evidence it wants
+    decisions: tuple[Decision, ...] = ()

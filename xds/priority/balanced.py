@@ -11,8 +11,8 @@ from xds.model.demand import Basis, Demand
 from xds.model.location import Level, Location
 from xds.model.policy import Policy
 from xds.model.priority import Part, Row
+from xds.priority.allocator import Amounts, Pods, allocate
 from xds.priority.groups import groups
-from xds.priority.split import Amounts, split
 
 _NOWHERE = Location()
 
@@ -35,7 +35,10 @@ def balanced_rows(backend: Backend, proxy: Location, demand: Demand) -> list[Row
     ceiling, limit = pod_ceiling(policy, demand, sum(pods.values()))
     offered, background = _amounts(demand, pods, zone_of)
     fits = offered.get(home, 0) + background.get(home, 0) <= ceiling * pods.get(home, 0)
-    sent = {} if fits else split(pods, offered, background, ceiling).get(home, {})
+    sent: Amounts = {}
+    if not fits:
+        alike = [Pods(zone, n, background.get(zone, 0) / n, ceiling) for zone, n in pods.items()]
+        sent = {each.zone: x for each, x in allocate(offered, alike).get(home, {}).items()}
     if sent.keys() <= {home}:
         return [[part] for part in groups(backend, proxy)]
 

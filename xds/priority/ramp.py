@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from xds.model.backend import BackendName, Endpoint, Pool, variant
 from xds.model.priority import Part, Row
-from xds.model.ramp import Ramp
+from xds.model.ramp import DEFAULT_RAMP_UP, Ramp
 
 Progress = dict[tuple[BackendName, str], float]
 
@@ -38,7 +38,8 @@ def _returning(pool: Pool, ramps: Mapping[BackendName, Ramp]) -> Progress:
     for backend in pool.backends:
         if ramp := ramps.get(backend.name):
             known = dict(ramp.progress)
-            for zone in sorted({e.location.zone for e in backend.endpoints if e.ready}):
+            zones = sorted({e.location.zone for e in backend.endpoints if e.ready})
+            for zone in () if ramp.replaced_by(zones) else zones:
                 if known.get(zone, 0.0) < 1:
                     progress[backend.name, zone] = known.get(zone, 0.0)
     return progress
@@ -72,7 +73,8 @@ def _merge(pool: Pool, blend: list[tuple[float, Row]], progress: Progress) -> Ro
         part = first_seen[name, endpoints[0]]
         if (name, zone) in progress:
             policy = policies[name]
-            reason = f"coming back: {progress[name, zone]:.0%} of rampUp {policy.ramp_up:g}s"
+            seconds = policy.ramp_up or DEFAULT_RAMP_UP
+            reason = f"coming back: {progress[name, zone]:.0%} of rampUp {seconds:g}s"
             origin = policy.origin("ramp_up")
         else:
             origin = policies[next(iter(progress))[0]].origin("ramp_up")

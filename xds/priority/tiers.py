@@ -1,6 +1,7 @@
 """Stacks the groups of a primary and its backups into priorities. Start reading here."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 from xds.model.backend import Backend, BackendName, Pool, variant
 from xds.model.demand import Demand
 from xds.model.location import Location
+from xds.model.pod_limits import Pod
 from xds.model.priority import Part, Priority, Row
 from xds.model.ramp import Ramp
 from xds.priority.balanced import balanced_rows
-from xds.priority.drain import Draining, drained_rows, stands_by
+from xds.priority.drain import Draining, allocation, drained_rows
 from xds.priority.groups import groups, reachable, readiness
+from xds.priority.limits import stands_by
 from xds.priority.parts import without_repeats
 from xds.priority.ramp import ramped
 
@@ -30,13 +33,10 @@ def prioritize(
     """Priority 0 first, with no gap and no address twice.
 
     `demands` has an entry for each Balanced backend, `ramps` for each that has a rampUp, and
-    `drains` for each with a drained zone.
+    `drains` for each with a drained zone or a limited pod.
     """
 
-    def undrained(backend: Backend, proxy: Location) -> list[Row]:
-        if demand := demands.get(backend.name):
-            return balanced_rows(backend, proxy, demand)
-        return [[part] for part in groups(backend, proxy)]
+    undrained = partial(_undrained, demands)
 
     def own_rows(backend: Backend) -> list[Row]:
         if drains and (draining := drains.get(backend.name)):
@@ -54,6 +54,19 @@ def prioritize(
     elif ramps and (first := ramped(pool, ramps, rows[0], stack)):
         rows = list(without_repeats([first, *rows]))
     return tuple([Priority(tuple(row)) for row in rows])
+
+
+def pod_loads(
+    backend: Backend, demands: Demands, draining: Draining
+) -> dict[Pod, tuple[float, float]]:
+    """The requests a second that `prioritize` gives each pod: with no learnt limit, and with."""
+    return allocation(backend, Location(), draining, partial(_undrained, demands)).loads()
+
+
+def _undrained(demands: Demands, backend: Backend, proxy: Location) -> list[Row]:
+    if demand := demands.get(backend.name):
+        return balanced_rows(backend, proxy, demand)
+    return [[part] for part in groups(backend, proxy)]
 
 
 def _rows(pool: Pool, proxy: Location, own_rows: _OwnRows) -> list[Row]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17xds/protocol/load.proto\x12\x12zonewise.wire.load\"Y\n\x10LoadStatsRequest\x12\x0c\n\x04node\x18\x01 \x01(\x0c\x12\x37\n\rcluster_stats\x18\x02 \x03(\x0b\x32 .zonewise.wire.load.ClusterStats\"\xca\x01\n\x0c\x43lusterStats\x12\x14\n\x0c\x63luster_name\x18\x01 \x01(\t\x12J\n\x17upstream_locality_stats\x18\x02 \x03(\x0b\x32).zonewise.wire.load.UpstreamLocalityStats\x12:\n\x14load_report_interval\x18\x04 \x01(\x0b\x32\x1c.zonewise.wire.load.Duration\x12\x1c\n\x14\x63luster_service_name\x18\x06 \x01(\t\"\x87\x02\n\x15UpstreamLocalityStats\x12\x10\n\x08locality\x18\x01 \x01(\x0c\x12!\n\x19total_successful_requests\x18\x02 \x01(\x04\x12\"\n\x1atotal_requests_in_progress\x18\x03 \x01(\x04\x12\x1c\n\x14total_error_requests\x18\x04 \x01(\x04\x12\x46\n\x11load_metric_stats\x18\x05 \x03(\x0b\x32+.zonewise.wire.load.EndpointLoadMetricStats\x12\x10\n\x08priority\x18\x06 \x01(\r\x12\x1d\n\x15total_issued_requests\x18\x08 \x01(\x04\"u\n\x17\x45ndpointLoadMetricStats\x12\x13\n\x0bmetric_name\x18\x01 \x01(\t\x12)\n!num_requests_finished_with_metric\x18\x02 \x01(\x04\x12\x1a\n\x12total_metric_value\x18\x03 \x01(\x01\":\n\x08Locality\x12\x0e\n\x06region\x18\x01 \x01(\t\x12\x0c\n\x04zone\x18\x02 \x01(\t\x12\x10\n\x08sub_zone\x18\x03 \x01(\t\"*\n\x08\x44uration\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\"m\n\x11LoadStatsResponse\x12=\n\x17load_reporting_interval\x18\x02 \x01(\x0b\x32\x1c.zonewise.wire.load.Duration\x12\x19\n\x11send_all_clusters\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17xds/protocol/load.proto\x12\x12zonewise.wire.load\"Y\n\x10LoadStatsRequest\x12\x0c\n\x04node\x18\x01 \x01(\x0c\x12\x37\n\rcluster_stats\x18\x02 \x03(\x0b\x32 .zonewise.wire.load.ClusterStats\"\xca\x01\n\x0c\x43lusterStats\x12\x14\n\x0c\x63luster_name\x18\x01 \x01(\t\x12J\n\x17upstream_locality_stats\x18\x02 \x03(\x0b\x32).zonewise.wire.load.UpstreamLocalityStats\x12:\n\x14load_report_interval\x18\x04 \x01(\x0b\x32\x1c.zonewise.wire.load.Duration\x12\x1c\n\x14\x63luster_service_name\x18\x06 \x01(\t\"\xa8\x02\n\x15UpstreamLocalityStats\x12\x10\n\x08locality\x18\x01 \x01(\x0c\x12!\n\x19total_successful_requests\x18\x02 \x01(\x04\x12\"\n\x1atotal_requests_in_progress\x18\x03 \x01(\x04\x12\x1c\n\x14total_error_requests\x18\x04 \x01(\x04\x12\x46\n\x11load_metric_stats\x18\x05 \x03(\x0b\x32+.zonewise.wire.load.EndpointLoadMetricStats\x12\x10\n\x08priority\x18\x06 \x01(\r\x12\x1f\n\x17upstream_endpoint_stats\x18\x07 \x03(\x0c\x12\x1d\n\x15total_issued_requests\x18\x08 \x01(\x04\"\xf4\x01\n\x15UpstreamEndpointStats\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\x0c\x12!\n\x19total_successful_requests\x18\x02 \x01(\x04\x12\"\n\x1atotal_requests_in_progress\x18\x03 \x01(\x04\x12\x1c\n\x14total_error_requests\x18\x04 \x01(\x04\x12\x46\n\x11load_metric_stats\x18\x05 \x03(\x0b\x32+.zonewise.wire.load.EndpointLoadMetricStats\x12\x1d\n\x15total_issued_requests\x18\x07 \x01(\x04\"l\n\x07\x41\x64\x64ress\x12\x39\n\x0esocket_address\x18\x01 \x01(\x0b\x32!.zonewise.wire.load.SocketAddress\x12&\n\x04pipe\x18\x02 \x01(\x0b\x32\x18.zonewise.wire.load.Pipe\"4\n\rSocketAddress\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x12\n\nport_value\x18\x03 \x01(\r\"\x14\n\x04Pipe\x12\x0c\n\x04path\x18\x01 \x01(\t\"u\n\x17\x45ndpointLoadMetricStats\x12\x13\n\x0bmetric_name\x18\x01 \x01(\t\x12)\n!num_requests_finished_with_metric\x18\x02 \x01(\x04\x12\x1a\n\x12total_metric_value\x18\x03 \x01(\x01\":\n\x08Locality\x12\x0e\n\x06region\x18\x01 \x01(\t\x12\x0c\n\x04zone\x18\x02 \x01(\t\x12\x10\n\x08sub_zone\x18\x03 \x01(\t\"*\n\x08\x44uration\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\"\x92\x01\n\x11LoadStatsResponse\x12=\n\x17load_reporting_interval\x18\x02 \x01(\x0b\x32\x1c.zonewise.wire.load.Duration\x12#\n\x1breport_endpoint_granularity\x18\x03 \x01(\x08\x12\x19\n\x11send_all_clusters\x18\x04 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,13 +36,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLUSTERSTATS']._serialized_start=139
   _globals['_CLUSTERSTATS']._serialized_end=341
   _globals['_UPSTREAMLOCALITYSTATS']._serialized_start=344
-  _globals['_UPSTREAMLOCALITYSTATS']._serialized_end=607
-  _globals['_ENDPOINTLOADMETRICSTATS']._serialized_start=609
-  _globals['_ENDPOINTLOADMETRICSTATS']._serialized_end=726
-  _globals['_LOCALITY']._serialized_start=728
-  _globals['_LOCALITY']._serialized_end=786
-  _globals['_DURATION']._serialized_start=788
-  _globals['_DURATION']._serialized_end=830
-  _globals['_LOADSTATSRESPONSE']._serialized_start=832
-  _globals['_LOADSTATSRESPONSE']._serialized_end=941
+  _globals['_UPSTREAMLOCALITYSTATS']._serialized_end=640
+  _globals['_UPSTREAMENDPOINTSTATS']._serialized_start=643
+  _globals['_UPSTREAMENDPOINTSTATS']._serialized_end=887
+  _globals['_ADDRESS']._serialized_start=889
+  _globals['_ADDRESS']._serialized_end=997
+  _globals['_SOCKETADDRESS']._serialized_start=999
+  _globals['_SOCKETADDRESS']._serialized_end=1051
+  _globals['_PIPE']._serialized_start=1053
+  _globals['_PIPE']._serialized_end=1073
+  _globals['_ENDPOINTLOADMETRICSTATS']._serialized_start=1075
+  _globals['_ENDPOINTLOADMETRICSTATS']._serialized_end=1192
+  _globals['_LOCALITY']._serialized_start=1194
+  _globals['_LOCALITY']._serialized_end=1252
+  _globals['_DURATION']._serialized_start=1254
+  _globals['_DURATION']._serialized_end=1296
+  _globals['_LOADSTATSRESPONSE']._serialized_start=1299
+  _globals['_LOADSTATSRESPONSE']._serialized_end=1445
 # @@protoc_insertion_point(module_scope)

@@ -27,13 +27,14 @@ class ClusterStats(_message.Message):
     def __init__(self, cluster_name: _Optional[str] = ..., upstream_locality_stats: _Optional[_Iterable[_Union[UpstreamLocalityStats, _Mapping]]] = ..., load_report_interval: _Optional[_Union[Duration, _Mapping]] = ..., cluster_service_name: _Optional[str] = ...) -> None: ...
 
 class UpstreamLocalityStats(_message.Message):
-    __slots__ = ("locality", "total_successful_requests", "total_requests_in_progress", "total_error_requests", "load_metric_stats", "priority", "total_issued_requests")
+    __slots__ = ("locality", "total_successful_requests", "total_requests_in_progress", "total_error_requests", "load_metric_stats", "priority", "upstream_endpoint_stats", "total_issued_requests")
     LOCALITY_FIELD_NUMBER: _ClassVar[int]
     TOTAL_SUCCESSFUL_REQUESTS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_REQUESTS_IN_PROGRESS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ERROR_REQUESTS_FIELD_NUMBER: _ClassVar[int]
     LOAD_METRIC_STATS_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_ENDPOINT_STATS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ISSUED_REQUESTS_FIELD_NUMBER: _ClassVar[int]
     locality: bytes
     total_successful_requests: int
@@ -41,8 +42,47 @@ class UpstreamLocalityStats(_message.Message):
     total_error_requests: int
     load_metric_stats: _containers.RepeatedCompositeFieldContainer[EndpointLoadMetricStats]
     priority: int
+    upstream_endpoint_stats: _containers.RepeatedScalarFieldContainer[bytes]
     total_issued_requests: int
-    def __init__(self, locality: _Optional[bytes] = ..., total_successful_requests: _Optional[int] = ..., total_requests_in_progress: _Optional[int] = ..., total_error_requests: _Optional[int] = ..., load_metric_stats: _Optional[_Iterable[_Union[EndpointLoadMetricStats, _Mapping]]] = ..., priority: _Optional[int] = ..., total_issued_requests: _Optional[int] = ...) -> None: ...
+    def __init__(self, locality: _Optional[bytes] = ..., total_successful_requests: _Optional[int] = ..., total_requests_in_progress: _Optional[int] = ..., total_error_requests: _Optional[int] = ..., load_metric_stats: _Optional[_Iterable[_Union[EndpointLoadMetricStats, _Mapping]]] = ..., priority: _Optional[int] = ..., upstream_endpoint_stats: _Optional[_Iterable[bytes]] = ..., total_issued_requests: _Optional[int] = ...) -> None: ...
+
+class UpstreamEndpointStats(_message.Message):
+    __slots__ = ("address", "total_successful_requests", "total_requests_in_progress", "total_error_requests", "load_metric_stats", "total_issued_requests")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_SUCCESSFUL_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_REQUESTS_IN_PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_ERROR_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    LOAD_METRIC_STATS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_ISSUED_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    address: bytes
+    total_successful_requests: int
+    total_requests_in_progress: int
+    total_error_requests: int
+    load_metric_stats: _containers.RepeatedCompositeFieldContainer[EndpointLoadMetricStats]
+    total_issued_requests: int
+    def __init__(self, address: _Optional[bytes] = ..., total_successful_requests: _Optional[int] = ..., total_requests_in_progress: _Optional[int] = ..., total_error_requests: _Optional[int] = ..., load_metric_stats: _Optional[_Iterable[_Union[EndpointLoadMetricStats, _Mapping]]] = ..., total_issued_requests: _Optional[int] = ...) -> None: ...
+
+class Address(_message.Message):
+    __slots__ = ("socket_address", "pipe")
+    SOCKET_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    PIPE_FIELD_NUMBER: _ClassVar[int]
+    socket_address: SocketAddress
+    pipe: Pipe
+    def __init__(self, socket_address: _Optional[_Union[SocketAddress, _Mapping]] = ..., pipe: _Optional[_Union[Pipe, _Mapping]] = ...) -> None: ...
+
+class SocketAddress(_message.Message):
+    __slots__ = ("address", "port_value")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    PORT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    port_value: int
+    def __init__(self, address: _Optional[str] = ..., port_value: _Optional[int] = ...) -> None: ...
+
+class Pipe(_message.Message):
+    __slots__ = ("path",)
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    def __init__(self, path: _Optional[str] = ...) -> None: ...
 
 class EndpointLoadMetricStats(_message.Message):
     __slots__ = ("metric_name", "num_requests_finished_with_metric", "total_metric_value")
@@ -73,9 +113,11 @@ class Duration(_message.Message):
     def __init__(self, seconds: _Optional[int] = ..., nanos: _Optional[int] = ...) -> None: ...
 
 class LoadStatsResponse(_message.Message):
-    __slots__ = ("load_reporting_interval", "send_all_clusters")
+    __slots__ = ("load_reporting_interval", "report_endpoint_granularity", "send_all_clusters")
     LOAD_REPORTING_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    REPORT_ENDPOINT_GRANULARITY_FIELD_NUMBER: _ClassVar[int]
     SEND_ALL_CLUSTERS_FIELD_NUMBER: _ClassVar[int]
     load_reporting_interval: Duration
+    report_endpoint_granularity: bool
     send_all_clusters: bool
-    def __init__(self, load_reporting_interval: _Optional[_Union[Duration, _Mapping]] = ..., send_all_clusters: _Optional[bool] = ...) -> None: ...
+    def __init__(self, load_reporting_interval: _Optional[_Union[Duration, _Mapping]] = ..., report_endpoint_granularity: _Optional[bool] = ..., send_all_clusters: _Optional[bool] = ...) -> None: ...

@@ -16,10 +16,13 @@ from envoy_data_plane.google.protobuf import Any
 from xds.model.traffic import Metric
 
 ORCA_HEADER = "endpoint-load-metrics"  # routes remove it, so that no client sees it
-REPORTED_METRICS = [metric.value for metric in Metric]
+REPORTED_METRICS = ["named_metrics.*"]
 
+# The time is named for the status, so that each status is counted and timed by itself. A gRPC call
+# that is refused has its own status among the headers.
+_STATUS = "%RESP(:status)%%RESP(grpc-status):2%"
 _VALUES = {
-    Metric.MILLISECONDS: "%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3",
+    Metric.MILLISECONDS + _STATUS: "%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3",
     Metric.SENT: "%UPSTREAM_WIRE_BYTES_SENT%",
     # The header is written before the body comes, so only a declared length can be counted.
     Metric.RECEIVED: "%RESP(content-length)%",

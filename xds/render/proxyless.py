@@ -10,6 +10,7 @@ from envoy_data_plane.google.protobuf import Any
 
 from xds.model.cluster import CircuitBreakers
 from xds.model.resource import Resource, version_of
+from xds.model.traffic import Metric
 from xds.render.ads import ads_source
 
 
@@ -37,6 +38,7 @@ def client_cluster(name: str, max_requests: int = CircuitBreakers().max_requests
         type=clusters.ClusterDiscoveryType.EDS,
         eds_cluster_config=clusters.ClusterEdsClusterConfig(eds_config=ads_source()),
         lrs_server=core.ConfigSource(self=core.SelfConfigSource()),
+        lrs_report_endpoint_metrics=[Metric.MILLISECONDS.value],
         circuit_breakers=clusters.CircuitBreakers(thresholds=[limits]),
     )
     body = bytes(cluster)

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from xds.graph.view import View
-from xds.model.backend import BackendName, Pool
+from xds.model.backend import Backend, BackendName, Pool
 from xds.model.demand import Demand
 from xds.model.location import Level, Location
+from xds.model.pod_limits import Pod, PodLimits
 from xds.model.policy import Mode
 from xds.model.priority import Priority
 from xds.model.ramp import Ramp
@@ -14,14 +15,13 @@ from xds.model.resource import Resource
 from xds.model.upstream import Upstream
 from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow, nodes_read
-from xds.priority.tiers import prioritize
+from xds.priority.tiers import pod_loads, prioritize
 from xds.render.assignment import assignment
-from xds.render.drain_mark import marked
 from xds.resources.handover import overprovisioning_factor, with_leaving_pods
 from xds.resources.labels import labels_for
 from xds.resources.without_demand import despite_demand
 from xds.translate.backends.demand import demand_on
-from xds.translate.backends.drains import enforced_on
+from xds.translate.backends.drains import enforced_on, limits_on, ramp_up_of
 from xds.translate.backends.pools import pool_of
 from xds.translate.clusters.served import split_by_cluster
 
@@ -45,8 +45,7 @@ def encode_assignment(
     pool = view.derive(pool_of, upstream, gateway)
     priorities = priorities_at(view, upstream, gateway, proxy)
     factor = overprovisioning_factor(upstream, pool, priorities)
-    encoded = assignment(upstream.name, priorities, factor, labels_for(view, upstream, gateway))
-    return marked(encoded, pool, {each.name: enforced_on(view, each) for each in pool.backends})
+    return assignment(upstream.name, priorities, factor, labels_for(view, upstream, gateway))
 
 
 def served_priorities(
@@ -80,7 +79,8 @@ def _prioritized(view: View, pool: Pool, proxy: Location) -> tuple[Priority, ...
     ramps = {
         backend.name: ramp
         for backend in pool.backends
-        if backend.policy.ramp_up and (ramp := view.get(Ramp, backend.name, backend.policy.ramp_up))
+        if (seconds := ramp_up_of(view, backend))
+        and (ramp := view.get(Ramp, backend.name, seconds))
     }
     return despite_demand(
         view,
@@ -93,10 +93,19 @@ def _prioritized(view: View, pool: Pool, proxy: Location) -> tuple[Priority, ...
 def draining_in(view: View, pool: Pool) -> dict[BackendName, Draining]:
     found = {}
     for backend in pool.backends:
-        if drains := enforced_on(view, backend):
+        drains = enforced_on(view, backend)
+        learnt = None if pool.by_dns else limits_on(view, backend)
+        if drains or learnt:
             partial = not pool.by_dns and any(drain.percent < 100 for drain in drains)
-            found[backend.name] = Draining(drains, demand_on(view, backend) if partial else None)
+            demand = demand_on(view, backend) if partial else None
+            found[backend.name] = Draining(drains, demand, learnt)
     return found
+
+
+def loads_under(view: View, backend: Backend, learnt: PodLimits) -> dict[Pod, tuple[float, float]]:
+    """The requests a second that each pod is assigned: with no learnt limit, and with these."""
+    draining = Draining(enforced_on(view, backend), None, learnt)
+    return pod_loads(backend, demands_on(view, Pool(backend)), draining)
 
 
 def demands_on(view: View, pool: Pool) -> dict[BackendName, Demand]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from xds.graph.warming import pause, warmed
@@ -43,8 +43,6 @@ class Shared:
         default_factory=lambda: WeightedSemaphore(8 << 20)
     )  # bytes
     first_reads: WeightedSemaphore = field(default_factory=lambda: WeightedSemaphore(64))
-    # Hears the assignments that a reconnecting delta client takes, and the versions that it holds.
-    resumed: Callable[[Proxy, frozenset[str], Sequence[bytes]], None] | None = None
     # Held to compute for a new audience, so that the rest of its proxies find the result.
     computing: asyncio.Lock = field(default_factory=asyncio.Lock)
     opening: TimeSlices = field(default_factory=TimeSlices)
@@ -111,10 +109,6 @@ class Connection:
             self._replenish(now)
         if rejection := self.stream.receive(request, now):
             self._rejected(rejection)
-        if request.initial_versions and request.type_url == ResourceType.ASSIGNMENT:
-            selection = self.snapshot.selections.get(ResourceType.ASSIGNMENT)
-            if selection and self._shared.resumed:
-                self._shared.resumed(self.proxy, selection.names, request.initial_versions)
         if self.stream.owing:
             self._wake_writer()
 

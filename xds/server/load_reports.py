@@ -57,7 +57,8 @@ class LoadReports:
                 await self._arrivals.ended()
             # A fleet connects all at once, and must not go on to report all at once.
             told = random.randint(1, demand.schedule.interval(reporter))
-            await context.write(ask_for_reports(told))
+            by_pod = demand.schedule.is_fast(reporter)
+            await context.write(ask_for_reports(told, by_pod))
             while isinstance(data := await context.read(), bytes):
                 came = time.monotonic()
                 fast = told <= demand.schedule.fast + 2
@@ -66,9 +67,13 @@ class LoadReports:
                     demand.report(reporter, audience, readings, came, told, name, len(data))
                 del data, readings
                 # Only when it is well off, or a fleet at a threshold would be told back and forth.
-                if not 0.8 * told <= (interval := demand.schedule.interval(reporter)) <= 1.2 * told:
-                    told = round(interval * random.uniform(0.85, 1.15))
-                    await context.write(ask_for_reports(told))
+                interval, wanted = (
+                    demand.schedule.interval(reporter),
+                    demand.schedule.is_fast(reporter),
+                )
+                if wanted != by_pod or not 0.8 * told <= interval <= 1.2 * told:
+                    told, by_pod = round(interval * random.uniform(0.85, 1.15)), wanted
+                    await context.write(ask_for_reports(told, by_pod))
                 await asyncio.sleep(came + _LEAST_PAUSE - time.monotonic())
         finally:
             demand.leave(reporter)

@@ -39,7 +39,7 @@ type fleet struct {
 
 	resources sync.Map // by type, name and version, each decoded once
 	expected  atomic.Pointer[expectation]
-	sickZone  atomic.Value
+	sick      atomic.Value // a zone, or a pod's address
 
 	configured                                   sync.WaitGroup
 	responses, reports, reportBytes, lostStreams atomic.Int64
@@ -64,7 +64,7 @@ func main() {
 	certificates := flag.String("certificates", "", "a directory with tls.crt, tls.key and ca.crt")
 	flag.Parse()
 	f.tls = clientTLS(*certificates)
-	f.sickZone.Store("")
+	f.sick.Store("")
 
 	f.configured.Add(*proxies)
 	for serial := range *proxies {
@@ -87,7 +87,7 @@ func main() {
 			f.expected.Store(nil)
 		case "sicken":
 			before := f.shareOf(argument)
-			f.sickZone.Store(argument)
+			f.sick.Store(argument)
 			for f.shareOf(argument) > before/4 {
 				time.Sleep(250 * time.Millisecond)
 			}
@@ -117,7 +117,7 @@ func (f *fleet) shareOf(zone string) float64 {
 		p.mutex.Lock()
 		for _, assignment := range p.busy {
 			for _, t := range assignment.targets {
-				if all += t.share; t.locality.GetZone() == zone {
+				if all += t.share; t.is(zone) {
 					there += t.share
 				}
 			}

@@ -15,9 +15,8 @@ import (
 
 const lrsMethod = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
 
-// What one request adds to each metric that zonewise's clusters ask for.
+// What one request adds to each other metric that zonewise's clusters ask for.
 var perRequest = map[string]float64{
-	"named_metrics.ms":    20,
 	"named_metrics.tx":    500,
 	"named_metrics.rx":    4000,
 	"named_metrics.tries": 1,
@@ -56,7 +55,7 @@ func (p *proxy) reportLoad(ctx context.Context) {
 				}
 			}
 		case <-due:
-			report := slices.Concat(node, must(p.report(since).MarshalVTStrict()))
+			report := slices.Concat(node, must(p.report(since, order.ReportEndpointGranularity).MarshalVTStrict()))
 			stream.SendMsg(report)
 			p.reports.Add(1)
 			p.reportBytes.Add(int64(len(report)))
@@ -74,10 +73,10 @@ func (p *proxy) askedFor(order *loadv3.LoadStatsResponse) []string {
 	return slices.Collect(maps.Keys(p.held[clusters]))
 }
 
-func (p *proxy) report(since map[string]time.Time) *loadv3.LoadStatsRequest {
+func (p *proxy) report(since map[string]time.Time, byPod bool) *loadv3.LoadStatsRequest {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	report, now, sick := &loadv3.LoadStatsRequest{}, time.Now(), p.sickZone.Load()
+	report, now, sick := &loadv3.LoadStatsRequest{}, time.Now(), p.sick.Load().(string)
 	for name, start := range since {
 		period := now.Sub(start)
 		since[name] = now
@@ -86,28 +85,60 @@ func (p *proxy) report(since map[string]time.Time) *loadv3.LoadStatsRequest {
 		if p.busy[name] == nil {
 			continue
 		}
+		var stats *endpointv3.UpstreamLocalityStats
 		for _, t := range p.busy[name].targets {
-			if issued := poisson(p.rate * period.Seconds() * t.share); issued > 0 {
-				stats := localityStats(t, issued, t.locality.GetZone() == sick)
+			issued := poisson(p.rate * period.Seconds() * t.share)
+			if issued == 0 {
+				continue
+			}
+			if stats == nil || stats.Locality != t.locality {
+				stats = &endpointv3.UpstreamLocalityStats{Locality: t.locality}
 				cluster.UpstreamLocalityStats = append(cluster.UpstreamLocalityStats, stats)
 			}
+			pod := podStats(t, issued, t.is(sick))
+			stats.TotalIssuedRequests += issued
+			stats.TotalErrorRequests += pod.TotalErrorRequests
+			stats.TotalSuccessfulRequests += pod.TotalSuccessfulRequests
+			if byPod {
+				stats.UpstreamEndpointStats = append(stats.UpstreamEndpointStats, pod)
+			}
+		}
+		for _, stats := range cluster.UpstreamLocalityStats {
+			stats.LoadMetricStats = metrics(stats.TotalIssuedRequests, stats.TotalErrorRequests)
 		}
 	}
 	return report
 }
 
-func localityStats(t target, issued uint64, sick bool) *endpointv3.UpstreamLocalityStats {
-	stats := &endpointv3.UpstreamLocalityStats{Locality: t.locality, TotalIssuedRequests: issued}
+// is says whether the pod has this address, or is in the zone of this name.
+func (t target) is(name string) bool {
+	return name != "" && (t.locality.GetZone() == name || t.pod.GetSocketAddress().GetAddress() == name)
+}
+
+func podStats(t target, issued uint64, sick bool) *endpointv3.UpstreamEndpointStats {
+	stats := &endpointv3.UpstreamEndpointStats{Address: t.pod, TotalIssuedRequests: issued}
 	if sick {
 		stats.TotalErrorRequests = (issued + rand.Uint64N(2)) / 2
 	}
 	stats.TotalSuccessfulRequests = issued - stats.TotalErrorRequests
-	for name, value := range perRequest {
-		stats.LoadMetricStats = append(stats.LoadMetricStats, &endpointv3.EndpointLoadMetricStats{
-			MetricName: name, NumRequestsFinishedWithMetric: issued, TotalMetricValue: value * float64(issued),
-		})
-	}
+	stats.LoadMetricStats = metrics(issued, stats.TotalErrorRequests)
 	return stats
+}
+
+func metrics(issued, errors uint64) (all []*endpointv3.EndpointLoadMetricStats) {
+	add := func(name string, count uint64, each float64) {
+		if count > 0 {
+			all = append(all, &endpointv3.EndpointLoadMetricStats{
+				MetricName: name, NumRequestsFinishedWithMetric: count, TotalMetricValue: each * float64(count),
+			})
+		}
+	}
+	add("named_metrics.ms200", issued-errors, 20)
+	add("named_metrics.ms503", errors, 1)
+	for name, value := range perRequest {
+		add(name, issued, value)
+	}
+	return all
 }
 
 // poisson is how many requests come in a period in which `mean` are expected.

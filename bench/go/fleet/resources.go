@@ -30,13 +30,14 @@ type resource struct {
 	body          []byte
 	needs         []string // the assignment of a cluster, or the routes of a listener
 	routes        int
-	targets       []target // of an assignment: its first priority
+	targets       []target // of an assignment: the pods of its first priority, by locality
 	busy          bool
 }
 
 type target struct {
 	locality *corev3.Locality
 	share    float64
+	pod      *corev3.Address
 }
 
 type resourceKey struct{ kind, name, version string }
@@ -79,7 +80,15 @@ func (r *resource) read(kind string) {
 		for _, group := range decode(r.body, &endpointv3.ClusterLoadAssignment{}).Endpoints {
 			if group.Priority == 0 && len(group.LbEndpoints) > 0 {
 				weight := float64(max(1, group.GetLoadBalancingWeight().GetValue()))
-				r.targets, total = append(r.targets, target{group.Locality, weight}), total+weight
+				total += weight
+				sum := 0.0
+				for _, member := range group.LbEndpoints {
+					sum += weightOf(member)
+				}
+				for _, member := range group.LbEndpoints {
+					share := weight * weightOf(member) / sum
+					r.targets = append(r.targets, target{group.Locality, share, member.GetEndpoint().GetAddress()})
+				}
 			}
 		}
 		for i := range r.targets {
@@ -104,6 +113,10 @@ func (r *resource) read(kind string) {
 			}
 		}
 	}
+}
+
+func weightOf(member *endpointv3.LbEndpoint) float64 {
+	return float64(max(1, member.GetLoadBalancingWeight().GetValue()))
 }
 
 func decode[M proto.Message](data []byte, message M) M {

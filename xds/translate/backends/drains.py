@@ -6,37 +6,51 @@ from math import ceil
 from msgspec.structs import replace
 
 from xds.graph.view import View
-from xds.model.backend import Backend, BackendName
+from xds.model.backend import Backend
 from xds.model.drain import AutoDrains, Drain, ManualDrains
+from xds.model.pod_limits import PodLimits
 from xds.model.policy import AutoDrainMode, Mode
+from xds.model.ramp import DEFAULT_RAMP_UP, Measured
 
 FADE_STEPS = 50
 
 
 def drains_on(view: View, backend: Backend) -> tuple[Drain, ...]:
-    """A backend's drains, manual ones first and observed ones too, each at its present percent.
-
-    Where several cover one zone, the deepest cut among the enforced ones counts.
-    """
-    policy = backend.policy
-    drains = view.derive(manual_drains, backend.name.ref.namespace, policy.ramp_up)
-    if policy.auto_drain is not AutoDrainMode.DISABLED:
-        allowed = policy.auto_drain is AutoDrainMode.ENABLED
-        found = view.get(AutoDrains, backend.name)
-        for drain in found.drains if found else ():
-            drains += (replace(drain, enforced=drain.enforced and allowed),)
-    return _bearing_on(backend, drains)
+    """What people are shown: the ZoneDrains, and then the automatic drains, observed ones too."""
+    mode, drains = backend.policy.auto_drain, enforced_on(view, backend)
+    found = view.get(AutoDrains, backend.name) if under_control(backend) else None
+    allowed = mode is AutoDrainMode.ENABLED
+    automatic = (replace(d, enforced=d.enforced and allowed) for d in found.drains) if found else ()
+    return (*drains, *automatic)
 
 
 def enforced_on(view: View, backend: Backend) -> tuple[Drain, ...]:
-    """The drains that priorities follow, without their evidence, which changes more often."""
-    policy = backend.policy
-    drains: tuple[Drain, ...] = ()
-    if view.derive(_any_manual):
-        drains = view.derive(manual_drains, backend.name.ref.namespace, policy.ramp_up)
-    if policy.auto_drain is AutoDrainMode.ENABLED:
-        drains += view.derive(_automatic_cuts, backend.name)
+    """A backend's ZoneDrains, each at its present percent. The deepest on a zone counts."""
+    if not view.derive(_any_manual):
+        return ()
+    drains = view.derive(manual_drains, backend.name.ref.namespace, ramp_up_of(view, backend))
     return _bearing_on(backend, drains) if drains else ()
+
+
+def limits_on(view: View, backend: Backend) -> PodLimits | None:
+    """The learnt limits that priorities follow."""
+    enabled = backend.policy.auto_drain is AutoDrainMode.ENABLED and under_control(backend)
+    return view.get(PodLimits, backend.name) if enabled else None
+
+
+def under_control(backend: Backend) -> bool:
+    """Whether the control loop judges its pods. A host name has none that it could tell apart."""
+    policy = backend.policy
+    if policy.auto_drain is AutoDrainMode.DISABLED or policy.mode is Mode.NODE_LOCAL:
+        return False
+    return backend.name.protocol == "TCP" and not any(e.named for e in backend.endpoints)
+
+
+def ramp_up_of(view: View, backend: Backend) -> float:
+    """The seconds over which a zone comes back. By default it ramps only if there is traffic."""
+    if "ramp_up" in dict(backend.policy.origins):
+        return backend.policy.ramp_up
+    return DEFAULT_RAMP_UP if view.get(Measured, backend.name) else 0
 
 
 def manual_drains(view: View, namespace: str, ramp_up: float) -> tuple[Drain, ...]:
@@ -60,12 +74,6 @@ def _any_manual(view: View) -> bool:
     """Whether there is any ZoneDrain. Without one, no backend needs a cached value of its own."""
     found = view.get(ManualDrains)
     return bool(found and found.drains)
-
-
-def _automatic_cuts(view: View, name: BackendName) -> tuple[Drain, ...]:
-    found = view.get(AutoDrains, name)
-    drains = found.drains if found else ()
-    return tuple(Drain(drain.zone, drain.percent) for drain in drains if drain.enforced)
 
 
 def _bearing_on(backend: Backend, drains: Iterable[Drain]) -> tuple[Drain, ...]:

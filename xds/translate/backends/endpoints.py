@@ -149,4 +149,5 @@ def _endpoint(entry: SliceEndpoint, address: str, port: int, where: Location) ->
         terminating=entry.conditions.terminating is True,
         hints=tuple([hint.name for hint in entry.hints.for_zones]),
         node_hints=tuple([hint.name for hint in entry.hints.for_nodes]),
+        name=entry.target_ref.name if entry.target_ref else "",
     )

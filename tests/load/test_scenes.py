@@ -1,0 +1,72 @@
+"""The scenes of bench/traffic: simulated, and through real Envoys with no policy or flag."""
+
+import time
+from dataclasses import replace
+from statistics import mean
+
+import pytest
+
+from bench.traffic.ailments import SCENES, Fault, Scene
+from bench.traffic.live import SETUPS, ZONES, Live
+from bench.traffic.model import Simulation, World
+from tests.support.server import eventually
+
+pytestmark = pytest.mark.slow
+
+
+def simulated(scene, runs=5, **more):
+    """The mean percents that are failed or slow, and that cross zones."""
+    world = replace(World(**vars(scene)), **more)
+    traces = [Simulation(world, "Enabled", seed).run() for seed in range(runs)]
+    shares = ([t.share(x, *world.counted) for x in (t.bad, t.crossing)] for t in traces)
+    return [round(100 * mean(column)) for column in zip(*shares, strict=True)]
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_on_average_a_simulated_scene_meets_its_bounds(name):
+    bad, crossing = simulated(SCENES[name])
+    assert bad <= SCENES[name].required[0]
+    assert crossing <= SCENES[name].required[1]
+
+
+@pytest.mark.parametrize("more", [{"replicas": 2}, {"by_pod": False}, {"timed": False}], ids=str)
+@pytest.mark.parametrize("name", ["errors", "slow", "hang"])
+def test_a_sick_zone_is_left_whatever_the_reports_hold(name, more):
+    assert simulated(SCENES[name], runs=2, **more)[0] <= 5
+
+
+def test_cold_pods_in_a_rollout_move_little_across_zones():
+    assert simulated(Scene(pods=(3, 3, 3), counted=(20, 60)), rollout=4)[1] <= 3
+
+
+def has_left(live, name):
+    lately = live.lately(name, 3)
+    return lately.crossing > 25 and lately.bad < 10
+
+
+@pytest.mark.parametrize("setup", ["default", "grpc", "replicas"])
+def test_traffic_leaves_what_is_sick_and_comes_home(setup):
+    """Only the status tells of the 429s, and only Envoy's own timing of the slow zone."""
+    rates = (25, 25, 25)
+    scenes = {
+        "refusing": Scene(rates=rates, faults=(Fault(failing=1, status=429),)),
+        "slow": Scene(rates=rates, faults=(Fault(slower=20),), slots=64),
+        "pod": Scene(pods=(3, 3, 3), rates=rates, faults=(Fault(pods=1, failing=1),)),
+    }
+    with Live(scenes, SETUPS[setup]) as live:
+        server = live.servers[-1]
+        for name, evidence in (("refusing", "errors"), ("slow", "latency")):
+            labels = {"backend": f"shop/{name}:80", "zone": ZONES[0], "evidence": evidence}
+            eventually(lambda x=labels: server.metric("zonewise_zone_drain_ratio", **x) > 0.8, 60)
+            eventually(lambda name=name: has_left(live, name), 60)
+        eventually(lambda: server.metric("zonewise_pod_drain_ratio", backend_pod="pod-0") > 0.8, 60)
+        eventually(lambda: live.lately("pod", 3).crossing == 0, 60)
+        assert "pod pod-0 in us-east-1/us-east-1a is drained" in server.log
+        _, explained = server.get(f"/explain?backend=shop/pod:80&zone={ZONES[0]}")
+        assert '"pod":"pod-0"' in explained.replace(" ", "")
+
+        for clock in live.clocks.values():
+            clock.healed = clock.now
+        eventually(lambda: not any(live.lately(name).crossing for name in scenes), 60)
+        time.sleep(1)
+        assert not any(envoy.rejections() for envoy in live.envoys)

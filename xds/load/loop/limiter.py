@@ -1,0 +1,231 @@
+"""One backend under the control loop: from its evidence, by the law, to what is published."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xds.load.loop import law
+from xds.load.loop.auto_drains import auto_drains, evidence_in
+from xds.load.loop.evidence import Evidence, Reports
+from xds.load.loop.offered import Offered
+from xds.load.loop.verdict import BAD, Standard, Verdict
+from xds.load.loop.window import ENOUGH, Burden, Finding, Subject
+from xds.model.backend import Backend
+from xds.model.evidence import Sample
+from xds.model.location import Location
+from xds.model.pod_limits import Decision, Limit, Pod, PodLimits, Symptom
+from xds.model.policy import AutoDrainMode
+from xds.translate.backends.demand import zone_of
+
+PodLoads = Mapping[Pod, tuple[float, float]]  # requests a second with no learnt limit, and with
+
+_SLOW = BAD - {Verdict.FAILING}
+# In seconds.
+_PUSH = 0.2  # until proxies have a new assignment
+_LONGEST_BACKLOG = 3
+_STEADY = 6  # at one load, after which a pod has shown that it can bear it
+_BRIEF = 15  # a limit that ends sooner was for a stall
+_LAPSE = 60  # with nothing against a limited pod, after which it counts as well
+_FORGIVE = 600  # after a pod's last rest
+_REALLOCATE = 5  # ZoneDrains and Balanced's demand change the loads too
+_RENEW_EVIDENCE = 30
+
+
+class Terms(Struct, frozen=True):
+    """A backend as the routes to it have it."""
+
+    backend: Backend
+
+    @property
+    def enforced(self) -> bool:
+        return self.backend.policy.auto_drain is AutoDrainMode.ENABLED
+
+
+@dataclass(slots=True)
+class _Pod:
+    zone: Location
+    limit: Limit | None = None
+    room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
+    load: law.Load = law.Load(0, 0, 0)  # noqa: RUF009
+    changed_at: float = -inf  # its limit or its load
+
+    def newly_loaded(self, now: float) -> bool:
+        return self.load.receives and now <= self.changed_at + _STEADY
+
+    @property
+    def subject(self) -> Subject:
+        if self.limit is None:
+            return Subject(self.zone, Burden.RECEIVING if self.load.receives else Burden.WELL)
+        near_knee = self.limit.knee and self.load.given > ENOUGH / 2
+        return Subject(self.zone, Burden.LIMITED, ENOUGH if near_knee else self.limit.proof)
+
+
+class Limiter:
+    def __init__(self, loads: Callable[[Backend, PodLimits], PodLoads], epoch: float) -> None:
+        """`loads` runs the allocator. `epoch` is what the wall clock is ahead of `now`."""
+        self.decision: Decision | None = None
+        self._allocate, self._epoch = loads, epoch
+        self._evidence, self._offered = Evidence(), Offered()
+        self._pods: dict[Pod, _Pod] = {}
+        self._backend: Backend | None = None
+        self._allocated: object = None
+        self._stalls = 0.0  # lately
+        self._described_at = -inf
+
+    def copy(self, decision: Decision | None) -> None:
+        """Takes another replica's decision, to go on from there if that replica leaves."""
+        self.decision, self._backend = decision, None
+        for pod in self._pods.values():
+            pod.limit, pod.room, pod.load = None, None, law.Load(0, 0, 0)
+
+    def step(
+        self,
+        terms: Terms,
+        reports: Reports,
+        offered: Mapping[Location, float],
+        now: float,
+        lead: bool,
+    ) -> None:
+        """Each second. A replica that does not `lead` only gathers evidence."""
+        backend, policy = terms.backend, terms.backend.policy
+        self._offered.observe(offered)
+        if backend is not self._backend:
+            self._track(backend)
+        if self.decision:
+            self._reallocate(backend, self.decision.published, now)
+        self._stalls *= 1 - 1 / _FORGIVE
+        standard = Standard(
+            policy.drain_error_percent / 100,
+            policy.drain_latency_factor,
+            caution=min(6, int(self._stalls)),
+        )
+        subjects = {address: pod.subject for address, pod in self._pods.items()}
+        found = self._evidence.weigh(reports, subjects, standard, now)
+        demand = self._offered.demand
+        if not lead or not (self.decision or any(each.verdict in BAD for each in found.values())):
+            return
+        if not self.decision:
+            self._reallocate(backend, PodLimits(demand, ()), now)
+        receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
+        queueing = sum(self._queues(address, found.get(address)) for address in receivers)
+        crowded = queueing > len(receivers) / 2 and any(
+            p.newly_loaded(now) for p in receivers.values()
+        )
+        overloaded = crowded and any(found[a].verdict in _SLOW for a in receivers if a in found)
+        for address, pod in self._pods.items():
+            self._apply_law(address, pod, found.get(address), crowded, now)
+            if overloaded and pod.room:
+                pod.room = law.warned(pod.room, pod.load, now)
+        if demand.rate and any(pod.limit for pod in self._pods.values()):
+            self._publish(terms, now)
+        else:
+            self._end(now)
+
+    def _track(self, backend: Backend) -> None:
+        self._backend, self._allocated = backend, None
+        ready = {(e.address, e.port): zone_of(e.location) for e in backend.endpoints if e.ready}
+        self._pods = {each: self._pods.get(each) or _Pod(zone) for each, zone in ready.items()}
+        if decision := self.decision:
+            limits, rooms = dict(decision.limits), dict(decision.published.room)
+            for address, pod in self._pods.items():
+                pod.limit = limits.get(address)
+                pod.room = pod.room or (law.Room(rooms[address]) if address in rooms else None)
+        for address, pod in self._pods.items():
+            pod.zone = ready[address]
+
+    def _apply_law(
+        self, address: Pod, pod: _Pod, finding: Finding | None, crowded: bool, now: float
+    ) -> None:
+        load, verdict = pod.load, finding.verdict if finding else None
+        if pod.room is None or (not self.decision and now > pod.room.rests_until):
+            pod.room = law.first_room(load, pod.room)
+        if finding and verdict in BAD:
+            sample = finding.sample
+            good = sample.requests - sample.failures + sample.excused - sample.unanswered
+            completes = load.given * min(1.1, max(0, good) / max(1, sample.requests))
+            pod.room = law.rested(pod.room, load, completes, crowded, now)
+            if pod.limit or not load.receives:
+                common = load.usual < 1.15 * load.fair or self._offered.steady
+                borne = common and not pod.room.relapsed and not (pod.limit and pod.limit.knee)
+                pod.limit = law.cut(
+                    self._noted(pod.limit, finding, now), finding.verdict, load, completes, borne
+                )
+            # A backlog clears slowly in a pod that has only given back what it took on.
+            backlog = sample.latency / 1000 * (2 if pod.limit else 5)
+            self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
+            pod.changed_at = now
+            return
+        well, queues = False, self._queues(address, finding)
+        if finding and verdict is Verdict.WELL:
+            # Only requests that met its present load show that it bears that.
+            margin = _PUSH if pod.limit is None or pod.limit.knee else 0
+            well = finding.began >= pod.changed_at + margin
+        if pod.limit and (well or now > pod.changed_at + _LAPSE):
+            brief = now + self._epoch < pod.limit.since + _BRIEF
+            pod.limit, pod.changed_at = law.eased(pod.limit, load, queues), now
+            self._stalls += 1.5 * (brief and not pod.limit)
+            pod.room = replace(pod.room, rate=load.usual)
+        elif well:
+            pod.room = law.widened(pod.room, load, queues, now)
+        elif verdict is Verdict.STRAINED and crowded and load.receives:
+            pod.room = law.warned(pod.room, load, now)
+        elif verdict is Verdict.STRAINED and load.given < 0.9 * pod.room.rate:
+            pod.room = replace(pod.room, rate=max(load.usual, load.given))
+
+    def _queues(self, address: Pod, finding: Finding | None) -> bool:
+        unit = (self._pods[address].zone, address)
+        return self._evidence.baseline.queues(unit, finding.sample if finding else Sample())
+
+    def _noted(self, limit: Limit | None, finding: Finding, now: float) -> Limit:
+        """The limit with this finding as its evidence, unless a probe's few requests say less."""
+        if limit and finding.sample.requests < ENOUGH:
+            return limit
+        symptom, proof = Symptom.LATENCY if self._evidence.timed else Symptom.IN_FLIGHT, 3.0
+        if finding.verdict is Verdict.FAILING:
+            more = finding.comparison.failing - finding.comparison.expected
+            symptom, proof = Symptom.ERRORS, min(ENOUGH, max(proof, 2 / more))
+        limit = limit or Limit(inf, symptom, "", round(now + self._epoch))
+        return replace(limit, symptom=symptom, evidence=evidence_in(finding, symptom), proof=proof)
+
+    def _reallocate(self, backend: Backend, published: PodLimits, now: float) -> None:
+        if (key := (published, now // _REALLOCATE)) == self._allocated:
+            return
+        self._allocated, loads = key, self._allocate(backend, published)
+        fair = published.demand.rate / max(1, len(loads))
+        for address, pod in self._pods.items():
+            before, pod.load = pod.load, law.Load(*loads.get(address, (0, 0)), fair)
+            copied = pod.limit and pod.changed_at == -inf  # from another replica
+            if copied or (before.fair and pod.load.given > 1.1 * before.given):
+                pod.changed_at = now
+
+    def _publish(self, terms: Terms, now: float) -> None:
+        pods, before = sorted(self._pods.items()), self.decision
+        limits = tuple((address, pod.limit) for address, pod in pods if pod.limit)
+        rooms = tuple(
+            (address, pod.room.rate) for address, pod in pods if pod.room and not pod.limit
+        )
+        rates = tuple((address, limit.rate) for address, limit in limits)
+        published = PodLimits(self._offered.demand, rates, rooms)
+        same = before and (before.published, before.enforced) == (published, terms.enforced)
+        if before and same and now < self._described_at + _RENEW_EVIDENCE:
+            self.decision = replace(before, limits=limits)
+            return
+        self._described_at = now
+        self._reallocate(terms.backend, published, now)
+        loads = {address: (pod.load.usual, pod.load.given) for address, pod in pods}
+        drains = auto_drains(terms.backend, dict(limits), loads, terms.enforced)
+        self.decision = Decision(terms.backend.name, terms.enforced, published, limits, drains)
+
+    def _end(self, now: float) -> None:
+        """No pod has a limit any more. Only the rests are remembered."""
+        self.decision = self._allocated = None
+        for pod in self._pods.values():
+            remembered = pod.room and now < pod.room.rests_until + _FORGIVE
+            pod.limit, pod.room, pod.load = (
+                None,
+                pod.room if remembered else None,
+                law.Load(0, 0, 0),
+            )
