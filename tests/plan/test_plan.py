@@ -52,7 +52,7 @@ def test_a_thin_zone_under_each_mode(plan):
 def test_the_policy_in_the_json_puts_the_recommended_mode_into_effect(zonewise, plan):
     unrelated = policy("Service", "web", "web", minEndpoints=1)
     table = zonewise("plan", DUMP, unrelated).stdout
-    assert "use balanced: staying in each zone runs a pod at 4.00 times the mean" in table
+    assert "use balanced: staying in each zone runs a pod at 4.0x the mean" in table
     assert "Demand is equal among the zones that have Nodes" in table
     printed = plan("", DUMP, unrelated)["advice"][0]["policy"]
     assert printed["metadata"]["name"] == "web-mode"
@@ -162,6 +162,9 @@ def test_it_warns_of_missing_and_inconsistent_labels(zonewise):
         ("--demand a=1", 1, "no zone 'a'; there are: zone-a, zone-b, zone-c"),
         ("--fail-zone zone-d", 1, "no zone 'zone-d'"),
         ("--price-per-gb 1", 2, "go together"),
+        ("--price-per-pod 1", 2, "go together"),
+        ("--peak 0.5", 2, "not between 1 and"),
+        ("--peak nan", 2, "not between 1 and"),
         ("--gb-per-month 1 --traffic x.csv", 2, "only one of"),
         ("--demand zone-a=1 --traffic x.csv", 2, "says where it comes from"),
         ("--traffic missing.csv", 1, "missing.csv: No such file"),
@@ -207,4 +210,4 @@ def test_a_hot_pod_that_no_mode_cools_is_not_denied(zonewise):
     result = zonewise("plan -o json", node("n1", "a"), node("n2", "a"), *objects)
     [backend] = json.loads(result.stdout)["backends"]
     assert backend["modes"]["prefer-zone"]["hottest_pod"] == 2
-    assert "2.0x the mean today" in json.loads(result.stdout)["services"][0]["advice"]
+    assert "2.0x the mean" in json.loads(result.stdout)["services"][0]["advice"]

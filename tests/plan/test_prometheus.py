@@ -4,6 +4,9 @@ import json
 import subprocess
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from pytest import approx
@@ -113,17 +116,64 @@ def test_each_source_gives_volume_and_demand_and_no_byte_counts_twice(zonewise, 
     assert (misplaced.exit_code, "answered 404" in misplaced.stderr) == (1, True)
 
 
-def test_opencost_gives_a_namespaces_volume_and_no_demand(zonewise, tmp_path):
+def test_opencost_gives_a_namespaces_volume_and_the_share_that_crosses(zonewise, tmp_path):
     series = [
-        opencost(600, internet="false", same_zone="false"),
-        opencost(300, internet="false", same_zone="true"),
+        opencost(90, internet="false", same_zone="false", same_region="true"),
+        opencost(810, internet="false", same_zone="true", same_region="true"),
+        opencost(7000, internet="false", same_zone="false", same_region="false"),
         opencost(5000, internet="true", same_zone="false"),
     ]
     with prometheus(tmp_path, series) as address:
         line = f"plan -o json --prometheus {address}"
         plan = json.loads(zonewise(line, *NODES, *app("aabbcc"), *app("abc", "api")).stdout)
     assert [case["gb_per_month"] for case in plan["services"]] == approx([600, 300], rel=0.02)
+    assert plan["total"]["cross_zone_today"] == 0.1
+    assert plan["total"]["saving"] == approx(90 * 0.02, rel=0.02)
     assert any("OpenCost names no destination" in line for line in plan["assumptions"])
+
+
+@contextmanager
+def managed_prometheus(**more):
+    """Has one of Istio's metrics and, like Google's, refuses a pattern for a metric's name."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked = dict(parse_qsl(urlsplit(self.path).query))
+            _, labels, _ = istio("request_bytes_sum", "web", 0, source_zone="a")
+            ends = [[float(asked.get(end, 0)), "1"] for end in ("start", "end")]
+            found = [{"metric": labels, "value": [0, "1000"], "values": ends}]
+            found *= "istio_request_bytes_sum" in asked["query"]
+            reply = {"status": "success", "data": {"result": found}, **more}
+            if "__name__=~" in asked["query"]:
+                reply = {"status": "error", "error": "=~ is an unsupported matchtype for __name__"}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("warnings", [None, ["PromQL info: metric might not be a counter"]])
+def test_a_prometheus_that_takes_no_pattern_for_a_name_is_read(zonewise, warnings):
+    with managed_prometheus(warnings=warnings) as address:
+        result = zonewise(f"plan -o json --prometheus {address}", *NODES, *app("abc"))
+    assert json.loads(result.stdout)["services"][0]["gb_per_month"] == 1000 * SECONDS_A_MONTH / GB
+
+
+@pytest.mark.parametrize("more", [{"warnings": ["store eu-1 timed out"]}, {"isPartial": True}])
+def test_a_partial_answer_is_not_priced(zonewise, more):
+    with managed_prometheus(**more) as address:
+        result = zonewise(f"plan --prometheus {address}", *NODES, *app("abc"))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"may have left out some traffic: {more.get('warnings', [''])[0]}" in result.stderr
 
 
 @pytest.mark.parametrize("credentials", ["", "me:secret@"])

@@ -1,6 +1,7 @@
 """`zonewise plan`."""
 
 import re
+from datetime import date
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,13 +17,14 @@ from xds.cli.reading import read
 from xds.explain.subjects import Unknown
 from xds.kube.duration import seconds
 from xds.model.usage import Records, UsageError
-from xds.plan.model import PRICE_PER_GB, Scenario
+from xds.plan.model import PEAK, PRICE_PER_GB, Scenario
 from xds.plan.plans import plan
 from xds.plan.prometheus import Prometheus
 from xds.plan.report import as_csv, as_html
 from xds.plan.traffic_file import read_traffic
 
 _LARGEST = 1e12
+_HIGHEST_PEAK = 100
 
 
 class Output(StrEnum):
@@ -58,6 +60,13 @@ def command(
         float | None,
         Option(metavar="PRICE", help=f"Of a GB that crosses zones. Default: {PRICE_PER_GB}."),
     ] = None,
+    price_per_pod: Annotated[
+        float | None, Option(metavar="PRICE", help="What one more pod costs a month.")
+    ] = None,
+    currency: Annotated[str, Option(metavar="NAME", help="The currency of the prices.")] = "USD",
+    peak: Annotated[
+        float, Option(metavar="FACTOR", help="How many times its requests a zone sends at a peak.")
+    ] = PEAK,
     gateway: Annotated[str, Option(metavar="NS/NAME", help="Apply this Gateway's policy.")] = "",
     output: Annotated[Output, Option("-o", "--output", help="The format.")] = Output.TABLE,
     traffic: Annotated[
@@ -85,13 +94,19 @@ def command(
     volumes = (traffic is not None) + bool(prometheus) + (gb_per_month is not None)
     if volumes > 1:
         raise BadParameter("give only one of --traffic, --prometheus and --gb-per-month")
-    if price_per_gb is not None and not volumes:
-        raise BadParameter(
-            "--price-per-gb and a volume go together: --traffic, --prometheus or --gb-per-month"
-        )
+    prices = {"--price-per-gb": price_per_gb, "--price-per-pod": price_per_pod}
+    for flag, price in prices.items():
+        if price is not None and not volumes:
+            raise BadParameter(
+                f"{flag} and a volume go together: --traffic, --prometheus or --gb-per-month"
+            )
+    if not 1 <= peak <= _HIGHEST_PEAK:
+        raise BadParameter(f"{peak} is not between 1 and {_HIGHEST_PEAK}", param_hint="--peak")
+    if not (currency.isprintable() and 1 <= len(currency) <= 8):
+        raise BadParameter(f"{currency!r} is not such as USD or EUR", param_hint="--currency")
     if demand and (traffic or prometheus):
         raise BadParameter("the traffic says where it comes from", param_hint="--demand")
-    for flag, amount in (("--gb-per-month", gb_per_month), ("--price-per-gb", price_per_gb)):
+    for flag, amount in (("--gb-per-month", gb_per_month), *prices.items()):
         if not 0 <= (amount or 0) <= _LARGEST:
             raise BadParameter(f"{amount} is not between 0 and {_LARGEST:g}", param_hint=flag)
     fail_zone, *others = fail_zones or [""]
@@ -107,6 +122,9 @@ def command(
             fail_zone=fail_zone,
             gb_per_month=gb_per_month,
             price_per_gb=PRICE_PER_GB if price_per_gb is None else price_per_gb,
+            price_per_pod=price_per_pod,
+            currency=currency,
+            peak=peak,
             records=_from_file(traffic)
             if traffic
             else _from_prometheus(prometheus, window, token_file),
@@ -122,7 +140,7 @@ def command(
         case Output.CSV:
             typer.echo(as_csv(result), nl=False)
         case Output.HTML:
-            typer.echo(as_html(result), nl=False)
+            typer.echo(as_html(result, date.today()), nl=False)
     warn(result.warnings)
     raise typer.Exit(int(broken))
 

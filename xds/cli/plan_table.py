@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rich.console import Console
+from rich.markup import escape
 
 from xds.cli.printing import console, print_table, table, text
 from xds.plan import words
@@ -13,6 +14,12 @@ _MOST_RANKED = 10
 _MOST_LINES_TO_APPLY = 6
 _MOST_NAMES = 3
 
+_STRESS = ["At peak", "Zone lost", "Sick zone"]
+_LEGEND = (
+    "At peak, Zone lost: the busiest pod's load. Sick zone: the most of a zone's requests that"
+    " go to failing pods."
+)
+
 
 def print_plan(result: Plan, detail: bool) -> None:
     out = console()
@@ -21,6 +28,8 @@ def print_plan(result: Plan, detail: bool) -> None:
     if result.services:
         _print_total(out, result)
         _print_ranking(out, result, detail)
+        if detail:
+            _print_remedies(out, result)
         _print_left_out(out, result, detail)
         _print_to_apply(out, result, detail)
     # An ExternalName has no pods to compare modes on, and yet fails no request.
@@ -40,19 +49,24 @@ def print_plan(result: Plan, detail: bool) -> None:
 
 def _print_total(out: Console, result: Plan) -> None:
     total, priced = result.total, result.total.saving is not None
-    columns = ["Cross-zone", *["Cost a month"] * priced]
-    rows = table(words.services(len(result.services)), *columns, numeric=columns)
+    groups = [each for each in words.by_action(result) if each.action is not Action.NOTHING]
+    groups *= len(result.services) > 1
+    columns = ["Cross-zone", *[f"{result.currency} a month"] * priced, *_STRESS[:2] * bool(groups)]
+    headings = [words.services(len(result.services)), *columns, *_STRESS[2:] * bool(groups)]
+    rows = table(*map(escape, headings), numeric=list(map(escape, columns)))
     for label, share, cost, style in (
         ("Today, under kube-proxy", total.cross_zone_today, total.cost_today, ""),
         ("After the advice", total.cross_zone_recommended, total.cost_recommended, ""),
         ("Saving", total.cross_zone_today - total.cross_zone_recommended, total.saving, "bold"),
     ):
         rows.add_row(label, f"{share:.1%}", *[words.money(cost)] * priced, style=style)
-    for action, count, saving in words.by_action(result) if len(result.services) > 1 else ():
-        if action is not Action.NOTHING:
-            label = f"  {words.ACTIONS[action]}: {words.services(count)}"
-            rows.add_row(label, "", *[words.money(saving)] * priced)
+    for group in groups:
+        label = f"  {words.ACTIONS[group.action]}: {group.services}"
+        worst = (group.worst_at_peak, group.worst_after_zone_loss, group.worst_sick_zone)
+        rows.add_row(label, "", *[words.money(group.saving)] * priced, *worst)
     print_table(out, rows)
+    if groups:
+        out.print(_LEGEND, soft_wrap=True)
     if not priced:
         out.print("For costs, add --traffic FILE, --prometheus URL or --gb-per-month GB.")
     out.print()
@@ -74,7 +88,7 @@ def _print_ranking(out: Console, result: Plan, detail: bool) -> None:
             map(words.percent, (case.cross_zone_today, case.cross_zone_recommended))
         )
         figures = [shares, words.money(case.cost_today), words.money(case.saving)][: len(columns)]
-        rows.add_row(text(case.name), words.pods(case, zones), *figures, text(case.advice))
+        rows.add_row(text(case.name), words.layout(case.pods, zones), *figures, text(case.advice))
     if shown:
         print_table(out, rows)
         out.print(text(f"Pods are those ready in {' / '.join(z or 'no zone' for z in zones)}."))
@@ -87,6 +101,30 @@ def _print_ranking(out: Console, result: Plan, detail: bool) -> None:
         )
     if shown or rest:
         out.print()
+
+
+def _print_remedies(out: Console, result: Plan) -> None:
+    zones, columns = words.zones_of(result), ["Cross-zone", "Busiest pod", *_STRESS[:2]]
+    for case in words.candidates(result):
+        rows = table("Remedy", "Pods", *columns, _STRESS[2], "", numeric=columns)
+        for remedy in case.remedies:
+            advised = remedy is words.chosen(case)
+            rows.add_row(
+                remedy.action,
+                words.layout(remedy.pods or case.pods, zones),
+                words.percent(remedy.cross_zone_share),
+                words.load(remedy.hottest_pod),
+                words.load(remedy.hottest_pod_at_peak),
+                words.load(remedy.hottest_pod_after_zone_loss),
+                words.sick_zone(remedy),
+                "advised" if advised else "" if remedy.holds else "overloads",
+                style="bold" if advised else "",
+            )
+        out.print(text(f"Each remedy for {case.name}", style="bold"), soft_wrap=True)
+        print_table(out, rows)
+        out.print()
+    if len(result.services) == 1 and words.candidates(result):
+        out.print(_LEGEND, end="\n\n", soft_wrap=True)
 
 
 def _print_left_out(out: Console, result: Plan, detail: bool) -> None:
@@ -102,23 +140,28 @@ def _print_left_out(out: Console, result: Plan, detail: bool) -> None:
         out.print(f"Set aside, as they cannot gain{stays}", style="bold")
         out.print(text(*lines, ""), soft_wrap=True)
     if result.no_data:
-        names = some(result.no_data, 4 * _MOST_NAMES)
-        count = words.services(len(result.no_data))
-        out.print(text(f"No data, so no cost, for {count}: {names}", ""), soft_wrap=True)
+        count, unknown = words.services(len(result.no_data)), words.without_data(result)
+        lines = [f"- {why}: {some(names, 4 * _MOST_NAMES)}" for why, names in unknown.items()]
+        if not detail and len(lines) > _MOST_NAMES + 1:
+            lines[_MOST_NAMES:] = ["- --detail lists the rest"]
+        out.print(f"No data, so no cost and no advice, for {count}", style="bold")
+        out.print(text(*lines, ""), soft_wrap=True)
 
 
 def _print_to_apply(out: Console, result: Plan, detail: bool) -> None:
     cases = [case for case in words.candidates(result) if case.apply]
-    shown: list[ServiceCase] = []
-    for case in cases:
-        lines = "\n".join(words.to_apply([*shown, case])).split("\n")
-        if not detail and len(lines) > _MOST_LINES_TO_APPLY:
+    shown = list(cases) if detail else []
+    for case in cases[len(shown) :]:
+        lines = "\n".join(words.to_apply([*shown, case], False)).split("\n")
+        if len(lines) > _MOST_LINES_TO_APPLY:
             break
         shown.append(case)
     if shown:
         heading = "To apply" if shown == cases else f"To apply, for the first {len(shown)}"
+        if not detail and any(case.place_pods for case in cases):
+            heading += " (name a Service for the commands that place its pods)"
         out.print(heading, style="bold")
-        out.print(text(*"\n".join(words.to_apply(shown)).split("\n"), ""), soft_wrap=True)
+        out.print(text(*"\n".join(words.to_apply(shown, detail)).split("\n"), ""), soft_wrap=True)
 
 
 def _print_backend(out: Console, backend: BackendPlan, with_cost: bool) -> None:
@@ -147,8 +190,9 @@ def _print_backend(out: Console, backend: BackendPlan, with_cost: bool) -> None:
             style="bold" if mode is backend.recommended else "",
         )
     print_table(out, rows)
+    use = f"use {backend.recommended}: " if backend.recommended else ""
     notes = (f"Note: {note}" for note in backend.notes)
     out.print(
-        text(f"Behind a proxy, use {backend.recommended}: {backend.reason}.", *notes, ""),
+        text(f"Behind a proxy, {use}{backend.reason}.", *notes, ""),
         soft_wrap=True,
     )

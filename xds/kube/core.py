@@ -14,8 +14,18 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 REGION_LABEL = "topology.kubernetes.io/region"
 
 
+class NodeInfo(Fields, frozen=True, kw_only=True):
+    kubelet_version: str = ""
+
+
+class NodeStatus(Fields, frozen=True, kw_only=True):
+    node_info: NodeInfo = NodeInfo()
+
+
 class Node(Object, frozen=True, kw_only=True):
     KIND = Kind("", ("v1",), "Node", "nodes", namespaced=False)
+
+    status: NodeStatus = NodeStatus()  # only in a dump: of a cluster's Nodes we read the metadata
 
 
 class ServicePort(Fields, frozen=True, kw_only=True):
@@ -32,6 +42,7 @@ class ServiceSpec(Fields, frozen=True, kw_only=True):
     external_name: str = ""
     ip_families: tuple[Literal["IPv4", "IPv6"], ...] = ()
     internal_traffic_policy: Literal["Cluster", "Local"] = "Cluster"
+    external_traffic_policy: str = ""
     traffic_distribution: str = ""
     session_affinity: Literal["None", "ClientIP"] = "None"
     selector: dict[str, str] | None = None

@@ -14,6 +14,7 @@ class Usage(Struct, frozen=True):
     zone: str = ""  # of the clients; if unknown, their Node may tell
     node: str = ""
     origin: str = ""  # the line of a file
+    crosses_zones: bool | None = None  # where the source tells
 
 
 class Records(Struct, frozen=True, cache_hash=True):
@@ -23,6 +24,7 @@ class Records(Struct, frozen=True, cache_hash=True):
     usage: tuple[Usage, ...]
     rough: bool = False  # used only for Services that no other source knows
     caveat: str = ""
+    gaps: tuple[Usage, ...] = ()  # rows that have no figure
 
 
 class UsageError(Exception):

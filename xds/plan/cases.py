@@ -1,25 +1,20 @@
 """The business case: what each Service costs today, what to do about it, and the sum."""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import yaml
 from msgspec.structs import replace
 
 from xds.graph.view import View
-from xds.kube.core import Service
 from xds.model.backend import Backend, Pool
 from xds.model.policy import Mode
 from xds.model.ref import Ref
+from xds.plan.commands import to_apply, to_place_pods
 from xds.plan.forecasts import after_loss
 from xds.plan.kube_proxy import bypassed
-from xds.plan.model import Action, Scenario, ServiceCase, Total
-from xds.plan.policies import policy_for, rival_of
-from xds.plan.remedies import Recommendation, Remedy
-from xds.plan.volumes import Volume
-from xds.translate.policies.locality import TOPOLOGY_ANNOTATIONS
+from xds.plan.model import Action, Remedy, Scenario, ServiceCase, Total
+from xds.plan.remedies import Recommendation
+from xds.plan.volumes import Volumes
 
 
 def unpriced(view: View, service: Ref, backend: Backend | None) -> str:
@@ -39,49 +34,69 @@ def service_case(
     service: Ref,
     backend: Backend | None,
     scenario: Scenario,
-    volume: Volume | None,
+    traffic: Volumes,
     advised: Recommendation | None,
 ) -> ServiceCase:
     """The cost of a Service today and after the advice. `backend` is its largest port."""
     backend = backend and after_loss(Pool(backend), scenario.fail_zone).primary
     pods = Counter(e.location.zone for e in (backend.endpoints if backend else ()) if e.ready)
+    volume = traffic.of.get(service)
     case = ServiceCase(
         name=service.path,
         pods=dict(sorted(pods.items())),
         gb_per_month=round(volume.gb, 3) if volume else None,
         traffic_source=(volume and volume.source) or None,
     )
-    if (reason := unpriced(view, service, backend)) or backend is None or advised is None:
+    if (reason := unpriced(view, service, backend)) or backend is None:
         return replace(case, set_aside=reason)
-
-    now = after = advised.today
     if backend.policy.mode is Mode.NODE_LOCAL:
         case = replace(case, set_aside="internalTrafficPolicy: Local, so nothing crosses")
     elif pods.total() == 1:
         case = replace(case, set_aside="one pod, which can be in only one zone")
-    else:
-        after = advised.chosen
+    if advised is None:
+        unknown = replace(case, action=Action.UNKNOWN, advice=traffic.why_unknown(service))
+        return case if case.set_aside else unknown
+
+    now = advised.today
+    after = now if case.set_aside else advised.chosen
+    if not case.set_aside:
         case = replace(
             case,
             action=after.action,
-            advice=_advice(pods, now, after, advised.unsafe_today),
-            apply=_to_apply(view, service, after),
-            pods_recommended=after.layout,
+            advice=_advice(pods, now, after),
+            apply=to_apply(view, service, after),
+            place_pods=to_place_pods(service, after),
+            pods_recommended=after.pods,
+            pods_added=after.pods_added,
+            remedies=tuple(
+                replace(each, cross_zone_share=round(each.cross_zone_share, 3))
+                for each in advised.remedies
+            ),
         )
     case = replace(
         case,
         cross_zone_today=round(now.cross_zone_share, 3),
         cross_zone_recommended=round(after.cross_zone_share, 3),
-        hottest_pod_today=round(now.hottest_pod, 2),
-        hottest_pod_recommended=round(after.hottest_pod, 2),
+        hottest_pod_today=now.hottest_pod,
+        hottest_pod_recommended=after.hottest_pod,
+        hottest_pod_at_peak=after.hottest_pod_at_peak,
+        hottest_pod_after_zone_loss=after.hottest_pod_after_zone_loss,
+        sick_zone_share=after.sick_zone_share,
     )
     if volume is None:
         return case
+    for_pods = None if scenario.price_per_pod is None else after.pods_added * scenario.price_per_pod
+    if_all_crossed = volume.gb * scenario.price_per_gb
     # Finer than cents, or many small Services would not add up to the total.
-    cost, lower = (
-        round(each.cross_zone_share * volume.gb * scenario.price_per_gb, 4) for each in (now, after)
+    cost = round(now.cross_zone_share * if_all_crossed, 4)
+    lower = round(after.cross_zone_share * if_all_crossed + (for_pods or 0), 4)
+    return replace(
+        case,
+        cost_today=cost,
+        cost_recommended=lower,
+        saving=round(cost - lower, 4),
+        cost_of_added_pods=for_pods,
     )
-    return replace(case, cost_today=cost, cost_recommended=lower, saving=round(cost - lower, 4))
 
 
 def ranked(cases: Sequence[ServiceCase]) -> tuple[ServiceCase, ...]:
@@ -107,33 +122,34 @@ def total_of(cases: Sequence[ServiceCase], priced: bool) -> Total:
     total = Total(
         cross_zone_today=mean([case.cross_zone_today for case in known]),
         cross_zone_recommended=mean([case.cross_zone_recommended for case in known]),
+        pods_added=sum(case.pods_added for case in known),
     )
     if not priced:
         return total
     cost = round(sum(case.cost_today or 0 for case in known), 2)
     lower = round(sum(case.cost_recommended or 0 for case in known), 2)
+    for_pods = [case.cost_of_added_pods for case in known if case.cost_of_added_pods is not None]
     return replace(
         total,
         cost_today=cost,
         cost_recommended=lower,
         saving=round(cost - lower, 2),
         gb_per_month=round(sum(weights), 2),
+        cost_of_added_pods=round(sum(for_pods), 2) if for_pods else None,
     )
 
 
-def _advice(pods: Mapping[str, int], now: Remedy, after: Remedy, hot: bool) -> str:
-    if after.layout:
-        words = f"{_changes(pods, after.layout)}, then trafficDistribution"
+def _advice(pods: Mapping[str, int], now: Remedy, after: Remedy) -> str:
+    if after.pods:
+        words = f"{_changes(pods, after.pods)}, then trafficDistribution"
     elif after.action is Action.NOTHING:
         why = "nothing safe gains" if now.cross_zone_share >= 0.005 else "it stays in its zones"
         words = f"nothing: {why}"
+    elif after.action is Action.BALANCED:
+        words = "Balanced, through a proxy"
     else:
-        words = (
-            "Balanced, through a proxy"
-            if after.action is Action.BALANCED
-            else "trafficDistribution"
-        )
-    return f"{words} (a pod runs at {now.hottest_pod:.1f}x the mean today)" if hot else words
+        words = "trafficDistribution"
+    return f"{words} (today's setting {now.overload})" if now.overload else words
 
 
 def _changes(pods: Mapping[str, int], layout: Mapping[str, int]) -> str:
@@ -141,36 +157,3 @@ def _changes(pods: Mapping[str, int], layout: Mapping[str, int]) -> str:
     moved, added = losses.total(), gains.total() - losses.total()
     steps = (f"{verb} {n} pod{'s' * (n > 1)}" for verb, n in (("move", moved), ("add", added)) if n)
     return f"{' and '.join(steps)} to {' and '.join(sorted(gains))}"
-
-
-def _to_apply(view: View, service: Ref, remedy: Remedy) -> str | None:
-    if remedy.action is Action.NOTHING:
-        return None
-    if remedy.action is Action.BALANCED:
-        if rival := rival_of(view, service):
-            there = rival.spec.mode == "Balanced"
-            return _comment(f"{rival.ref} {'sets it already' if there else 'needs mode: Balanced'}")
-        manifest = policy_for(view, service, Mode.BALANCED)
-        flat = yaml.safe_dump(
-            manifest, explicit_start=True, sort_keys=False, default_flow_style=None
-        )
-        return flat.rstrip()
-
-    patch: dict[str, object] = {"spec": {"trafficDistribution": "PreferSameZone"}}
-    declared = view.get(Service, service.namespace, service.name)
-    annotations = declared.metadata.annotations if declared else {}
-    # Either annotation would win over the field.
-    if stale := [name for name in TOPOLOGY_ANNOTATIONS if name in annotations]:
-        patch["metadata"] = {"annotations": dict.fromkeys(stale)}
-    words = ["kubectl", "-n", service.namespace, "patch", f"service/{service.name}", "-p"]
-    command = shlex.join([*words, json.dumps(patch, separators=(",", ":"))])
-    if remedy.layout is None:
-        return command
-    # Behind a comment sign, since on today's pods it would overload some.
-    wanted = ", ".join(f"{zone} {count}" for zone, count in remedy.layout.items())
-    return f"{_comment(f'Once its pods are {wanted}:')}\n{_comment(command)}"
-
-
-def _comment(words: str) -> str:
-    """On one line, whatever a name in it holds."""
-    return "# " + " ".join(words.split())

@@ -10,13 +10,14 @@ from xds.explain.subjects import Subject
 from xds.graph.view import View
 from xds.model.backend import Backend, Pool, variant
 from xds.model.demand import Basis, Demand
+from xds.model.location import Location
 from xds.model.policy import Mode
+from xds.model.tier import Tier
 from xds.plan.kube_proxy import is_external
 from xds.plan.model import BackendPlan, Forecast, Scenario
 from xds.plan.volumes import Volume
 from xds.priority.outcome import Outcome, outcome
 from xds.priority.tiers import prioritize
-from xds.resources.assignments import demands_on
 from xds.translate.backends.demand import equal_demand, fixed_demand, zone_called
 from xds.translate.backends.pools import pool_of
 
@@ -24,7 +25,12 @@ _CHOICES = (Mode.DISABLED, Mode.PREFER_ZONE, Mode.BALANCED)
 
 
 def backend_plan(
-    view: View, subject: Subject, scenario: Scenario, volume: Volume | None, mode: Mode, reason: str
+    view: View,
+    subject: Subject,
+    scenario: Scenario,
+    volume: Volume | None,
+    mode: Mode | None,
+    reason: str,
 ) -> BackendPlan:
     """The forecast of each mode for one backend, beside the recommended `mode` and its reason."""
     whole = view.derive(pool_of, subject.upstream, subject.gateway)
@@ -36,7 +42,7 @@ def backend_plan(
     now = pool.primary.policy.mode
     modes = {
         each: _forecast(
-            Outcome(0, 0, 0) if outside else expected(view, in_mode(pool, each), demand), cost
+            Outcome(0, 0, 0) if outside else _expected(view, in_mode(pool, each), demand), cost
         )
         for each in dict.fromkeys((*_CHOICES, now))
     }
@@ -92,14 +98,22 @@ def in_mode(pool: Pool, mode: Mode) -> Pool:
     return replace(pool, primary=replace(pool.primary, policy=replace(policy, mode=mode)))
 
 
-def expected(view: View, pool: Pool, demand: Demand) -> Outcome:
+def sent_under(
+    view: View, pool: Pool, demand: Demand
+) -> list[tuple[Location, float, tuple[Tier, ...]]]:
+    """Each proxy's location, its share of the demand, and the priorities that it would get."""
     # The server would measure this demand, unless a policy fixes another.
     believed = {
-        name: known if known.basis is Basis.POLICY else demand
-        for name, known in demands_on(view, pool).items()
+        backend.name: fixed_demand(view, backend) or demand
+        for backend in pool.backends
+        if backend.policy.mode is Mode.BALANCED
     }
     proxies = proxies_for(view, pool, demand).items()
-    return outcome(pool, ((at, share, prioritize(pool, at, believed, {})) for at, share in proxies))
+    return [(at, share, prioritize(pool, at, believed, {})) for at, share in proxies]
+
+
+def _expected(view: View, pool: Pool, demand: Demand) -> Outcome:
+    return outcome(pool, sent_under(view, pool, demand))
 
 
 def _forecast(result: Outcome, cost_if_all_crossed: float | None) -> Forecast:

@@ -1,18 +1,23 @@
 """What kube-proxy does with a Service, put as a backend that the rules of priorities can judge."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from xds.graph.view import View
-from xds.kube.core import Service
+from xds.kube.core import Node, Service
 from xds.model.backend import Backend, Endpoint
 from xds.model.policy import Mode, Policy
 from xds.model.ref import Ref
 from xds.translate.backends.endpoints import slices_of
+from xds.translate.policies.locality import TOPOLOGY_ANNOTATIONS
 
 _MANAGER = "endpointslice.kubernetes.io/managed-by"
 _CONTROLLER = "endpointslice-controller.k8s.io"
+_AUTO = ("Auto", "auto")
+_VERSION = re.compile(r"v?1\.([0-9]{1,4})")
+_FIELD_SINCE, _NEW_NAME_SINCE = 31, 34  # minor versions of Kubernetes
 
 
 def as_it_stands(view: View, backend: Backend) -> Backend:
@@ -22,7 +27,9 @@ def as_it_stands(view: View, backend: Backend) -> Backend:
     if service and service.spec.internal_traffic_policy == "Local":
         return Backend(backend.name, backend.endpoints, Policy(Mode.NODE_LOCAL))
     hinted = any(e.hints or e.node_hints for e in backend.endpoints)
-    if not hinted and takes_traffic_distribution(view, backend.name.ref):
+    # Auto wins over the field, also while the controller withholds its hints.
+    automatic = service is not None and _has_automatic_hints(service)
+    if not (hinted or automatic) and takes_traffic_distribution(view, backend.name.ref):
         if asked in ("PreferSameZone", "PreferClose"):
             return preferring_zone(backend, backend.endpoints)
         if asked == "PreferSameNode":
@@ -42,22 +49,48 @@ def takes_traffic_distribution(view: View, service: Ref) -> bool:
     managers = {
         each.metadata.labels.get(_MANAGER, _CONTROLLER) for each in slices_of(view, service)
     }
-    return managers <= {_CONTROLLER}
+    return managers <= {_CONTROLLER} and view.derive(same_zone_value) is not None
+
+
+def same_zone_value(view: View) -> str | None:
+    """The value of trafficDistribution that the cluster takes, or None if it lacks the field.
+
+    No kubelet is newer than its API server. Where none states its version, the older name is
+    used, which later releases take too.
+    """
+    stated = (_VERSION.match(node.status.node_info.kubelet_version) for node in view.all(Node))
+    minor = max((int(found[1]) for found in stated if found), default=_FIELD_SINCE)
+    if minor < _FIELD_SINCE:
+        return None
+    return "PreferSameZone" if minor >= _NEW_NAME_SINCE else "PreferClose"
+
+
+def belongs_to_kubernetes(service: Ref) -> bool:
+    """The cluster or its provider keeps these, and would undo a patch."""
+    own = service.namespace == "kube-system" or service.path == "default/kubernetes"
+    return own and service.kind == "Service"
 
 
 def bypassed(view: View, ref: Ref) -> str:
-    """Why its traffic does not pass kube-proxy; empty if it does."""
+    """Why no setting of the Service is ours to advise; empty if one is."""
     if is_external(view, ref):
         return "ExternalName, so outside the cluster"
     service = _service(view, ref)
     if service and service.spec.cluster_ip == "None":
         return "headless, so clients pick their own pods"
-    return ""
+    if service and service.spec.external_traffic_policy == "Local":
+        return "externalTrafficPolicy: Local, so traffic from outside stays on its Node"
+    return "Kubernetes' own, which the cluster manages" if belongs_to_kubernetes(ref) else ""
 
 
 def is_external(view: View, ref: Ref) -> bool:
     service = _service(view, ref)
     return service is not None and service.spec.type == "ExternalName"
+
+
+def _has_automatic_hints(service: Service) -> bool:
+    annotations = service.metadata.annotations
+    return next((annotations[a] for a in TOPOLOGY_ANNOTATIONS if a in annotations), "") in _AUTO
 
 
 def _service(view: View, ref: Ref) -> Service | None:

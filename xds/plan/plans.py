@@ -12,9 +12,10 @@ from xds.model.policy import Mode
 from xds.model.ref import Ref
 from xds.plan.cases import ranked, service_case, total_of, unpriced
 from xds.plan.forecasts import after_loss, backend_plan, demand_in
-from xds.plan.model import Advice, BackendPlan, Plan, Scenario
+from xds.plan.kube_proxy import belongs_to_kubernetes, same_zone_value
+from xds.plan.model import Action, Advice, BackendPlan, Plan, Scenario, Total
 from xds.plan.policies import TARGET_GROUPS, policy_for, rival_of
-from xds.plan.remedies import Recommendation, recommend
+from xds.plan.remedies import Recommendation, Terms, recommend
 from xds.plan.volumes import Volume, Volumes, shared_out, volumes
 from xds.translate.backends.demand import zones_with_nodes
 from xds.translate.backends.pools import pool_of
@@ -44,31 +45,36 @@ def plan(view: View, scenario: Scenario) -> Plan:
     advised = {
         ref: _recommended(view, port, scenario, traffic.of.get(ref))
         for ref, port in _largest_ports(view, found).items()
+        if ref in traffic.of or not scenario.records
     }
     cases = ranked(
         [
-            service_case(view, ref, port, scenario, traffic.of.get(ref), advised.get(ref))
+            service_case(view, ref, port, scenario, traffic, advised.get(ref))
             for ref, port in services.items()
         ]
     )
     parts = _by_backend(found, traffic.of if scenario.records else {})
     backends = []
     for subject, part in zip(found, parts, strict=True):
-        advice = advised[subject.upstream.primary.ref]
-        backends.append(backend_plan(view, subject, scenario, part, advice.mode, advice.reason))
-    unknown = (case.name for case in cases if case.gb_per_month is None and not case.set_aside)
+        ref = subject.upstream.primary.ref
+        advice = advised.get(ref)
+        mode, reason = (advice.mode, advice.reason) if advice else (None, traffic.why_unknown(ref))
+        backends.append(backend_plan(view, subject, scenario, part, mode, reason))
+    total = total_of(cases, priced=bool(scenario.records) or scenario.gb_per_month is not None)
     return Plan(
         backends=tuple(backends),
         advice=tuple(_advice(view, found, backends)),
-        assumptions=(*_assumptions(scenario, traffic), *_left_out(view, found)),
+        assumptions=(*_assumptions(scenario, traffic, total), *_left_out(view, found)),
         warnings=(
             *topology_warnings(view),
             *map(str, demand_for_unknown_zones(view)),
             *traffic.warnings,
         ),
-        total=total_of(cases, priced=bool(scenario.records) or scenario.gb_per_month is not None),
+        total=total,
         services=cases,
-        no_data=tuple(sorted(unknown)) if scenario.records else (),
+        no_data=tuple(sorted(case.name for case in cases if case.action is Action.UNKNOWN)),
+        currency=scenario.currency,
+        peak=scenario.peak,
     )
 
 
@@ -100,7 +106,12 @@ def _recommended(
     view: View, port: Backend, scenario: Scenario, volume: Volume | None
 ) -> Recommendation:
     left = after_loss(Pool(port), scenario.fail_zone).primary
-    return recommend(view, left, demand_in(view, port, scenario, volume))
+    if_all_crossed = volume.gb * scenario.price_per_gb if volume else 0
+    pod_cost = (scenario.price_per_pod or 0) / if_all_crossed if if_all_crossed else 0
+    # What was counted with all zones up says nothing of a failure.
+    measured = volume.cross_zone_share if volume and not scenario.fail_zone else None
+    terms = Terms(scenario.peak, pod_cost, measured)
+    return recommend(view, left, demand_in(view, port, scenario, volume), terms)
 
 
 def _ready(backend: Backend) -> int:
@@ -136,22 +147,24 @@ def _advice(view: View, found: list[Subject], backends: list[BackendPlan]) -> It
     by_target: dict[Ref, list[BackendPlan]] = defaultdict(list)
     for subject, backend in zip(found, backends, strict=True):
         target = subject.upstream.owner or subject.upstream.primary.ref
+        if belongs_to_kubernetes(target):
+            continue
         if target.kind in TARGET_GROUPS and backend.recommended in MODES.values():
             by_target[target].append(backend)
     for target, plans in by_target.items():
         # One policy covers all primaries of a route, and Balanced does no harm to any of them.
-        modes = [plan.recommended for plan in plans]
+        modes = [plan.recommended for plan in plans if plan.recommended]
         mode = Mode.BALANCED if Mode.BALANCED in modes else modes[0]
         needed, rival = any(plan.mode is not mode for plan in plans), rival_of(view, target)
         manifest = None if rival else policy_for(view, target, mode)
         yield Advice(str(target), mode, needed, manifest, str(rival.ref) if rival else None)
 
 
-def _assumptions(scenario: Scenario, traffic: Volumes) -> Iterator[str]:
+def _assumptions(scenario: Scenario, traffic: Volumes, total: Total) -> Iterator[str]:
     yield "Today is what kube-proxy does with each Service as it stands."
     sources = {volume.source for volume in traffic.of.values()}
     used = [each for each in scenario.records if each.source in sources]
-    price = f"A GB that crosses zones costs {scenario.price_per_gb:g}."
+    price = f"A GB that crosses zones costs {scenario.price_per_gb:g} {scenario.currency}."
     if scenario.records:
         yield f"Traffic is from {'; '.join(e.source for e in used or scenario.records)}. {price}"
         yield from (each.caveat for each in used if each.caveat)
@@ -169,7 +182,16 @@ def _assumptions(scenario: Scenario, traffic: Volumes) -> Iterator[str]:
         )
     elif any(not zone for volume in traffic.of.values() for zone, _ in volume.by_zone):
         yield "Traffic from no known zone is spread like the Service's other traffic, or equally."
-    yield "Requests cost the same and meet equal pods. What pods and proxies cost is not counted."
+    yield (
+        f"At the peak, any one zone sends {scenario.peak:g} times its requests (--peak)."
+        " Loads are multiples of today's mean."
+    )
+    if scenario.price_per_pod is not None:
+        pods = f"An added pod costs {scenario.price_per_pod:g} {scenario.currency} a month."
+    else:
+        added = f"Nor are added pods ({total.pods_added}); see --price-per-pod."
+        pods = added if total.pods_added else ""
+    yield f"Requests cost the same and meet equal pods. Proxies are not priced. {pods}".rstrip()
     if scenario.fail_zone:
         yield (
             f"{scenario.fail_zone} loses its pods and its proxies, and its clients"
@@ -178,7 +200,9 @@ def _assumptions(scenario: Scenario, traffic: Volumes) -> Iterator[str]:
 
 
 def _left_out(view: View, found: list[Subject]) -> Iterator[str]:
-    """Policies that act on the same traffic, and that a Service port by itself does not show."""
+    """What the cluster lacks, and the policies that a Service port by itself does not show."""
+    if view.derive(same_zone_value) is None:
+        yield "trafficDistribution is not advised: it needs Kubernetes 1.31."
     kinds = {t.kind for policy in view.all(LocalityPolicy) for t in policy.spec.target_refs}
     ports = [subject for subject in found if subject.upstream.owner is None]
     if ports and not kinds.isdisjoint(ROUTE_TYPES):

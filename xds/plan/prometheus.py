@@ -47,6 +47,8 @@ class _Reply(Struct):
     status: str
     data: _Data = msgspec.field(default_factory=_Data)
     error: str = ""
+    warnings: list[str] | None = None  # such as of a store behind Thanos that did not answer
+    partial: bool = msgspec.field(default=False, name="isPartial")  # VictoriaMetrics says it so
 
 
 class _Span(Struct, frozen=True):
@@ -93,12 +95,14 @@ class Prometheus:
 
     def _istio(self) -> Iterator[Records]:
         """Ambient mode labels the client's zone. A sidecar's is that of its pod's Node."""
-        span = self._span(f'{{__name__=~"{"|".join(_ISTIO)}"}}')
-        if not span:
+        # One metric at a time: Google's managed Prometheus takes no pattern for a name.
+        spans = {metric: span for metric in _ISTIO if (span := self._span(metric))}
+        if not spans:
             return
+        span = max(spans.values(), key=lambda each: each.seconds)
         nodes = f"max by (namespace, pod, node) (last_over_time(kube_pod_info[{span.seconds}s]))"
         by_reporter = defaultdict(list)
-        for metric in _ISTIO:
+        for metric in spans:
             each = f"{_ISTIO_LABELS}, namespace, pod"
             sent = f"sum by ({each}) (rate({metric}[{span.seconds}s]))"
             # A StatefulSet's pod may have been on several Nodes, and a join needs just one.
@@ -142,11 +146,22 @@ class Prometheus:
 
     def _opencost(self) -> Iterator[Records]:
         if span := self._span(_OPENCOST):
-            query = f'sum by (namespace) (rate({_OPENCOST}{{internet!="true"}}[{span.seconds}s]))'
-            usage = self._usage(query, span, lambda m: f"{m.get('namespace', '')}/*", "")
+            # Traffic to another region has another price, and no remedy here.
+            inside = f'{_OPENCOST}{{internet!="true",same_region!="false"}}'
+            query = f"sum by (namespace, same_zone) (rate({inside}[{span.seconds}s]))"
+            crosses = {"true": False, "false": True}
+            usage = tuple(
+                Usage(
+                    f"{labels.get('namespace', '')}/*",
+                    gb,
+                    crosses_zones=crosses.get(labels.get("same_zone", "")),
+                )
+                for labels, gb in self._monthly(query, span)
+            )
             caveat = (
                 "OpenCost names no destination, so what a namespace's pods send inside the"
-                " cluster is shared among its Services by their ready pods."
+                " region is shared among its Services by their ready pods. Today's cross-zone"
+                " share is the one that it counted for the namespace."
             )
             yield Records(f"OpenCost over {span}", usage, True, caveat)
 
@@ -189,6 +204,11 @@ class Prometheus:
             raise UsageError(f"cannot reach {self._url}: {error}") from None
         if reply.status != "success":
             raise UsageError(f"{self._url}: {reply.error}. A shorter --window asks less of it")
+        # Some releases of Prometheus put their notes on a query's style among the warnings.
+        doubts = [each for each in reply.warnings or () if not each.startswith("PromQL info")]
+        if doubts or reply.partial:
+            cause = "; ".join(doubts) or "it says that the answer is partial"
+            raise UsageError(f"{self._url} may have left out some traffic: {cause}")
         return reply.data.result or []
 
 

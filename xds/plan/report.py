@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -21,6 +22,13 @@ _FIGURES = (
     "cost_recommended",
     "saving",
 )
+_MORE_FIGURES = (
+    "hottest_pod_at_peak",
+    "hottest_pod_after_zone_loss",
+    "sick_zone_share",
+    "pods_added",
+    "cost_of_added_pods",
+)
 # What a spreadsheet would take for a formula, a number or a date, such as =x, 10/dec or may/12.
 _NOT_TEXT = re.compile(
     r"[^a-z]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ][0-9]+$", re.IGNORECASE
@@ -31,12 +39,14 @@ def as_csv(plan: Plan) -> str:
     """A row for each Service, and none for the total, so that a column can be summed."""
     sheet = io.StringIO()
     writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(["service", "pods", *_FIGURES, "action", "advice", "set_aside", "apply"])
+    texts = ("action", "advice", "set_aside", "apply")
+    columns = (*_FIGURES, *texts, *_MORE_FIGURES, "place_pods")
+    writer.writerow(["service", "pods", *columns])
     for case in plan.services:
         pods = ", ".join(f"{zone or 'no zone'}: {count}" for zone, count in case.pods.items())
-        rest = (case.action, case.advice, case.set_aside or "", case.apply or "")
-        figures = (getattr(case, name) for name in _FIGURES)
-        writer.writerow([_as_text(case.name, 0), _as_text(pods, 0), *figures, *map(_as_text, rest)])
+        values = (getattr(case, name) for name in columns)
+        cells = (_as_text(value) if isinstance(value, str) else value for value in values)
+        writer.writerow([_as_text(case.name, 0), _as_text(pods, 0), *cells])
     return sheet.getvalue()
 
 
@@ -45,7 +55,7 @@ def _as_text(value: str, most_breaks: int = -1) -> str:
     return f"'{plain}" if _NOT_TEXT.match(plain) and not plain.startswith("#") else plain
 
 
-def as_html(plan: Plan) -> str:
+def as_html(plan: Plan, today: date) -> str:
     templates = Environment(
         loader=PackageLoader("xds.plan"),
         autoescape=True,
@@ -54,8 +64,10 @@ def as_html(plan: Plan) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(money=words.money, percent=words.percent)
-    page = templates.get_template("report.html").render(plan=plan, words=words, bars=_bars(plan))
+    templates.filters.update(money=words.money, percent=words.percent, load=words.load)
+    page = templates.get_template("report.html").render(
+        plan=plan, today=today, words=words, bars=_bars(plan)
+    )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 

@@ -2,21 +2,22 @@
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from xds.kube.spelling import quoted
 from xds.model.usage import Records, Usage, UsageError
-from xds.sources.files.limits import Unreadable
-from xds.sources.files.text import decode
 
 COLUMNS = ("service", "source_zone", "gb_per_month")
 
 _MOST_BYTES = 16 << 20
 _MOST_TITLE_ROWS = 50
 _LARGEST = 1e12
-_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
+_LONGEST_HEADER = 10_000
+_DELIMITERS = "\t;|,"  # the comma last, as headings may hold one
+_TOTAL = re.compile(r"(.* |sub-?)?(totals?|sum)(:| .*)?", re.IGNORECASE)
 _NO_FIGURE = ("", "-", "n/a", "#n/a", "na", "null")
 # By decimal mark. The other mark may part thousands, or in India lakhs.
 _NUMBERS = {
@@ -31,65 +32,88 @@ _Row = tuple[str, dict[str, str]]  # its place, and its cells by column
 
 
 def read_traffic(path: Path) -> tuple[Records, list[str]]:
-    """With warnings of the rows that were left out. Raises UsageError."""
+    """The file's records, with a warning of rows that have no figure. Raises UsageError."""
     try:
         with path.open("rb") as file:
             data = file.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise UsageError(f"{path}: is larger than {_MOST_BYTES >> 20} MiB")
-        delimiter, rows = _table(str(path), decode(data))
+        # Names and figures are ASCII, so whatever a Windows code page adds can be replaced.
+        delimiter, rows = _table(str(path), data.decode(json.detect_encoding(data), "replace"))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
-    except Unreadable as error:
-        raise UsageError(f"{path}:{error.line + 1}: {error.cause}, in the CSV format") from None
     except csv.Error as error:
         raise UsageError(f"{path}: is not CSV: {error}") from None
 
-    rows = [row for row in rows if not _TOTALS.fullmatch(row[1]["service"])]
-    blank = [at for at, cells in rows if _digits(cells) in _NO_FIGURE]
+    rows = [row for row in rows if not _is_total(row[1])]
+    blank = [row for row in rows if _digits(row[1]) in _NO_FIGURE]
     rows = [row for row in rows if _digits(row[1]) not in _NO_FIGURE]
     if not rows:
         raise UsageError(f"{path}: has no row with a figure under gb_per_month")
     mark = _decimal_mark(rows, delimiter)
-    more = f", as are {len(blank) - 1} more" if len(blank) > 1 else ""
+    more = f". {len(blank) - 1} more rows have none" if len(blank) > 1 else ""
     warnings = [
-        f"{at}: has no figure under gb_per_month, and is left out{more}" for at in blank[:1]
+        f"{at}: has no figure under gb_per_month, so its Service gets no advice{more}"
+        for at, _ in blank[:1]
     ]
-    return Records(path.name, tuple(_usage(at, cells, mark) for at, cells in rows)), warnings
+    usage = tuple(_usage(at, cells, mark) for at, cells in rows)
+    gaps = tuple(Usage(_service(cells), 0, origin=at) for at, cells in blank)
+    return Records(path.name, usage, gaps=gaps), warnings
 
 
 def _table(name: str, text: str) -> tuple[str, list[_Row]]:
-    """The header is the first row that has the columns, under whichever delimiter gives them."""
-    nearest: Sequence[str] = ()
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for _, cells in zip(range(_MOST_TITLE_ROWS), reader, strict=False):
-            header = [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in cells]
-            found = [column for column in COLUMNS if column in header]
-            if len(found) == len(COLUMNS):
-                if twice := [column for column in COLUMNS if header.count(column) > 1]:
-                    raise UsageError(f"{name}:{reader.line_num}: has two columns {twice[0]}")
-                numbered = ((f"{name}:{reader.line_num}", row) for row in reader)
-                return delimiter, list(_rows(numbered, header, cells))
-            nearest = max(nearest, found, key=len)
-    missing = ", ".join(column for column in COLUMNS if column not in nearest)
-    raise UsageError(f"{name}: no header row has all of {', '.join(COLUMNS)}; missing: {missing}")
+    """The delimiter and the rows. The header is the first line that names the most columns."""
+    lines = list(io.StringIO(text, newline=None))
+
+    def missing(line: str) -> list[str]:
+        return [column for column in COLUMNS if column not in _column(line[:_LONGEST_HEADER])]
+
+    first = min(lines[:_MOST_TITLE_ROWS], key=lambda line: len(missing(line)), default="")
+    lacking = missing(first)
+    if not lacking:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = list(_DELIMITERS)
+        delimiter = sniffer.sniff(first[:_LONGEST_HEADER].replace('"', ""), _DELIMITERS).delimiter
+        above = lines.index(first)
+        reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
+        header = [_column(cell) for cell in next(reader)]
+        lacking = [column for column in COLUMNS if column not in header]
+    if lacking:
+        raise UsageError(
+            f"{name}: is not CSV with the columns {', '.join(COLUMNS)};"
+            f" missing: {', '.join(lacking)}"
+        )
+    if twice := [column for column in COLUMNS if header.count(column) > 1]:
+        raise UsageError(f"{name}:{above + 1}: has two columns {twice[0]}")
+    numbered = ((f"{name}:{above + reader.line_num}", row) for row in reader)
+    return delimiter, list(_rows(numbered, header))
 
 
-def _rows(
-    numbered: Iterator[tuple[str, list[str]]], header: list[str], as_written: list[str]
-) -> Iterator[_Row]:
+def _column(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def _is_total(cells: dict[str, str]) -> bool:
+    """Whether the row is a sum. Its label, such as `Total` or `shop Total`, is in any column."""
+    labels = (cells["service"], cells["source_zone"]) if cells["service"] else cells.values()
+    return any(map(_TOTAL.fullmatch, labels))
+
+
+def _rows(numbered: Iterator[tuple[str, list[str]]], header: list[str]) -> Iterator[_Row]:
     for at, row in numbered:
         cells = [cell.strip().removeprefix("'") for cell in row]
         if any(cells[len(header) :]):
             cause = "has more cells than the header; a number with a comma in it needs quotes"
             raise UsageError(f"{at}: {cause}")
-        if any(cells) and row != as_written:  # files that were joined repeat their header
+        if any(cells) and list(map(_column, cells)) != header:  # joined files repeat their header
             yield at, dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
 
 
 def _digits(cells: dict[str, str]) -> str:
-    return re.sub(r"[\s'\u2019]|^\+|gb$", "", cells["gb_per_month"].lower())
+    """The figure without its unit, and without spaces or apostrophes between thousands."""
+    return re.sub(
+        r"[\s'\u2019]|(?<=[0-9])\ufffd(?=[0-9]{3}|gb)|^\+|gb$", "", cells["gb_per_month"].lower()
+    )
 
 
 def _decimal_mark(rows: list[_Row], delimiter: str) -> str:
@@ -127,9 +151,11 @@ def _usage(at: str, cells: dict[str, str], mark: str) -> Usage:
     amount = float(_digits(cells).replace(thousands, "").replace(mark, "."))
     if amount > _LARGEST:
         raise UsageError(f"{_cell((at, cells))} is more than {_LARGEST:g}")
+    if not cells["service"]:
+        raise UsageError(f"{at}: service: is empty; name one in each row")
+    return Usage(_service(cells), amount, cells["source_zone"], origin=at)
+
+
+def _service(cells: dict[str, str]) -> str:
     service, namespace = cells["service"], cells.get("namespace")
-    if not service:
-        raise UsageError(f"{at}: service: is empty; name one in each row, and leave out totals")
-    if namespace and not re.search("[/.]", service):
-        service = f"{namespace}/{service}"
-    return Usage(service, amount, cells["source_zone"], origin=at)
+    return f"{namespace}/{service}" if namespace and not re.search("[/.]", service) else service

@@ -21,6 +21,7 @@ _MOST_LISTED = 3
 class Volume(Struct, frozen=True):
     by_zone: tuple[tuple[str, float], ...]  # GB a month, by the clients' zone; "" if unknown
     source: str = ""
+    cross_zone_share: float | None = None  # today, where the source counts it
 
     @property
     def gb(self) -> float:
@@ -30,6 +31,12 @@ class Volume(Struct, frozen=True):
 class Volumes(Struct, frozen=True):
     of: dict[Ref, Volume]
     warnings: tuple[str, ...] = ()
+    gaps: dict[Ref, str] = {}  # Services that lack a figure, with the row. They are not in `of`
+
+    def why_unknown(self, service: Ref) -> str:
+        if gap := self.gaps.get(service):
+            return f"no advice: {gap} has no figure"
+        return "no advice: no traffic on record"
 
 
 def shared_out(gb: float, pods: Mapping[Ref, int]) -> dict[Ref, float]:
@@ -45,7 +52,11 @@ def volumes(
     names, zones = _spellings(services), view.derive(known_zones)
     offers: defaultdict[Ref, list[tuple[bool, Volume]]] = defaultdict(list)
     warnings: list[str] = []
+    gaps: dict[Ref, str] = {}
     for each in records:
+        for usage in reversed(each.gaps):
+            gaps |= dict.fromkeys(_parts(usage, names, pods), usage.origin)
+        crossing: defaultdict[Ref, float] = defaultdict(float)
         found: defaultdict[Ref, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         unmatched: defaultdict[str, float] = defaultdict(float)
         for usage in each.usage:
@@ -53,15 +64,19 @@ def volumes(
                 zone = _zone(view, usage, zones)
                 for service, gb in parts.items():
                     found[service][zone] += gb
+                    crossing[service] += gb * bool(usage.crosses_zones)
             else:
                 unmatched[usage.service] += usage.gb_per_month
+        counted = all(usage.crosses_zones is not None for usage in each.usage)
         for service, by_zone in found.items():
-            offers[service].append(
-                (each.rough, Volume(tuple(sorted(by_zone.items())), each.source))
-            )
+            share = crossing[service] / sum(by_zone.values()) if counted else None
+            volume = Volume(tuple(sorted(by_zone.items())), each.source, share)
+            offers[service].append((each.rough, volume))
         if not each.rough or len(records) == 1:
             warnings += _left_out(each.source, unmatched)
-    return Volumes({service: _best(made) for service, made in offers.items()}, tuple(warnings))
+    # A missing figure is not zero: without it the zones' shares, and so the advice, would be wrong.
+    whole = {service: _best(made) for service, made in offers.items() if service not in gaps}
+    return Volumes(whole, tuple(warnings), gaps)
 
 
 def _best(offers: list[tuple[bool, Volume]]) -> Volume:

@@ -17,6 +17,7 @@ from xds.kube.decode.scalars import Bare, unquoted
 from xds.kube.spelling import quoted
 from xds.sources.files.limits import (
     CHARACTERS_PER_COLLECTION,
+    MAX_COLLECTIONS,
     MAX_DEPTH,
     MAX_ENTRIES,
     MAX_PROBLEMS,
@@ -67,7 +68,7 @@ def is_dense(text: str) -> bool:
 
 
 def _collections_allowed(text: str) -> int:
-    return MAX_ENTRIES + len(text) // CHARACTERS_PER_COLLECTION
+    return MAX_ENTRIES + min(len(text) // CHARACTERS_PER_COLLECTION, MAX_COLLECTIONS)
 
 
 def json_tree(text: str, start: int) -> tuple[Tree, int]:
