@@ -49,7 +49,7 @@ def test_files_past_a_limit_are_refused_under_a_cap_and_the_rest_is_read(tmp_pat
         "flat.json": (f"[{'1,' * 2**22}1]", "more entries than the limit of 250,000"),
         "dense.yaml": ("a:\n" + f"- [{'{},' * 999}]\n" * 500, "more lists and mappings than"),
         "dense.json": (f"[{'[{},{}],' * 2**20}1]", "more lists and mappings than the limit"),
-        "huge.yaml": ("", "is larger than the limit of 64 MiB"),
+        "huge.yaml": ("", "is larger than the limit of 256 MiB"),
     }
     for name, (text, _) in refused.items():
         (tmp_path / name).write_text(text)
