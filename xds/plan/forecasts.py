@@ -12,7 +12,7 @@ from xds.model.backend import Backend, Pool, variant
 from xds.model.demand import Basis, Demand
 from xds.model.location import Location
 from xds.model.policy import Mode
-from xds.model.tier import Tier
+from xds.model.priority import Priority
 from xds.plan.kube_proxy import is_external
 from xds.plan.model import BackendPlan, Forecast, Scenario
 from xds.plan.volumes import Volume
@@ -100,7 +100,7 @@ def in_mode(pool: Pool, mode: Mode) -> Pool:
 
 def sent_under(
     view: View, pool: Pool, demand: Demand
-) -> list[tuple[Location, float, tuple[Tier, ...]]]:
+) -> list[tuple[Location, float, tuple[Priority, ...]]]:
     """Each proxy's location, its share of the demand, and the priorities that it would get."""
     # The server would measure this demand, unless a policy fixes another.
     believed = {
