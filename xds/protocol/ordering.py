@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from xds.model.resource import Resource, ResourceType
 
-# How long a route waits for a new cluster. It covers the longest health check, and is how long
-# Envoy itself waits for an assignment before it starts the cluster without one.
+# How long a route waits for a new cluster. It covers the longest health check.
 HOLD_SECONDS = 15.0
 # How long routes wait in all, when each edit brings a new cluster before the last one is warm.
 _LONGEST_HOLD_SECONDS = 120.0

@@ -46,6 +46,9 @@ _BALANCERS = {
 }
 _BUFFER_BYTES = 32_768
 _UNACKNOWLEDGED_MS = 9_000
+# After this a new cluster starts with no endpoints. Envoy's own 15 s can pass while it builds a few
+# thousand clusters.
+_FIRST_ASSIGNMENT = timedelta(minutes=2)
 
 
 def eds_cluster(member: Member, transport: Transport) -> Resource:
@@ -95,7 +98,9 @@ def _parent_settings(parent: ParentCluster) -> bytes:
 
 @cache
 def _by_eds() -> bytes:
-    config = cds.ClusterEdsClusterConfig(eds_config=ads_source())
+    source = ads_source()
+    source.initial_fetch_timeout = _FIRST_ASSIGNMENT
+    config = cds.ClusterEdsClusterConfig(eds_config=source)
     return bytes(cds.Cluster(type=cds.ClusterDiscoveryType.EDS, eds_cluster_config=config))
 
 

@@ -18,7 +18,10 @@ _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _SETTINGS = bytes.fromhex("000000 04 00 00000000")  # length, type, flags, stream
 _SETTINGS_ACK = bytes.fromhex("000000 04 01 00000000")
 _IGNORE_NEXT_PREFACE = bytes.fromhex(f"{len(_PREFACE):06x} f5 00 00000000")
-_AFTER_A_FAILED_CHECK = timedelta(milliseconds=500)
+_BEFORE_A_SECOND_FAILURE = timedelta(milliseconds=250)
+# Each check of a failing endpoint makes a connection. If a busy Envoy's checks all timed out, a
+# faster pace would keep it busy.
+_WHILE_FAILING = timedelta(seconds=3)
 
 
 def outlier_detection(ejection: Ejection) -> OutlierDetection:
@@ -77,7 +80,8 @@ def health_check(probe: Probe, http2: bool) -> core.HealthCheck:
                 send=core.HealthCheckPayload(text=sent.hex()),  # Envoy sends nothing for `binary`
                 receive=[core.HealthCheckPayload(text=_SETTINGS_ACK.hex())],
             )
-            check.unhealthy_interval = check.no_traffic_interval = _AFTER_A_FAILED_CHECK
+            check.unhealthy_edge_interval = _BEFORE_A_SECOND_FAILURE
+            check.unhealthy_interval = check.no_traffic_interval = _WHILE_FAILING
             check.no_traffic_healthy_interval = interval
         case CheckType.GRPC:
             check.grpc_health_check = core.HealthCheckGrpcHealthCheck(probe.service, probe.host)

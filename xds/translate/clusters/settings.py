@@ -33,7 +33,7 @@ MAX_CHECK_TIMEOUT = 10.0
 # Calls share an HTTP/2 connection, so one that goes silent fails them all with no error for a
 # passive check to count. These find it within 10 s. Pods are many, and each proxy checks them all,
 # so they are checked as seldom as that allows.
-_HTTP2_PODS = Probe(CheckType.HTTP2, interval=7.0, timeout=1.0)
+_HTTP2_PODS = Probe(CheckType.HTTP2, interval=7.0, timeout=1.25)
 _HTTP2_LISTED = Probe(CheckType.HTTP2, interval=2.0, timeout=3.0)
 
 # The policies on a route, on a backend and on a Gateway, the strongest first.
