@@ -23,7 +23,7 @@ _NAMED_COMPUTATIONS = ("encode_assignment",)
 
 def stream_metrics(counters: Counters, connections: Collection[Connection]) -> Families:
     states = sync_states(connections)
-    yield gauge("proxies", "Open xDS streams.", states, "state")
+    yield gauge("proxies", "Connected proxies.", states, "state")
     unlocated = without_zone(connections)
     yield gauge("proxies_without_zone", "Those that get no zone preference.", unlocated)
     stuck = sum(map(is_stuck, connections))

@@ -169,9 +169,43 @@ class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
     restrictions = staticmethod(_client_validation)
 
 
+class Present(Fields, frozen=True, kw_only=True):
+    """A setting of which we read only whether it is there."""
+
+
+class ZoneAware(Fields, frozen=True, kw_only=True):
+    weighted_zones: tuple[Present, ...] = ()
+
+
+class TheirBalancer(Fields, frozen=True, kw_only=True):
+    type: str = ""
+    endpoint_override: Present | None = None
+    zone_aware: ZoneAware = ZoneAware()
+
+
+class ActiveCheck(Fields, frozen=True, kw_only=True):
+    overrides: Present | None = None
+
+
+class TheirHealthCheck(Fields, frozen=True, kw_only=True):
+    active: ActiveCheck = ActiveCheck()
+    passive: Present | None = None
+
+
+class BackendTrafficSpec(ForeignPolicySpec, frozen=True, kw_only=True):
+    """With the settings that decide whether Envoy Gateway's clusters can take our endpoints."""
+
+    merge_type: str = ""
+    routing_type: str = ""
+    load_balancer: TheirBalancer = TheirBalancer()
+    health_check: TheirHealthCheck = TheirHealthCheck()
+
+
 class BackendTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
     KIND = _kind(ENVOY_GATEWAY_GROUP, "BackendTrafficPolicy", "backendtrafficpolicies")
     MAY_RESTRICT = False
+
+    spec: BackendTrafficSpec = BackendTrafficSpec()
 
 
 class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
@@ -182,8 +216,25 @@ class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
         return [key for key in settings_of(spec) if _in_force(spec[key])]
 
 
+class PatchCondition(Fields, frozen=True, kw_only=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class PatchAncestor(Fields, frozen=True, kw_only=True):
+    conditions: tuple[PatchCondition, ...] = ()
+
+
+class PatchStatus(Fields, frozen=True, kw_only=True):
+    ancestors: tuple[PatchAncestor, ...] = ()
+
+
 class EnvoyPatchPolicy(ForeignPolicy, frozen=True, kw_only=True):
     KIND = _kind(ENVOY_GATEWAY_GROUP, "EnvoyPatchPolicy", "envoypatchpolicies")
+
+    status: PatchStatus = PatchStatus()
 
     restrictions = staticmethod(_patches)
 

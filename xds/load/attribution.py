@@ -20,6 +20,7 @@ from xds.resources.clusters import dns_upstream_named
 from xds.translate.backends.demand import zone_of
 from xds.translate.backends.drains import under_control
 from xds.translate.backends.pools import pool_of
+from xds.translate.envoy_gateway.clusters import carries_connections
 from xds.translate.locations import locate, vouched_for
 
 MAX_STRANGE_ZONES = 32  # zones of proxies that no Node is in; further ones count as unknown
@@ -91,6 +92,8 @@ class Attribution:
         reader = Audience(audience.gateway, namespaces=audience.namespaces)
         unknown: set[str] = set()
         for reading in readings:
+            if not reading.locality.sub_zone:  # another control plane's, since ours name a backend
+                continue
             name = reading.assignment
             cluster = self._clusters.get((reader, name))
             if cluster is None and name not in unknown:
@@ -169,7 +172,7 @@ def _targets(view: View, reader: Audience, assignment: str) -> dict[str, _Target
     upstream = by_eds or dns_upstream_named(view, reader, assignment)
     if upstream is None:
         return {}
-    of_requests = not (upstream.owner and is_l4(upstream.owner))
+    of_requests = not (is_l4(upstream.owner) or carries_connections(upstream.name))
     return {
         str(backend.name): _Target(
             backend.name,

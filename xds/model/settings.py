@@ -25,4 +25,5 @@ class Settings(Struct, frozen=True, kw_only=True):
     auto_drain: AutoDrainMode = AutoDrainMode.ENABLED
     # Where a policy of Istio or kgateway applies to every namespace.
     root_namespaces: frozenset[str] = ROOT_NAMESPACES
+    envoy_gateway: str = ""  # its namespace, if its proxies may take endpoints from us
     provision: bool = False  # we run the proxies of Gateways

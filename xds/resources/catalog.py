@@ -22,6 +22,7 @@ from xds.resources.l4_listeners import tcp_filter
 from xds.resources.proxyless import dialled_service, service_cluster
 from xds.translate.backends.pools import for_grpc, pool_of
 from xds.translate.backends.services import service_upstream
+from xds.translate.envoy_gateway.clusters import is_merged_name, merged_upstream
 from xds.translate.policies.locality import policies_on
 
 _FINE_LEVELS = frozenset({Level.NODE, Level.SUB_ZONE})
@@ -153,13 +154,16 @@ def forbidden(audience: Audience, name: str) -> bool:
 
 def upstream_for(view: View, audience: Audience, name: str) -> Upstream | None:
     """What a cluster's or an assignment's name stands for, if the audience may read it."""
+    if audience.gateway and is_merged_name(name):
+        return view.derive(merged_upstream, audience.gateway, name)
     return _service_upstream(view, audience, name) or clusters.upstream_named(view, audience, name)
 
 
-def _assignment(view: View, audience: Audience, name: str, exact: bool) -> Resource | Varies:
+def _assignment(view: View, audience: Audience, name: str, exact: bool) -> Resource | Varies | None:
     upstream, gateway = upstream_for(view, audience, name), audience.gateway
     if upstream is None:
-        return placeholder(name)
+        # Envoy Gateway may still send traffic to a cluster that no route has any more.
+        return None if gateway and is_merged_name(name) else placeholder(name)
     if audience.proxyless:
         upstream = view.derive(for_grpc, upstream)
     if gateway and upstream.owner is None:

@@ -22,6 +22,7 @@ from xds.server.time_slices import TimeSlices
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.feed import FeedKey
 from xds.snapshots.snapshot import NodeSnapshot
+from xds.translate.envoy_gateway.gateways import is_theirs
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,10 @@ class Connection:
         self._spoke_last = True
         self.last_rejection: tuple[float, Rejection] | None = None  # with its time
         self.snapshot = NodeSnapshot(shared.cache, proxy, self._changed, self._forbidden)
-        expects_routes = proxy.user_agent == "envoy" and proxy.audience.gateway is not None
+        gateway = proxy.audience.gateway
+        # A proxy of Envoy Gateway has a stream for each cluster.
+        self.one_of_many = gateway is not None and shared.cache.cells.derive(is_theirs, gateway)
+        expects_routes = proxy.user_agent == "envoy" and bool(gateway) and not self.one_of_many
         self.stream = Stream(self.snapshot, shared.responses, shared.limits, delta, expects_routes)
         self._shared = shared
         self._wake: asyncio.Future[None] | None = None

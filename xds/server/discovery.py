@@ -16,6 +16,7 @@ from xds.protocol.requests import DeltaReader, NameLists, Request, SotwReader
 from xds.server.connection import Connection, Shared
 from xds.server.gate import Context, Rpc, proxies
 from xds.server.reconnects import ReconnectLoops
+from xds.translate.envoy_gateway.clusters import is_merged_name, merged_upstream
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,14 @@ class Discovery:
             Rpc(f"{_EDS}/DeltaEndpoints", proxies, partial(self._serve, True, eds)),
         ]
 
+    def _refuse_unserved(self, proxy: Proxy, request: Request) -> None:
+        """A proxy of Envoy Gateway that we refuse asks Envoy Gateway, and is not left waiting."""
+        gateway, view = proxy.audience.gateway, self._shared.cache.cells
+        if gateway and request.type_url == ResourceType.ASSIGNMENT:
+            for name in filter(is_merged_name, (*request.names, *request.subscribe)):
+                if not view.derive(merged_upstream, gateway, name):
+                    raise Forbidden("service", f"no route of {gateway} that we serve uses {name!r}")
+
     async def _serve(
         self,
         delta: bool,
@@ -72,6 +81,7 @@ class Discovery:
                 return
             request = _typed(reader.read(data), only)
         proxy = authorize(identity, request.node, limits)
+        self._refuse_unserved(proxy, request)
         connection = Connection(self._shared, proxy, delta, context.peer())
         self.connections[connection] = None
         log.debug("proxy %r connected from %s", proxy.id, connection.address)

@@ -17,6 +17,8 @@ from xds.server.counters import Counters
 
 log = logging.getLogger(__name__)
 
+_BRIEF = 5.0  # seconds
+
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Rule = Callable[[Identity], bool]
 Review = Callable[[str], Awaitable[Admission]]  # of a token; raises a StreamError
@@ -32,6 +34,7 @@ class Rpc(Struct, frozen=True):
     path: str  # /package.Service/Method
     rule: Rule
     handler: Callable[[Identity, Context], Awaitable[None]]
+    public: bool = False  # a brief call needs no token
 
 
 def proxies(identity: Identity) -> bool:
@@ -81,7 +84,7 @@ class Gate(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(behaviour)
 
     async def _admit(self, rpc: Rpc, context: Context) -> None:
-        identity, lifetime = await self._identify(context)
+        identity, lifetime = (Identity(), _BRIEF) if rpc.public else await self._identify(context)
         if not rpc.rule(identity):
             message = f"the certificate has no DNS name under {DOMAIN} that allows this call"
             raise Forbidden(

@@ -8,7 +8,9 @@ from xds.model.identity import Identity
 from xds.server.gate import Context, Rpc, anyone
 
 
-def health_rpcs(ready: asyncio.Event) -> list[Rpc]:
+def health_rpcs(ready: asyncio.Event, public: bool = False) -> list[Rpc]:
+    """`public` is for Envoy's health checks, which cannot carry a token."""
+
     async def check(_: Identity, context: Context) -> None:
         if isinstance(await context.read(), bytes):
             status = "SERVING" if ready.is_set() else "NOT_SERVING"
@@ -23,4 +25,4 @@ def health_rpcs(ready: asyncio.Event) -> list[Rpc]:
         await asyncio.Event().wait()  # until the call or the server ends
 
     service = "/grpc.health.v1.Health"
-    return [Rpc(f"{service}/Check", anyone, check), Rpc(f"{service}/Watch", anyone, watch)]
+    return [Rpc(f"{service}/Check", anyone, check, public), Rpc(f"{service}/Watch", anyone, watch)]

@@ -14,6 +14,7 @@ from xds.kube.policy import GROUP, LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute, BackendObjectRef
 from xds.model.ref import Ref
 from xds.model.status import AncestorStatus, Condition, PolicyStatus, Reference
+from xds.status.envoy_gateway import programmed_on
 from xds.status.targets import exists
 from xds.translate.backends.tls import Verdict, tls_targets, tls_verdict
 from xds.translate.clusters.callouts import callout_verdict
@@ -54,6 +55,7 @@ def locality_status(view: View, policy: LocalityPolicy) -> PolicyStatus:
     A target that no Gateway reaches is its own ancestor, since a Service needs no route.
     """
     found: dict[Ref, Condition] = {}
+    programmed: dict[Ref, Condition] = {}  # on Envoy Gateway's Gateways; a false one wins
     for target in locality_targets(policy):
         if not view.derive(exists, target):
             found[target] = _not_found(policy, target)
@@ -62,9 +64,14 @@ def locality_status(view: View, policy: LocalityPolicy) -> PolicyStatus:
         message = "In effect"
         if strongest != policy.ref:
             message += f", but for the fields that the older {strongest} sets on {target}"
-        for ancestor in view.derive(_gateways_over, target) or (target,):
+        theirs = programmed_on(view, policy, target)
+        programmed = theirs | programmed | {g: c for g, c in theirs.items() if c.status != "True"}
+        for ancestor in (*view.derive(_gateways_over, target), *theirs) or (target,):
             found.setdefault(ancestor, condition(policy, ACCEPTED, True, ACCEPTED, message))
-    return _status((ancestor, (accepted,)) for ancestor, accepted in found.items())
+    return _status(
+        (ancestor, (accepted, programmed[ancestor]) if ancestor in programmed else (accepted,))
+        for ancestor, accepted in found.items()
+    )
 
 
 def backend_tls_status(view: View, policy: BackendTLSPolicy) -> PolicyStatus | None:

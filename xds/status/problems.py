@@ -21,6 +21,7 @@ from xds.model.problem import Problem, Severity
 from xds.status.backend_problems import backend_problems
 from xds.status.client_policies import client_problems
 from xds.status.drains import drain_problems
+from xds.status.envoy_gateway import envoy_gateway_problems
 from xds.status.gateway_problems import gateway_problems
 from xds.status.guard_problems import annotation_problems, guard_problems
 from xds.status.ineffective import ineffective_parts
@@ -40,6 +41,7 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     found += view.derive(ineffective_parts)
     found += view.derive(guard_problems)
     found += view.derive(drain_problems)
+    found += view.derive(envoy_gateway_problems)
     for index in _MISANNOTATED:
         for value in view.find(index, _FAULTY):
             found += islice(_in_annotations(value), MAX_PROBLEMS)

@@ -15,12 +15,14 @@ from xds.controller.provisioning.observed import Observed
 from xds.graph.view import Index, View
 from xds.kube.gateway import Gateway
 from xds.kube.token import Claims, unverified_claims
+from xds.model.envoy_gateway import TOKEN_AUDIENCE
 from xds.model.identity import Admission, Identity, NotReviewed
 from xds.model.limits import Forbidden
 from xds.model.ref import Ref
 from xds.sources.kubernetes.client import Client, Resource
 from xds.sources.kubernetes.errors import ApiError
 from xds.sources.kubernetes.query import decode
+from xds.translate.envoy_gateway.gateways import gateways_of_account
 from xds.translate.gateway.fleets import fleet_name, provisioned
 
 log = logging.getLogger(__name__)
@@ -77,7 +79,11 @@ class Tokens:
             raise Forbidden("token", "the token has expired")
         found = self._view.find(_GATEWAYS_BY_ACCOUNT, claims.sub)
         gateway = found[0].ref if found else None
-        if gateway is None or not self._view.derive(provisioned, gateway):
+        if gateway and self._view.derive(provisioned, gateway):
+            identity = Identity(frozenset({gateway}))
+        elif theirs := self._view.derive(gateways_of_account, claims.sub):
+            gateway, identity = None, Identity(theirs)
+        else:
             raise Forbidden("token", f"{claims.sub[:200]!r} is not the account of a fleet of ours")
         try:
             await self._verify(token, claims, gateway)
@@ -88,10 +94,11 @@ class Tokens:
             # While the API server is away, a proxy that we know may still reconnect.
             if token not in self._passed:
                 raise NotReviewed("review", str(error)) from None
-        log.debug("admitted a token of %s that expires at %d", gateway, claims.exp)
-        return Admission(Identity(frozenset({gateway})), claims.exp)
+        log.debug("admitted a token of %s that expires at %d", gateway or claims.sub, claims.exp)
+        return Admission(identity, claims.exp)
 
-    async def _verify(self, token: str, claims: Claims, gateway: Ref) -> None:
+    async def _verify(self, token: str, claims: Claims, gateway: Ref | None) -> None:
+        """`gateway` is that of a fleet of ours, or None for a proxy of Envoy Gateway."""
         if self._recent(token):
             return
         if self._waiting >= _MOST_WAITING:
@@ -99,23 +106,27 @@ class Tokens:
         self._waiting += 1
         try:
             async with self._turns:
-                await self._ask(token, claims, gateway)
+                if not self._recent(token):  # a proxy may open hundreds of streams at once
+                    await self._ask(token, claims, gateway)
+                    self._passed[token] = _Passed(time.monotonic(), claims.exp)
         finally:
             self._waiting -= 1
-        self._passed[token] = _Passed(time.monotonic(), claims.exp)
 
     def _recent(self, token: str) -> bool:
         passed = self._passed.get(token)
         return passed is not None and time.monotonic() - passed.reviewed_at < _TRUSTED_FOR
 
-    async def _ask(self, token: str, claims: Claims, gateway: Ref) -> None:
-        body = {"spec": {"token": token, "audiences": [self._audience]}}
+    async def _ask(self, token: str, claims: Claims, gateway: Ref | None) -> None:
+        audience = self._audience if gateway else TOKEN_AUDIENCE
+        body = {"spec": {"token": token, "audiences": [audience]}}
         answer = await self._client.request("create", Resource(TOKEN_REVIEW, "v1"), body=body)
         verdict = decode(answer, _Review).status
         if not verdict.authenticated:
             raise Forbidden("token", f"the API server refuses the token: {verdict.error[:500]!r}")
-        if verdict.user.username != claims.sub or self._audience not in verdict.audiences:
-            raise Forbidden("token", f"the token is not for the audience {self._audience}")
+        if verdict.user.username != claims.sub or audience not in verdict.audiences:
+            raise Forbidden("token", f"the token is not for the audience {audience}")
+        if gateway is None:
+            return
         name = fleet_name(gateway.name)
         raw = await read(self._client, Resource(ServiceAccount.KIND, "v1", gateway.namespace, name))
         if not (raw and Observed.of(raw).made_for(gateway.name)):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Raw
 
+from xds.kube.envoy_gateway import EnvoyProxy, ProxyPod
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Kind, Object
 from xds.sources.kubernetes.client import Client, qualified
@@ -25,7 +26,8 @@ class Definition(Object, frozen=True, kw_only=True):
 class Definitions:
     def __init__(self, client: Client, progressed: Callable[[], None]) -> None:
         self.watch = Watch(client, Query(Definition), self, progressed)
-        self._listeners: dict[str, list[asyncio.Event]] = {qualified(k.KIND): [] for k in KINDS}
+        kinds: tuple[type[Object], ...] = (*KINDS, EnvoyProxy, ProxyPod)
+        self._listeners: dict[str, list[asyncio.Event]] = {qualified(k.KIND): [] for k in kinds}
         self._versions: dict[str, str] = {}  # the resourceVersions of those that we read
 
     def __len__(self) -> int:

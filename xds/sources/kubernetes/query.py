@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 from tenacity import RetryCallState
 
+from xds.kube.envoy_gateway import PROXY_LABELS, EnvoyProxy, ProxyPod
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.sources.kubernetes.client import Client, Resource
@@ -134,11 +135,14 @@ class Query(Struct, frozen=True):
 
 
 def queries(scope: Scope) -> list[Query]:
-    return [
+    found = [
         Query(kind, namespace, scope.labels(kind.KIND))
         for kind in KINDS
         for namespace in scope.namespaces_of(kind) or [""]
     ]
+    if scope.envoy_gateway:
+        found += (Query(ProxyPod, scope.envoy_gateway, PROXY_LABELS), Query(EnvoyProxy))
+    return found
 
 
 def _page_given_up(state: RetryCallState) -> bool:

@@ -56,6 +56,7 @@ class Scope(Struct, frozen=True):
     selectors: tuple[Selector, ...] = ()
     namespaces: tuple[str, ...] = ()  # none stands for all
     root_namespaces: frozenset[str] = ROOT_NAMESPACES
+    envoy_gateway: str = ""  # the namespace of its proxies, if they are to be read
 
     @classmethod
     def parse(
@@ -63,14 +64,20 @@ class Scope(Struct, frozen=True):
         selectors: Sequence[str] = (),
         namespaces: Sequence[str] = (),
         roots: Sequence[str] = (),
+        envoy_gateway: str = "",
     ) -> Self:
         """Builds a scope from the flags, or raises a ValueError that names the wrong one."""
-        for flag, names in (("--namespace", namespaces), ("--root-namespace", roots)):
+        for flag, names in (
+            ("--namespace", namespaces),
+            ("--root-namespace", roots),
+            ("--envoy-gateway", [envoy_gateway] if envoy_gateway else []),
+        ):
             for name in names:
                 if not re.fullmatch(_DNS_LABEL, name):
                     raise ValueError(f"{flag} {name!r}: not the name of a namespace")
         parsed = tuple(map(Selector.parse, selectors))
-        return cls(parsed, tuple(sorted(set(namespaces))), frozenset(roots) or ROOT_NAMESPACES)
+        chosen = tuple(sorted(set(namespaces)))
+        return cls(parsed, chosen, frozenset(roots) or ROOT_NAMESPACES, envoy_gateway)
 
     def labels(self, kind: Kind) -> str:
         """The label selector for a kind, which joins all that were given for it."""
