@@ -179,7 +179,23 @@ spec:
                     - TLSv1.2
                     - TLSv1.3
                     description: TLSv1.3 by default.
-                description: The versions that clients may use.
+                  alpn:
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: string
+                      maxLength: 64
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9._/+]*$
+                    description: What a terminating TLS listener offers. Nothing by default.
+                description: The versions and protocols that clients may use.
+              upgrades:
+                type: array
+                maxItems: 16
+                items:
+                  type: string
+                  maxLength: 64
+                  pattern: ^[A-Za-z0-9][-A-Za-z0-9._/+]*$
+                description: The HTTP upgrades to pass on beside websocket. Never h2c.
               accessLog:
                 type: object
                 properties:

@@ -219,6 +219,10 @@ listeners:
             messageTimeout: 5s
             routeCacheAction: RETAIN
           disabled: true
+        - name: envoy.filters.http.stateful_session
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.stateful_session.v3.StatefulSession
+          disabled: true
         - name: idempotent_resets
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
@@ -354,6 +358,8 @@ listeners:
           connectionKeepalive:
             interval: 300s
             timeout: 60s
+        schemeHeaderTransformation:
+          matchUpstream: true
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s

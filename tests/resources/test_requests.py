@@ -138,7 +138,7 @@ ROUTES = [
         rule("b", path="/newline", filters=[set_header("x", "a\r\nb: c")]),
         rule("b", path="/host", filters=[set_header("Host", "x")]),
         rule("b", path="/pseudo", filters=[set_header(":path", "/")]),
-        rule("b", path="/sticky", sessionPersistence={"type": "Cookie"}),
+        rule("b", path="/sticky", sessionPersistence={"sessionName": "a;b"}),
         rule("b", path="/auth", filters=[filter_("ExtensionRef", kind="Auth", name="x")]),
     ),
 ]

@@ -9,6 +9,10 @@ from xds.kube.meta import Kind, Object
 from xds.kube.policy import GROUP, OurFields, doc
 
 TlsVersion = Literal["TLSv1.0", "TLSv1.1", "TLSv1.2", "TLSv1.3"]
+ProtocolNames = Annotated[
+    tuple[Annotated[str, Meta(max_length=64, pattern=r"^[A-Za-z0-9][-A-Za-z0-9._/+]*$")], ...],
+    Meta(max_length=16),
+]
 
 
 class ListenerRef(OurFields, frozen=True, kw_only=True):
@@ -58,9 +62,12 @@ class Timeouts(OurFields, frozen=True, kw_only=True):
     ] = None
 
 
-class TlsVersions(OurFields, frozen=True, kw_only=True):
+class ClientTls(OurFields, frozen=True, kw_only=True):
     min_version: Annotated[TlsVersion | None, doc("TLSv1.2 by default.")] = None
     max_version: Annotated[TlsVersion | None, doc("TLSv1.3 by default.")] = None
+    alpn: Annotated[
+        ProtocolNames | None, doc("What a terminating TLS listener offers. Nothing by default.")
+    ] = None
 
 
 class StdoutLog(OurFields, frozen=True, kw_only=True):
@@ -94,7 +101,10 @@ class ClientPolicySpec(OurFields, frozen=True, kw_only=True):
     buffer_kib: Annotated[
         Annotated[int, Meta(ge=4, le=1 << 20)] | None, doc("For each connection. 32 by default.")
     ] = field(default=None, name="bufferKiB")
-    tls: Annotated[TlsVersions, doc("The versions that clients may use.")] = TlsVersions()
+    tls: Annotated[ClientTls, doc("The versions and protocols that clients may use.")] = ClientTls()
+    upgrades: Annotated[
+        ProtocolNames | None, doc("The HTTP upgrades to pass on beside websocket. Never h2c.")
+    ] = None
     access_log: Annotated[
         StdoutLog | None, doc("A line for each request, on the proxy's standard output.")
     ] = None

@@ -142,11 +142,32 @@ class HttpRouteRetry(SpecFields, frozen=True, kw_only=True):
     backoff: Duration | None = None
 
 
+class SessionCookie(SpecFields, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(max_length=256)] = ""
+    path: Annotated[str, Meta(max_length=1024)] = "/"
+    lifetime_type: str = "Session"
+
+
+class SessionHeader(SpecFields, frozen=True, kw_only=True):
+    name: _Name
+
+
+class SessionPersistence(SpecFields, frozen=True, kw_only=True):
+    type: str = "Cookie"
+    absolute_timeout: Duration | None = None
+    cookie: SessionCookie | None = None
+    header: SessionHeader | None = None
+    # As earlier releases of Gateway API have it.
+    session_name: Annotated[str, Meta(max_length=128)] = ""
+    cookie_config: SessionCookie | None = None
+    idle_timeout: Duration | None = None
+
+
 class RuleSpec(SpecFields, frozen=True, kw_only=True):
     name: str = ""
     filters: Annotated[tuple[Filter, ...], _UP_TO_16] = ()
     backend_refs: Annotated[tuple[BackendRef, ...], _UP_TO_16] = ()
-    session_persistence: Unsupported | None = None
+    session_persistence: SessionPersistence | None = None
 
 
 class HttpRule(RuleSpec, frozen=True, kw_only=True):

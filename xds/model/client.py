@@ -69,6 +69,8 @@ class ClientSettings(Struct, frozen=True, cache_hash=True):
     stream_idle: float | None = None  # None for STREAM_IDLE, and no limit on a GRPCRoute
     min_tls: str = ""  # such as TLSv1.2; empty for Envoy's own choice
     max_tls: str = ""
+    alpn: tuple[str, ...] = ()  # of a TLS listener that terminates
+    upgrades: tuple[str, ...] = ("websocket",)  # in lower case
     access_log: LogFormat = LogFormat.DISABLED
 
     @property

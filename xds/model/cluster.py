@@ -73,6 +73,7 @@ class ClusterSettings(Struct, frozen=True, cache_hash=True):
     probe: Probe | None = None
     idle_timeout: float | None = None  # None for Envoy's hour
     circuit_breakers: CircuitBreakers = CircuitBreakers()
+    sessions: bool = False  # a request may name its endpoint
 
 
 class RetryPolicy(Struct, frozen=True):
@@ -80,6 +81,7 @@ class RetryPolicy(Struct, frozen=True):
     backoff: float = 0.005
     per_try_timeout: float | None = None
     also_on: tuple[str, ...] = ()  # beside the failures that no backend can have seen
+    tries_per_priority: int = 1
 
 
 class HashKey(Struct, frozen=True):

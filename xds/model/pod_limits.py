@@ -26,6 +26,7 @@ class PodLimits(Struct, frozen=True):
     demand: Demand  # by the zone where it starts, over all routes
     limits: tuple[tuple[Pod, float], ...]  # what is over a pod's limit leaves, if it finds room
     room: tuple[tuple[Pod, float], ...] = ()  # the load up to which a well pod takes on more
+    sick: tuple[Pod, ...] = ()  # those with a limit that sticky clients must leave too
 
 
 class Limit(Struct, frozen=True):
@@ -39,6 +40,7 @@ class Limit(Struct, frozen=True):
     cuts: int = 0  # in a row
     step: float = 0.3  # its gain near the knee, which is less each time that the knee proves true
     proof: float = 0  # the good answers that will show that it is well
+    sick: bool = False  # less load has not cured it, or it has no more than a well pod bears
 
 
 class Decision(Struct, frozen=True):

@@ -39,6 +39,7 @@ class Policy(Struct, frozen=True, cache_hash=True):
     drain_error_percent: int = 10  # points above the other zones
     drain_latency_factor: float = 2
     yields_to_hints: bool = False  # nobody has chosen how near its endpoints should be
+    hashed: bool = False  # each client keeps to one endpoint, by a hash
 
     def origin(self, field: str) -> str:
         for name, origin in self.origins:

@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from xds.model.session import Session
 from xds.model.upstream import Upstream
 
 
@@ -128,3 +129,4 @@ class Rule(Struct, frozen=True):
     shares: tuple[Share, ...]  # at least one, and none of weight 0
     request_policy: RequestPolicy = RequestPolicy()
     failure_status: int = 500
+    session: Session | None = None

@@ -28,3 +28,5 @@ class Upstream(Struct, frozen=True, cache_hash=True):
     without_sockets: bool = False
     # Narrows it to one of the clusters that it is split into.
     member: Member | None = None
+    # Its requests may name their pod, by a rule's sessionPersistence.
+    sessions: bool = False

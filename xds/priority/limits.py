@@ -213,11 +213,20 @@ def limited_rows(
         first = hand_over(
             first, moved, True, f"takes from {zones(drains)} drained", drains[0].origin
         )
-    if over > 0:
+    well = [part for part in first if not part.drained]
+    if over > 0 and backend.policy.hashed and 2 * _size(well) >= _size(first):
+        # Any other change of weights, or a new endpoint, would move the clients of well pods too.
+        gain = 1 + over / sum(part.share for part in well)
+        first = [part if part.drained else replace(part, share=part.share * gain) for part in first]
+    elif over > 0:
         first = hand_over(first, over, False, "has room for what others cannot take", AUTO_DRAIN)
     serving = {endpoint for part in first for endpoint in part.endpoints}
     later = [row for row in (_without(row, serving) for row in behind) if row]
     return [first, *sorted(later, key=stands_by)]
+
+
+def _size(row: Row) -> int:
+    return sum(len(part.endpoints) for part in row)
 
 
 def stands_by(row: Row) -> bool:

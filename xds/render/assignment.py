@@ -1,11 +1,12 @@
 """Priorities as a ClusterLoadAssignment. This is the hot path, so it joins bytes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 from math import gcd
 
 from xds.model.backend import locality_sub_zone
+from xds.model.pod_limits import Pod
 from xds.model.priority import Priority
 from xds.model.resource import Resource, version_of
 from xds.render.access_log import Labeller
@@ -13,6 +14,7 @@ from xds.render.wire import integer, nested, text
 
 # What the endpoint weights of an uneven priority add up to: fine-grained, and far inside 32 bits.
 _WEIGHT_SCALE = 1_000_000
+_HEALTHY = integer(2, 1)  # the health_status of an LbEndpoint
 
 
 def assignment(
@@ -20,10 +22,12 @@ def assignment(
     priorities: Sequence[Priority],
     overprovisioning_factor: int,
     labels: Labeller | None = None,
+    released: Container[Pod] = (),
 ) -> Resource:
+    """`released` are the endpoints that sessions must leave."""
     fields = [text(1, name)]
     for number, priority in enumerate(priorities):
-        fields += _localities(priority, number, labels)
+        fields += _localities(priority, number, labels, released)
     fields.append(_policy(overprovisioning_factor))
     body = b"".join(fields)
     return Resource(name, version_of(body), body)
@@ -45,7 +49,9 @@ def endpoint_weights(priority: Priority) -> list[int]:
     return [weight // divisor for weight in weights]
 
 
-def _localities(priority: Priority, number: int, labels: Labeller | None) -> list[bytes]:
+def _localities(
+    priority: Priority, number: int, labels: Labeller | None, released: Container[Pod]
+) -> list[bytes]:
     """Locality and endpoint weights agree: gRPC reads only the first, plain clusters the second."""
     members: dict[tuple[str, str, str], list[bytes]] = {}
     totals: dict[tuple[str, str, str], int] = {}
@@ -56,6 +62,8 @@ def _localities(priority: Priority, number: int, labels: Labeller | None) -> lis
         for e in part.endpoints:
             where = e.location
             metadata = labels(part.backend, where.zone, number) if labels else b""
+            if released and (e.address, e.port) in released:
+                metadata += _HEALTHY
             placed[where.region, where.zone, where.sub_zone].append(
                 _endpoint(e.address, e.port, weight, metadata)
             )

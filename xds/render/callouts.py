@@ -133,7 +133,12 @@ def _authorization(said: Authorization) -> authz.ExtAuthzPerRoute:
         ),
         path_prefix=said.path_prefix,
         authorization_response=authz.AuthorizationResponse(
-            allowed_upstream_headers=passed, dynamic_metadata_from_headers=passed
+            allowed_upstream_headers=passed,
+            dynamic_metadata_from_headers=passed,
+            # A login service renews its session by this.
+            allowed_client_headers_on_success=ListStringMatcher(
+                [StringMatcher(exact="set-cookie")]
+            ),
         ),
         retry_policy=call_retry_policy(to.forwarding.settings.retry, said.timeout),
     )

@@ -41,14 +41,18 @@ _COMPOSITE = Any.pack(composite.ClusterConfig()).type_url
 _BALANCERS = {
     Balancer.ROUND_ROBIN: cds.ClusterLbPolicy.ROUND_ROBIN,
     Balancer.LEAST_REQUEST: cds.ClusterLbPolicy.LEAST_REQUEST,
-    Balancer.RANDOM: cds.ClusterLbPolicy.RANDOM,
-    Balancer.CONSISTENT_HASH: cds.ClusterLbPolicy.RING_HASH,
+    # Envoy's RANDOM ignores the weights of endpoints. This draws two while they are equal.
+    Balancer.RANDOM: cds.ClusterLbPolicy.LEAST_REQUEST,
+    # A ring is laid out anew for each number of pods, which moves the clients of those that stay.
+    Balancer.CONSISTENT_HASH: cds.ClusterLbPolicy.MAGLEV,
 }
 _BUFFER_BYTES = 32_768
 _UNACKNOWLEDGED_MS = 9_000
 # After this a new cluster starts with no endpoints. Envoy's own 15 s can pass while it builds a few
 # thousand clusters.
 _FIRST_ASSIGNMENT = timedelta(minutes=2)
+# Envoy's own 100 and 60 are less than a page that sets many cookies can need.
+_RESPONSE_HEADERS, _RESPONSE_HEADER_KIB = 1_000, 256
 
 
 def eds_cluster(member: Member, transport: Transport) -> Resource:
@@ -134,6 +138,14 @@ def _settings(settings: ClusterSettings, transport: Transport) -> bytes:
         upstream_connection_options=_keepalive() if transport.keepalive else None,
         upstream_bind_config=_user_timeout() if transport.keepalive and transport.http2 else None,
     )
+    assert cluster.common_lb_config
+    if settings.balancer is Balancer.CONSISTENT_HASH:
+        # An ejected pod's weight would stay in its locality, and draw the clients of others.
+        cluster.common_lb_config.locality_weighted_lb_config = None
+    if settings.sessions:
+        # Sessions hold to endpoints with no status. One sent as HEALTHY takes only new ones.
+        unmarked = core.HealthStatusSet([core.HealthStatus.UNKNOWN])
+        cluster.common_lb_config.override_host_status = unmarked
     return bytes(cluster) + _http(
         transport.http2, transport.callout, settings.ejection.reads_statuses, settings.idle_timeout
     )
@@ -183,7 +195,10 @@ def _http(
 ) -> bytes:
     """A cluster's HTTP options. Unless it `measures` requests, the listener's router does."""
     windows = core.Http2ProtocolOptions(
-        initial_stream_window_size=65_536, initial_connection_window_size=1_048_576
+        initial_stream_window_size=65_536,
+        initial_connection_window_size=1_048_576,
+        # One malformed response would otherwise end every request on its connection.
+        override_stream_error_on_invalid_http_message=True,
     )
     explicit = (
         http.HttpProtocolOptionsExplicitHttpConfig(http2_protocol_options=windows)
@@ -193,13 +208,15 @@ def _http(
         )
     )
     options = http.HttpProtocolOptions(
+        common_http_protocol_options=core.HttpProtocolOptions(
+            idle_timeout=timedelta(seconds=idle_timeout) if idle_timeout else None,
+            max_headers_count=_RESPONSE_HEADERS,
+            max_response_headers_kb=_RESPONSE_HEADER_KIB,
+        ),
         explicit_http_config=explicit,
         http_filters=measuring_filters() if measures else [],
         outlier_detection=None if reads_statuses else no_status_is_an_error(),
     )
-    if idle_timeout:
-        idle = timedelta(seconds=idle_timeout)
-        options.common_http_protocol_options = core.HttpProtocolOptions(idle_timeout=idle)
     if buffered:
         buffer = Any.pack(Buffer(max_request_bytes=REQUEST_BUFFER_BYTES))
         options.http_filters = [

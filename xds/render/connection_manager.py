@@ -1,5 +1,6 @@
 """How a listener speaks HTTP: Envoy's advice for an edge proxy, and what a ClientPolicy changes."""
 
+import re
 from datetime import timedelta
 from ipaddress import ip_network
 
@@ -16,7 +17,7 @@ from envoy_data_plane.envoy.extensions.http.original_ip_detection.xff.v3 import 
     XffConfig,
     XffTrustedCidrs,
 )
-from envoy_data_plane.envoy.type.matcher.v3 import RegexMatcher, StringMatcher
+from envoy_data_plane.envoy.type.matcher.v3 import StringMatcher
 from envoy_data_plane.google.protobuf import Any
 
 from xds.model.client import STREAM_IDLE, ClientSettings, EscapedSlashes, Underscores
@@ -25,7 +26,9 @@ from xds.render.access_log import access_logs
 from xds.render.action import CORS_FILTER
 from xds.render.ads import ads_source
 from xds.render.callouts import idle_filters
+from xds.render.match import regex
 from xds.render.retry_filters import idempotent_resets, router
+from xds.render.sessions import session_filter
 
 _Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
 _SLASHES = {
@@ -40,9 +43,6 @@ _UNDERSCORES = {
     Underscores.DROP: _Underscores.DROP_HEADER,
     Underscores.ALLOW: _Underscores.ALLOW,
 }
-# An upgrade is an offer, which a server may ignore. RE2 cannot negate, so this spells out "does
-# not start as websocket does".
-_NOT_WEBSOCKET = "(?i)([^w]|w[^e]|we[^b]|web[^s]).*"
 _CLIENT_HEADER = "x-envoy-external-address"
 
 
@@ -55,10 +55,15 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         http_filters=[
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
             *idle_filters(),
+            session_filter(),
             idempotent_resets(),
             hcm.HttpFilter(name="envoy.filters.http.router", typed_config=Any.pack(router())),
         ],
-        upgrade_configs=[hcm.HttpConnectionManagerUpgradeConfig(upgrade_type="websocket")],
+        upgrade_configs=[
+            hcm.HttpConnectionManagerUpgradeConfig(each) for each in settings.upgrades
+        ],
+        # Some HTTP/2 servers refuse a :scheme that is not their connection's.
+        scheme_header_transformation=core.SchemeHeaderTransformation(match_upstream=True),
         early_header_mutation_extensions=[_dropping(settings.dropped_headers)],
         use_remote_address=True,
         xff_num_trusted_hops=settings.trusted_hops,
@@ -79,7 +84,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
             accept_http_10=True,
             default_host_for_http_10="unknown.invalid",  # which only a route for any host takes
             allow_custom_methods=settings.custom_methods,
-            ignore_http_11_upgrade=[StringMatcher(safe_regex=RegexMatcher(regex=_NOT_WEBSOCKET))],
+            ignore_http_11_upgrade=[_other_upgrades(settings.upgrades)],
         ),
         http2_protocol_options=_http2(settings),
         access_log=access_logs(settings.access_log),
@@ -94,6 +99,22 @@ def cidr_ranges(ranges: tuple[str, ...]) -> list[core.CidrRange]:
     whole = map(ip_network, ranges)
     networks = dict.fromkeys(n for each in whole for n in each.subnets(int(not each.prefixlen)))
     return [core.CidrRange(str(each.network_address), each.prefixlen) for each in networks]
+
+
+def _other_upgrades(allowed: tuple[str, ...]) -> StringMatcher:
+    """Matches the upgrades to ignore, as a server may any offer.
+
+    RE2 cannot negate, so this spells out "does not start as any allowed one does".
+    """
+    following: dict[str, set[str]] = {}
+    for name in allowed:
+        for length, letter in enumerate(name[:4]):
+            following.setdefault(name[:length], set()).add(letter)
+    departures = (
+        f"{re.escape(start)}[^{re.escape(''.join(sorted(letters)))}]"
+        for start, letters in following.items()
+    )
+    return StringMatcher(safe_regex=regex(f"(?i)({'|'.join(departures)}).*"))
 
 
 def _dropping(names: tuple[str, ...]) -> core.TypedExtensionConfig:

@@ -32,7 +32,9 @@ def retry_policy(retry: RetryPolicy) -> rds.RetryPolicy:
         num_retries=retry.attempts,
         per_try_timeout=per_try,
         retry_back_off=rds.RetryPolicyRetryBackOff(base_interval=timedelta(seconds=retry.backoff)),
-        retry_priority=rds.RetryPolicyRetryPriority(name=_PRIORITIES, typed_config=_priorities()),
+        retry_priority=rds.RetryPolicyRetryPriority(
+            name=_PRIORITIES, typed_config=_priorities(retry)
+        ),
         retry_host_predicate=[
             rds.RetryPolicyRetryHostPredicate(name=_HOSTS, typed_config=_hosts())
         ],
@@ -50,7 +52,9 @@ def call_retry_policy(retry: RetryPolicy, timeout: float) -> core.RetryPolicy:
         retry_back_off=core.BackoffStrategy(
             base_interval=timedelta(seconds=retry.backoff), max_interval=timedelta(seconds=longest)
         ),
-        retry_priority=core.RetryPolicyRetryPriority(name=_PRIORITIES, typed_config=_priorities()),
+        retry_priority=core.RetryPolicyRetryPriority(
+            name=_PRIORITIES, typed_config=_priorities(retry)
+        ),
         retry_host_predicate=[
             core.RetryPolicyRetryHostPredicate(name=_HOSTS, typed_config=_hosts())
         ],
@@ -77,9 +81,9 @@ def _retry_on(retry: RetryPolicy) -> str:
     return ",".join([*_UNSEEN, *(_CONDITIONS[name] for name in retry.also_on)])
 
 
-def _priorities() -> Any:
-    """Each try goes to a priority that the request has not been to, the best first."""
-    return Any.pack(PreviousPrioritiesConfig(update_frequency=1))
+def _priorities(retry: RetryPolicy) -> Any:
+    """A request goes on to the best priority that it has not been to."""
+    return Any.pack(PreviousPrioritiesConfig(update_frequency=retry.tries_per_priority))
 
 
 def _hosts() -> Any:

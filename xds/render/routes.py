@@ -13,14 +13,15 @@ from xds.model.client import STREAM_IDLE
 from xds.model.cluster import REQUEST_BUFFER_BYTES, Forwarding, RouteSettings
 from xds.model.resource import Resource, version_of
 from xds.model.route import Comparison, FieldMatch, HeaderEdits, Match, Rule, Share
+from xds.model.session import Session
 from xds.model.upstream import Upstream
-from xds.render import action
+from xds.render import action, sessions
 from xds.render.load_metrics import ORCA_HEADER
 from xds.render.match import route_match
 from xds.render.retry_filters import retry_of_timeouts
 from xds.render.wire import integer, nested, text
 
-_WEBSOCKET = FieldMatch("upgrade", "(?i)websocket", regex=True)
+_UPGRADE = FieldMatch("upgrade", ".+", regex=True)  # the listener has removed those not allowed
 _MISDIRECTED = 421
 _COMMON_FIELDS = bytes(
     rds.RouteConfiguration(
@@ -60,13 +61,17 @@ class _Part(Struct, frozen=True):
     shares: Sequence[Share]
     settings: RouteSettings | None  # None if it forwards nothing
     span: tuple[float, float]
+    only_if: tuple[FieldMatch, ...] = ()  # beside the match
 
 
 def rule_entries(
     rule: Rule, forwardings: Mapping[Upstream, Forwarding], place: Placement, extra: bytes
 ) -> Iterator[Entry]:
     """An entry for each match of a rule. `extra` holds further fields for each Route."""
-    parts = _parts(rule.shares, forwardings)
+    if rule.session and not rule.session.by_header and len(rule.shares) > 1:
+        parts = _session_parts(rule.session, rule.shares, forwardings, place.scheme)
+    else:
+        parts = _parts(rule.shares, forwardings)
     inherits = any(_inherits(part.settings, rule) for part in parts if part.settings)
     for match in rule.matches:
         routes = (
@@ -121,13 +126,33 @@ def _parts(shares: Sequence[Share], forwardings: Mapping[Upstream, Forwarding]) 
     return [_Part([s], h, span) for s, h, span in zip(shares, all_settings, spans, strict=True)]
 
 
+def _session_parts(
+    session: Session,
+    shares: Sequence[Share],
+    forwardings: Mapping[Upstream, Forwarding],
+    scheme: str,
+) -> list[_Part]:
+    """A route for the sessions of each share, and then those that divide the new sessions."""
+    begun, new = [], []
+    for share in shares:
+        filters = share.filters
+        if upstream := share.upstream:
+            only_if = (sessions.has_backend_cookie(session, upstream),)
+            begun.append(_Part([share], forwardings[upstream].settings, (0, 1), only_if))
+            cookie = sessions.setting_backend_cookie(session, upstream, scheme)
+            filters = replace(filters, response=filters.response.then(cookie))
+        new.append(replace(share, filters=filters))
+    return begun + _parts(new, forwardings)
+
+
 def _by_upgrade(
     match: Match, part: _Part, forwardings: Mapping[Upstream, Forwarding]
 ) -> list[tuple[Match, bool]]:
-    """The match, after a narrower one for WebSockets if they go to other clusters."""
+    """The match, after a narrower one for upgrades if they go to other clusters."""
+    match = replace(match, headers=match.headers + part.only_if)
     if not any(forwardings[share.upstream].websocket for share in part.shares if share.upstream):
         return [(match, False)]
-    return [(replace(match, headers=(*match.headers, _WEBSOCKET)), True), (match, False)]
+    return [(replace(match, headers=(*match.headers, _UPGRADE)), True), (match, False)]
 
 
 def _treatment(
@@ -170,6 +195,8 @@ def _treatment(
         fields.append(action.mirroring(to.mirror or to.cluster, low + mirror.share * (high - low)))
     if action.times_each_try(part.settings, rule.request_policy):
         edits += retry_of_timeouts()
+    if rule.session:
+        edits += sessions.keeping_pod(rule.session, place.scheme)
     return nested(2, b"".join(fields)) + edits
 
 

@@ -83,7 +83,7 @@ def filter_chain(
         message.name = f"{chain.route.kind.lower()}/{chain.route.path}"
         message.filters = [proxy]
         if chain.tls:
-            context = Any.pack(tls_context(chain.tls, alpn=(), client=client))
+            context = Any.pack(tls_context(chain.tls, alpn=client.alpn, client=client))
             message.transport_socket = core.TransportSocket(
                 name="envoy.transport_sockets.tls", typed_config=context
             )

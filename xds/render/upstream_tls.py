@@ -12,6 +12,14 @@ from xds.render.ads import ads_source
 
 _SYSTEM_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"  # as in Envoy's own images
 _NO_CERTIFICATES_HASH = "0" * 64
+# Envoy's defaults, and then what else servers insist on or have their certificates made with.
+_CURVES = ("X25519", "P-256", "P-384", "P-521")
+_SIGNATURES = (
+    *("ecdsa_secp256r1_sha256", "rsa_pss_rsae_sha256", "rsa_pkcs1_sha256"),
+    *("ecdsa_secp384r1_sha384", "rsa_pss_rsae_sha384", "rsa_pkcs1_sha384"),
+    *("rsa_pss_rsae_sha512", "rsa_pkcs1_sha512", "rsa_pkcs1_sha1"),
+    *("ecdsa_secp521r1_sha512", "ed25519"),
+)
 
 
 def socket_matches(transport: Transport) -> list[ClusterTransportSocketMatch]:
@@ -33,7 +41,9 @@ def transport_socket(tls: Tls | None, transport: Transport) -> TransportSocket:
     common = ssl.CommonTlsContext(
         # As a client Envoy stops at 1.2 unless told.
         tls_params=ssl.TlsParameters(
-            tls_maximum_protocol_version=ssl.TlsParametersTlsProtocol.TLSv1_3
+            tls_maximum_protocol_version=ssl.TlsParametersTlsProtocol.TLSv1_3,
+            ecdh_curves=list(_CURVES),
+            signature_algorithms=list(_SIGNATURES),
         ),
         validation_context=_validation(tls),
         alpn_protocols=[transport.alpn] if transport.alpn else [],

@@ -17,8 +17,9 @@ from xds.priority.drain import Draining
 from xds.priority.scope import levels_read, narrow, nodes_read
 from xds.priority.tiers import pod_loads, prioritize
 from xds.render.assignment import assignment
-from xds.resources.handover import overprovisioning_factor, with_leaving_pods
+from xds.resources.handover import overprovisioning_factor, with_leaving_pods, with_udp_sessions
 from xds.resources.labels import labels_for
+from xds.resources.sessions import released_pods
 from xds.resources.without_demand import despite_demand
 from xds.translate.backends.demand import demand_on
 from xds.translate.backends.drains import enforced_on, limits_on, ramp_up_of
@@ -45,7 +46,9 @@ def encode_assignment(
     pool = view.derive(pool_of, upstream, gateway)
     priorities = priorities_at(view, upstream, gateway, proxy)
     factor = overprovisioning_factor(upstream, pool, priorities)
-    return assignment(upstream.name, priorities, factor, labels_for(view, upstream, gateway))
+    released = released_pods(view, pool, priorities) if upstream.sessions else ()
+    labels = labels_for(view, upstream, gateway)
+    return assignment(upstream.name, priorities, factor, labels, released)
 
 
 def served_priorities(
@@ -71,7 +74,8 @@ def priorities_at(
     view: View, upstream: Upstream, gateway: Ref | None, proxy: Location
 ) -> tuple[Priority, ...]:
     """The priorities of one cluster, for a proxy at a location that `locate` has completed."""
-    priorities = _prioritized(view, view.derive(pool_of, upstream, gateway), proxy)
+    pool = view.derive(pool_of, upstream, gateway)
+    priorities = with_udp_sessions(view, upstream, pool, proxy, _prioritized(view, pool, proxy))
     return with_leaving_pods(view, upstream, gateway, proxy, priorities)
 
 

@@ -1,6 +1,8 @@
-"""Keeps Envoy from using a backup while the primary can still take the request."""
+"""Keeps requests on a primary that can still take them, and UDP sessions on their pods."""
 
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.route import is_l4
@@ -16,6 +18,7 @@ from xds.translate.clusters.layout import members_of
 # Envoy has one factor for all priorities. This one lets other zones help a zone that has under a
 # third of its pods, and calls on a backup only when the zones together have as little.
 _FACTOR_ACROSS_ZONES = 300
+_NEXT_TO_NOTHING = 1e-9  # of a priority: it comes to the least weight that Envoy takes
 
 
 def overprovisioning_factor(upstream: Upstream, pool: Pool, priorities: Sequence[Priority]) -> int:
@@ -64,6 +67,33 @@ def with_leaving_pods(
     why = "terminating, for while the ready pods await their first health check"
     part = Part(primary, tuple(leaving), 1.0, why, "the active health check")
     return (*priorities[: own[-1] + 1], Priority((part,)), *priorities[own[-1] + 1 :])
+
+
+def with_udp_sessions(
+    view: View, upstream: Upstream, pool: Pool, proxy: Location, priorities: tuple[Priority, ...]
+) -> tuple[Priority, ...]:
+    """Keeps terminating pods that still serve in priority 0, with next to no weight.
+
+    Envoy ends the sessions of an endpoint that is removed, is draining or changes its priority.
+    """
+    if upstream.primary.protocol != "UDP" or not priorities:
+        return priorities
+    sent = {(each.address, each.port) for priority in priorities for each in priority.endpoints}
+    parts = priorities[0].parts
+    in_use = {upstream.primary, *(part.backend for part in parts)}
+    for backend in pool.backends:
+        if backend.name not in in_use or (
+            upstream.member and backend.name not in upstream.member.backends
+        ):
+            continue
+        pods = reachable(replace(backend, endpoints=view.derive(endpoints_of, backend.name)), proxy)
+        leaving = (e for e in pods if e.terminating and e.serving and not e.ready)
+        if kept := tuple(e for e in leaving if (e.address, e.port) not in sent):
+            why = "terminating, so it only keeps its sessions"
+            backup = backend.name != upstream.primary
+            parts += (Part(backend.name, kept, _NEXT_TO_NOTHING, why, "UDP", backup),)
+            sent |= {(e.address, e.port) for e in kept}
+    return (Priority(parts), *priorities[1:])
 
 
 def _checked_with_backups(view: View, upstream: Upstream, gateway: Ref) -> bool:

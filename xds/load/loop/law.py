@@ -98,6 +98,16 @@ def cut(limit: Limit, verdict: Verdict, load: Load, completes: float, borne: boo
     )
 
 
+def diagnosed(limit: Limit, verdict: Verdict, asked: float, borne: float) -> Limit:
+    """Marks a pod that has no knee as sick, until its limit ends. Sticky clients then leave it.
+
+    They ignore a cut, so a slow pod may still be overloaded: it is if it is `asked` for more than
+    the most that is `borne` by a well pod.
+    """
+    overloaded = verdict is not Verdict.FAILING and asked > (1 + _STEP) * borne
+    return limit if limit.knee or overloaded else replace(limit, sick=True)
+
+
 def _probe(load: Load) -> float:
     """The least that a pod is given, so that its recovery is seen."""
     return min(0.15 * load.fair, max(0.04 * load.fair, 0.5))

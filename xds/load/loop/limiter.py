@@ -33,6 +33,8 @@ _FORGIVE = 600  # after a pod's last rest
 _REALLOCATE = 5  # ZoneDrains and Balanced's demand change the loads too
 _RENEW_EVIDENCE = 30
 
+_FADE = 0.5  # of a count of requests, each second
+
 
 class Terms(Struct, frozen=True):
     """A backend as the routes to it have it."""
@@ -51,6 +53,7 @@ class _Pod:
     room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
     load: law.Load = law.Load(0, 0, 0)  # noqa: RUF009
     changed_at: float = -inf  # its limit or its load
+    asked: float = 0  # its requests as reported, the older ones fading
 
     def newly_loaded(self, now: float) -> bool:
         return self.load.receives and now <= self.changed_at + _STEADY
@@ -104,6 +107,7 @@ class Limiter:
         )
         subjects = {address: pod.subject for address, pod in self._pods.items()}
         found = self._evidence.weigh(reports, subjects, standard, now)
+        self._count_requests(reports)
         demand = self._offered.demand
         if not lead or not (self.decision or any(each.verdict in BAD for each in found.values())):
             return
@@ -136,6 +140,14 @@ class Limiter:
         for address, pod in self._pods.items():
             pod.zone = ready[address]
 
+    def _count_requests(self, reports: Reports) -> None:
+        for pod in self._pods.values():
+            pod.asked *= _FADE
+        for _, samples in reports:
+            for each in samples:
+                if each.pod in self._pods:
+                    self._pods[each.pod].asked += each.sample.requests
+
     def _apply_law(
         self, address: Pod, pod: _Pod, finding: Finding | None, crowded: bool, now: float
     ) -> None:
@@ -153,6 +165,8 @@ class Limiter:
                 pod.limit = law.cut(
                     self._noted(pod.limit, finding, now), finding.verdict, load, completes, borne
                 )
+                most = max((x.asked for x in self._pods.values() if not x.limit), default=0)
+                pod.limit = law.diagnosed(pod.limit, finding.verdict, pod.asked, most)
             # A backlog clears slowly in a pod that has only given back what it took on.
             backlog = sample.latency / 1000 * (2 if pod.limit else 5)
             self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
@@ -208,7 +222,8 @@ class Limiter:
             (address, pod.room.rate) for address, pod in pods if pod.room and not pod.limit
         )
         rates = tuple((address, limit.rate) for address, limit in limits)
-        published = PodLimits(self._offered.demand, rates, rooms)
+        sick = tuple(address for address, limit in limits if limit.sick)
+        published = PodLimits(self._offered.demand, rates, rooms, sick)
         same = before and (before.published, before.enforced) == (published, terms.enforced)
         if before and same and now < self._described_at + _RENEW_EVIDENCE:
             self.decision = replace(before, limits=limits)

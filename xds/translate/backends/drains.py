@@ -33,9 +33,13 @@ def enforced_on(view: View, backend: Backend) -> tuple[Drain, ...]:
 
 
 def limits_on(view: View, backend: Backend) -> PodLimits | None:
-    """The learnt limits that priorities follow."""
+    """The learnt limits that priorities follow. Under a hash, only those of sick pods."""
     enabled = backend.policy.auto_drain is AutoDrainMode.ENABLED and under_control(backend)
-    return view.get(PodLimits, backend.name) if enabled else None
+    found = view.get(PodLimits, backend.name) if enabled else None
+    if not (found and backend.policy.hashed):
+        return found
+    limits = tuple((pod, rate) for pod, rate in found.limits if pod in found.sick)
+    return replace(found, limits=limits) if limits else None
 
 
 def under_control(backend: Backend) -> bool:

@@ -10,6 +10,7 @@ from xds.model.cluster import Member
 from xds.model.policy import AutoDrainMode, Mode, Policy
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
+from xds.translate.backends.affinity import under_hash
 from xds.translate.backends.describe import describe
 from xds.translate.backends.endpoints import SERVICE_KINDS, service_endpoints
 from xds.translate.backends.listed import listing
@@ -25,6 +26,9 @@ def pool_of(view: View, upstream: Upstream, gateway: Ref | None) -> Pool:
 
     def backend(name: BackendName, weight: int = 1) -> Backend:
         found = backend_of(view, name, endpoints.get(name, ()), upstream.owner, gateway, weight)
+        if upstream.owner and not upstream.sessions:
+            policy = under_hash(view, found.policy, name, upstream.owner, gateway)
+            found = replace(found, policy=policy)
         return replace(found, policy=_steady(found.policy)) if by_dns else found
 
     backups = tuple(tuple(backend(b.name, b.weight) for b in tier) for tier in tiers)

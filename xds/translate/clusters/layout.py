@@ -25,6 +25,7 @@ from xds.model.cluster import (
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
 from xds.translate.backends.describe import describe
+from xds.translate.backends.pools import endpoints_of
 from xds.translate.backends.services import tiers_of
 from xds.translate.backends.tls import lacks_tls, tls_of
 from xds.translate.clusters.callout_entry import CALLOUT_PREFIX, with_callout_entry
@@ -44,6 +45,7 @@ MEMBER_MARK = "#"
 # Longer than a round trip between any two regions. TLS needs three, and a host name may be far.
 _CONNECT_TO_PODS, _CONNECT_ELSEWHERE = 0.5, 2.0
 _LONGEST_HOST = 253
+_SESSION_REPEATS = 2  # in each priority, where no composite cluster can plan the tries
 
 
 def forwarding(view: View, upstream: Upstream, gateway: Ref) -> Forwarding:
@@ -88,6 +90,14 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
     if for_websockets:
         # Few HTTP/2 servers take a WebSocket (RFC 8441). One that takes nothing else gets a retry.
         websocket = aggregate("websocket", (*(each.name for each in for_websockets), *names))
+    if upstream.sessions:
+        # Envoy looks for a session's pod only in the very cluster that the route names.
+        if len(members) > 1 and view.derive(_has_ready_pod, first.backends[0]):
+            entry = first.name
+        if websocket and entry == first.name:
+            websocket = for_websockets[0].name
+        retry = replace(retry, tries_per_priority=1 + min(sum(stays), _SESSION_REPEATS))
+        return Layout(entry, members + for_websockets, tuple(parents), mirror, websocket, retry)
     if any(map(_hashes, members)):
         # Envoy's hashing balancers keep every retry in the dead priority, so retries get
         # clusters that do not hash.
@@ -106,6 +116,11 @@ def layout_of(view: View, upstream: Upstream, gateway: Ref) -> Layout:
         entry = parent(label, tries, by_attempt=True, stat_name=stat_name)
     layout = Layout(entry, members + for_websockets, tuple(parents), mirror, websocket, retry)
     return with_callout_entry(upstream, layout, MEMBER_MARK)
+
+
+def _has_ready_pod(view: View, name: BackendName) -> bool:
+    pods = () if view.derive(describe, name).listed else view.derive(endpoints_of, name)
+    return any(pod.ready for pod in pods)
 
 
 def _is_callout(upstream: Upstream) -> bool:
@@ -156,8 +171,8 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
     http2 = _speaks_http2(view, upstream, [name for tier in tiers for name in tier])
     for rank, tier in enumerate(tiers):
         beside = rank == 1 and shares_with_backups(view, upstream.primary, upstream.owner, gateway)
-        # Behind an aggregate, a UDP session would outlive its endpoint.
-        beside = beside or upstream.primary.protocol == "UDP"
+        # Behind an aggregate, a UDP session would outlive its endpoint, and no other find its own.
+        beside = beside or upstream.primary.protocol == "UDP" or upstream.sessions
         for by_dns, names in _by_discovery(view, tier):
             settings = view.derive(cluster_settings, names[0], upstream.owner, gateway, http2)
             if by_dns:  # a server behind a host name may refuse a check that asks for another
@@ -172,6 +187,9 @@ def members_of(view: View, upstream: Upstream, gateway: Ref) -> tuple[Member, ..
 
     def completed(member: Member) -> Member:
         settings = _with_probe_host(view, member.settings, member.backends[0])
+        if upstream.sessions:  # the cookie takes the place of a hash
+            balancer = Balancer.ROUND_ROBIN if _hashes(member) else settings.balancer
+            settings = replace(settings, sessions=True, balancer=balancer)
         ejection = replace(settings.ejection, reads_statuses=reads_statuses)
         return replace(member, settings=replace(settings, ejection=ejection))
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from xds.graph.view import View
 from xds.kube.duration import seconds
-from xds.kube.policy import ActiveCheck, LoadBalancer, LocalityPolicySpec
+from xds.kube.policy import ActiveCheck, LocalityPolicySpec
 from xds.kube.route import is_l4
 from xds.model.backend import BackendName
 from xds.model.cluster import (
@@ -19,6 +19,7 @@ from xds.model.cluster import (
     RetryPolicy,
 )
 from xds.model.ref import Ref
+from xds.translate.backends.affinity import load_balancer
 from xds.translate.backends.describe import describe
 from xds.translate.clusters.l4 import l4_settings
 from xds.translate.policies.locality import policies_on
@@ -55,7 +56,7 @@ def cluster_settings(
         unasked = _HTTP2_PODS if http2 else None
     settings = ClusterSettings(
         connect_timeout=_time((spec.connect_timeout for spec in specs), None),
-        balancer=Balancer(_load_balancer(view, name, route, gateway).type),
+        balancer=Balancer(load_balancer(view, name, route, gateway)[0].type),
         ejection=_ejection(specs),
         probe=_probe(active) if active else unasked,
         idle_timeout=_time((spec.idle_timeout for spec in specs), None),
@@ -101,7 +102,7 @@ def circuit_breakers(specs: Specs) -> CircuitBreakers:
 
 
 def hash_key_of(view: View, name: BackendName, route: Ref | None, gateway: Ref | None) -> HashKey:
-    chosen = _load_balancer(view, name, route, gateway)
+    chosen, _ = load_balancer(view, name, route, gateway)
     return HashKey((chosen.header or "").strip().lower(), (chosen.cookie or "").strip())
 
 
@@ -110,16 +111,6 @@ def shares_with_backups(view: View, name: BackendName, route: Ref | None, gatewa
     specs = specs_on(view, route, name.ref, gateway)
     below = first_set((spec.failover.below_ready_percent for spec in specs), 0)
     return below > 0 or _time((spec.ramp_up for spec in specs), None) is not None
-
-
-def _load_balancer(
-    view: View, name: BackendName, route: Ref | None, gateway: Ref | None
-) -> LoadBalancer:
-    said = [spec.load_balancer for spec in specs_on(view, route, name.ref)]
-    if view.derive(describe, name).client_affinity:
-        said.append(LoadBalancer(type="ConsistentHash"))
-    said += [spec.load_balancer for spec in specs_on(view, gateway)]
-    return first_set(said, LoadBalancer(type="RoundRobin"))
 
 
 def _ejection(specs: Specs) -> Ejection:

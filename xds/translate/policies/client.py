@@ -97,6 +97,12 @@ def _fields(spec: ClientPolicySpec) -> Iterator[tuple[str, object]]:
     yield "min_tls", spec.tls.min_version
     yield "max_tls", spec.tls.max_version
     yield "access_log", spec.access_log and LogFormat(spec.access_log.format)
+    if spec.tls.alpn is not None:
+        yield "alpn", tuple(name.strip() for name in spec.tls.alpn)
+    if spec.upgrades is not None:
+        # After an upgrade to h2c, a client's requests would pass no route and no guard.
+        names = {"websocket", *(name.strip().lower() for name in spec.upgrades)} - {"h2c"}
+        yield "upgrades", tuple(sorted(names))
     if forwarded := spec.forwarded_for:
         written = forwarded.trusted_ranges or ()
         ranges = tuple(sorted({found for text in written if (found := canonical_range(text))}))

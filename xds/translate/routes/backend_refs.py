@@ -70,7 +70,7 @@ class Resolver:
             while tiers and not primaries:
                 primaries = [e for e in tiers.pop(0) if isinstance(e.found, BackendName)]
             if primaries:
-                self._warn(field, "every backendRef is a backup, so the first tier always serves")
+                self.warn(field, "every backendRef is a backup, so the first tier always serves")
             weighted = any(entry.spec.weight for entry in primaries)
             weights = [entry.spec.weight if weighted else 1 for entry in primaries]
         return [
@@ -106,7 +106,7 @@ class Resolver:
             if not isinstance(found, Unresolved):
                 if view.derive(describe, found).node_local:
                     cause = "a proxy reaches only the pods on its own node"
-                    self._warn(field, f"{target} has internalTrafficPolicy: Local, so {cause}")
+                    self.warn(field, f"{target} has internalTrafficPolicy: Local, so {cause}")
                 return found
             message = found.message
             if found.reason == _MISSING and view.settings.service_filter:
@@ -131,7 +131,7 @@ class Resolver:
                 annotated.get(path, flagged).append(entry)
                 if entry.spec.weight:
                     risk = "it becomes a primary if its mark is ever dropped"
-                    self._warn(f"{entry.field}.weight", f"a backup should weigh 0, or {risk}")
+                    self.warn(f"{entry.field}.weight", f"a backup should weigh 0, or {risk}")
             elif self._marks_itself(entry):
                 flagged.append(entry)
             else:
@@ -216,7 +216,7 @@ class Resolver:
         message = f"left out as a backup of {primary.spec.name}, since it has {difference}"
         self.faults.append(field_problem(backup.field, message, RESOLVED_REFS, reason))
 
-    def _warn(self, field: str, message: str) -> None:
+    def warn(self, field: str, message: str) -> None:
         self.faults.append(field_problem(field, message))
 
     def _name(self, primary: BackendName, backups: object, backups_only: bool = False) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec import Struct
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from xds.graph.view import View
 from xds.kube.duration import seconds
@@ -30,6 +31,7 @@ from xds.translate.guards.closing import check_extension
 from xds.translate.routes.backend_refs import Resolver
 from xds.translate.routes.filters import GRPC_FILTERS, HTTP_FILTERS, read_filters
 from xds.translate.routes.matches import grpc_match, http_match
+from xds.translate.routes.sessions import read_session, with_sessions
 
 _DEFAULT_RETRIES = 3
 _MAX_RULE_BYTES = 1 << 20
@@ -111,17 +113,23 @@ class _RuleReader:
             name += f"/{spec.name.encode(errors='replace').decode()}"
         try:
             shares = self._shares()
+            at = f"{self._field}.sessionPersistence"
+            if session := read_session(at, route, spec, self._resolver.warn):
+                shares = tuple(
+                    replace(s, upstream=with_sessions(s.upstream)) if s.upstream else s
+                    for s in shares
+                )
         except InvalidField as refused:
             # It keeps its matches: its requests must not fall to a rule without its filters.
             self._resolver.faults.append(refused.fault)
             self.valid = self.valid and refused.fault.condition != ACCEPTED
-            shares = ()
+            shares, session = (), None
         shares = shares or (Share(None),)
         if isinstance(spec, HttpRule):
-            return Rule(name, self._matches, shares, _request_policy(spec))
+            return Rule(name, self._matches, shares, _request_policy(spec), session=session)
         status = _UNAVAILABLE if spec.backend_refs else _UNIMPLEMENTED
         # A stream may last for ever. Its client sets the deadline.
-        return Rule(name, self._matches, shares, RequestPolicy(request=0), status)
+        return Rule(name, self._matches, shares, RequestPolicy(request=0), status, session)
 
     def _read_matches(self) -> Iterator[Match]:
         default = HttpMatch() if isinstance(self._spec, HttpRule) else GrpcMatch()
@@ -137,8 +145,6 @@ class _RuleReader:
         spec, field = self._spec, self._field
         primaries = self._resolver.primaries(f"{field}.backendRefs", spec.backend_refs)
         self._refuse_defects(field)
-        if spec.session_persistence:
-            raise InvalidField(f"{field}.sessionPersistence", "not supported")
         common = self._filters(field, spec.filters)
         if common.redirect:
             if spec.backend_refs:
