@@ -112,13 +112,14 @@ class Bench:
                 for _ in range(self.args.samples)
             ]
             yield name, samples
-        if server == "zonewise":
+        for name, what in (("pod", "pod"), ("sick", "zone-a")) if server == "zonewise" else ():
             began = time.monotonic()
             try:
-                took = {"seconds": fleet.ask("sicken zone-a", self.args.drain)["at"] - began}
+                took = {"seconds": fleet.ask(f"sicken {what}", self.args.drain)["at"] - began}
             except TimeoutError:
-                took = {"gave_up": self.args.drain}
-            yield "sick", [took | process.figures()]
+                yield name, [{"gave_up": self.args.drain} | process.figures()]
+                return
+            yield name, [took | process.figures()]
 
     def _change(
         self,

@@ -30,7 +30,7 @@ GATEWAY_SIZES: dict[str, tuple[dict[str, int], tuple[str, ...]]] = {
         ("zonewise", "envoy-gateway"),
     ),
 }
-GATEWAY_SCENES = ("start", "steady", "change", "route", "sick")
+GATEWAY_SCENES = ("start", "steady", "change", "route", "pod", "sick")
 
 
 class Run(NamedTuple):

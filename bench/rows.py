@@ -24,6 +24,7 @@ _GATEWAY: _Scenes = [
     ("A route changes", "route", ("cpu", "seconds")),
     ("Start until all are configured", "start", ("cpu", "seconds")),
     ("Steady traffic", "steady", ("share",)),
+    ("A sick pod is drained", "pod", ("seconds",)),
     ("A sick zone is drained", "sick", ("seconds",)),
     ("All scenes", "start", ("peak_rss", "stall")),
 ]

@@ -41,7 +41,7 @@ def counts(requests, fails, takes):
     return Counts(requests, errors, served, 0, requests, served * takes, served, served * takes)
 
 
-def report(by_pod):
+def report(by_pod, each_pod=True):
     zones = defaultdict(list)
     for pod, each in by_pod.items():
         zones[PODS[pod][0]].append(((pod, 8080), each))
@@ -50,7 +50,7 @@ def report(by_pod):
             *map(sum, zip(*(msgspec.structs.astuple(each) for _, each in pods), strict=True)),
             assignment=WEB,
             locality=Location(REGION, zone, WEB),
-            pods=pods,
+            pods=pods * each_pod,
         )
         for zone, pods in zones.items()
     ]
@@ -99,14 +99,14 @@ class Replica:
                 sent = {pod: counts(n, *fares(zone, pod)) for pod, n in self.sent(zone).items()}
                 self.tell(zone, zone, sent)
             for stream in range(3 if liar else 0):
-                self.tell(stream, A, liar, "liar")
+                self.tell(stream, A, liar[0], "liar", liar[1])
             if peer:
                 self.ask(peer)
             self.apply(self.demand.tick(self.now))
 
-    def tell(self, reporter, zone, sent, proxy=None):
+    def tell(self, reporter, zone, sent, proxy=None, each_pod=True):
         audience = Audience(location=Location(REGION, zone))
-        self.demand.report(reporter, audience, report(sent), self.now, 1, proxy or zone)
+        self.demand.report(reporter, audience, report(sent, each_pod), self.now, 1, proxy or zone)
 
     def ask(self, peer):
         query = self.exchange.query(peer.exchange.replica, self.now)
@@ -197,10 +197,11 @@ def test_a_backend_whose_only_proxy_is_in_the_sick_zone_leaves_it(fares):
 
 
 @pytest.mark.parametrize("claim", [(1000, 1, 50), (1000, 0, 5000), (1000, 0, 0.1)])
-def test_a_liar_moves_nothing_however_many_streams_it_has(replica, claim):
+@pytest.mark.parametrize("each_pod", [True, False])
+def test_a_liar_moves_nothing_however_many_streams_it_has(replica, claim, each_pod):
     lie = {pod: counts(*claim) for pod in PODS if PODS[pod][0] == A}
     for _ in range(15):
-        replica.run(1, liar=lie)
+        replica.run(1, liar=(lie, each_pod))
         assert replica.drains() == []
 
 

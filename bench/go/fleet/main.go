@@ -5,6 +5,7 @@
 //
 //	expect TEXT   says "armed", then answers when every proxy has acknowledged a resource with TEXT
 //	sicken ZONE   half of the requests to that zone fail; answers when it has lost 3/4 of its traffic
+//	sicken pod    the same for one pod
 //	count         answers at once
 //
 // An answer is a line of JSON, with the monotonic clock and the totals so far.
@@ -86,6 +87,9 @@ func main() {
 			e.waiting.Wait()
 			f.expected.Store(nil)
 		case "sicken":
+			if argument == "pod" {
+				argument = f.busyPod()
+			}
 			before := f.shareOf(argument)
 			f.sick.Store(argument)
 			for f.shareOf(argument) > before/4 {
@@ -125,6 +129,20 @@ func (f *fleet) shareOf(zone string) float64 {
 		p.mutex.Unlock()
 	}
 	return there / all
+}
+
+// busyPod is the address of a pod that has traffic, and others beside it in its zone.
+func (f *fleet) busyPod() string {
+	p := f.proxies[0]
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, assignment := range p.busy {
+		if len(assignment.targets) > 1 {
+			return assignment.targets[0].pod.GetSocketAddress().GetAddress()
+		}
+	}
+	log.Fatal("no zone has two pods with traffic")
+	return ""
 }
 
 func clientTLS(directory string) *tls.Config {

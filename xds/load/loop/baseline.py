@@ -1,5 +1,6 @@
 """What a backend's pods are measured against: its best pods now, and how those usually fare."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from xds.load.loop.verdict import Standard
@@ -83,17 +84,17 @@ class Baseline:
         return set()
 
 
-def control_from(reports: Iterable[ByProxy]) -> Sample:
-    """Sums the best units' reports, less the most flattering where several proxies report."""
+def control_from(reports: Mapping[Unit, ByProxy], best: set[Unit]) -> Sample:
+    """Sums the best units' reports, less the most flattering proxy that has another beside it."""
     totals: ByProxy = {}
-    shared: set[str] = set()
-    for by_proxy in reports:
-        if len(by_proxy) > 1:
-            shared.update(by_proxy)
-        for proxy, sample in by_proxy.items():
+    by_zone: dict[Location, set[str]] = defaultdict(set)
+    for unit, by_proxy in reports.items():
+        by_zone[unit[0]].update(by_proxy)
+        for proxy, sample in by_proxy.items() if unit in best else ():
             totals[proxy] = totals[proxy] + sample if proxy in totals else sample
-    if shared:
-        del totals[min(sorted(shared), key=lambda p: (_failing(totals[p]), totals[p].latency))]
+    beside = {proxy for proxies in by_zone.values() if len(proxies) > 1 for proxy in proxies}
+    if suspects := sorted(beside & totals.keys()):
+        del totals[min(suspects, key=lambda p: (_failing(totals[p]), totals[p].latency))]
     return sum(totals.values(), Sample())
 
 

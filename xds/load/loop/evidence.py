@@ -115,7 +115,7 @@ class Evidence:
 
     def _controls(self, fresh: _Fresh, pods: Mapping[Pod, Subject], standard: Standard) -> Controls:
         best = self.baseline.best(standard)
-        control = control_from(fresh[unit][0] for unit in best if unit in fresh)
+        control = control_from({unit: by_proxy for unit, (by_proxy, _) in fresh.items()}, best)
         if control.requests:
             self._last_control = control
         units = {(s.zone, unit) for pod, s in pods.items() for unit in (pod, WHOLE_ZONE)}

@@ -51,12 +51,24 @@ class _Pod:
     zone: Location
     limit: Limit | None = None
     room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
-    load: law.Load = law.Load(0, 0, 0)  # noqa: RUF009
+    load: law.Load = law.Load()  # noqa: RUF009
     changed_at: float = -inf  # its limit or its load
     asked: float = 0  # its requests as reported, the older ones fading
 
-    def newly_loaded(self, now: float) -> bool:
-        return self.load.receives and now <= self.changed_at + _STEADY
+    def verdict(self, finding: Finding | None, now: float) -> Verdict | None:
+        """The verdict to act on. Only requests that met its present load show that it is well."""
+        verdict = finding.verdict if finding else None
+        if self.limit and verdict not in BAD and now > self.changed_at + _LAPSE:
+            return Verdict.WELL
+        margin = _PUSH if self.limit is None or self.limit.knee else 0
+        early = finding and finding.began < self.changed_at + margin
+        return None if early and verdict is Verdict.WELL else verdict
+
+    def completes(self, finding: Finding | None) -> float:
+        """The rate of its good answers. It is above what it is given while a backlog clears."""
+        sample = finding.sample if finding else Sample()
+        good = sample.requests - sample.failures + sample.excused - sample.unanswered
+        return self.load.given * min(1.1, max(0, good) / max(1, sample.requests))
 
     @property
     def subject(self) -> Subject:
@@ -82,7 +94,7 @@ class Limiter:
         """Takes another replica's decision, to go on from there if that replica leaves."""
         self.decision, self._backend = decision, None
         for pod in self._pods.values():
-            pod.limit, pod.room, pod.load = None, None, law.Load(0, 0, 0)
+            pod.limit, pod.room, pod.load = None, None, law.Load()
 
     def step(
         self,
@@ -113,16 +125,7 @@ class Limiter:
             return
         if not self.decision:
             self._reallocate(backend, PodLimits(demand, ()), now)
-        receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
-        queueing = sum(self._queues(address, found.get(address)) for address in receivers)
-        crowded = queueing > len(receivers) / 2 and any(
-            p.newly_loaded(now) for p in receivers.values()
-        )
-        overloaded = crowded and any(found[a].verdict in _SLOW for a in receivers if a in found)
-        for address, pod in self._pods.items():
-            self._apply_law(address, pod, found.get(address), crowded, now)
-            if overloaded and pod.room:
-                pod.room = law.warned(pod.room, pod.load, now)
+        self._apply_law(found, now)
         if demand.rate and any(pod.limit for pod in self._pods.values()):
             self._publish(terms, now)
         else:
@@ -140,54 +143,37 @@ class Limiter:
         for address, pod in self._pods.items():
             pod.zone = ready[address]
 
-    def _count_requests(self, reports: Reports) -> None:
-        for pod in self._pods.values():
-            pod.asked *= _FADE
-        for _, samples in reports:
-            for each in samples:
-                if each.pod in self._pods:
-                    self._pods[each.pod].asked += each.sample.requests
-
-    def _apply_law(
-        self, address: Pod, pod: _Pod, finding: Finding | None, crowded: bool, now: float
-    ) -> None:
-        load, verdict = pod.load, finding.verdict if finding else None
-        if pod.room is None or (not self.decision and now > pod.room.rests_until):
-            pod.room = law.first_room(load, pod.room)
-        if finding and verdict in BAD:
-            sample = finding.sample
-            good = sample.requests - sample.failures + sample.excused - sample.unanswered
-            completes = load.given * min(1.1, max(0, good) / max(1, sample.requests))
-            pod.room = law.rested(pod.room, load, completes, crowded, now)
-            if pod.limit or not load.receives:
-                common = load.usual < 1.15 * load.fair or self._offered.steady
-                borne = common and not pod.room.relapsed and not (pod.limit and pod.limit.knee)
-                pod.limit = law.cut(
-                    self._noted(pod.limit, finding, now), finding.verdict, load, completes, borne
-                )
-                most = max((x.asked for x in self._pods.values() if not x.limit), default=0)
-                pod.limit = law.diagnosed(pod.limit, finding.verdict, pod.asked, most)
-            # A backlog clears slowly in a pod that has only given back what it took on.
-            backlog = sample.latency / 1000 * (2 if pod.limit else 5)
-            self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
-            pod.changed_at = now
-            return
-        well, queues = False, self._queues(address, finding)
-        if finding and verdict is Verdict.WELL:
-            # Only requests that met its present load show that it bears that.
-            margin = _PUSH if pod.limit is None or pod.limit.knee else 0
-            well = finding.began >= pod.changed_at + margin
-        if pod.limit and (well or now > pod.changed_at + _LAPSE):
-            brief = now + self._epoch < pod.limit.since + _BRIEF
-            pod.limit, pod.changed_at = law.eased(pod.limit, load, queues), now
-            self._stalls += 1.5 * (brief and not pod.limit)
-            pod.room = replace(pod.room, rate=load.usual)
-        elif well:
-            pod.room = law.widened(pod.room, load, queues, now)
-        elif verdict is Verdict.STRAINED and crowded and load.receives:
-            pod.room = law.warned(pod.room, load, now)
-        elif verdict is Verdict.STRAINED and load.given < 0.9 * pod.room.rate:
-            pod.room = replace(pod.room, rate=max(load.usual, load.given))
+    def _apply_law(self, found: Mapping[Pod, Finding], now: float) -> None:
+        receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
+        queueing = sum(self._queues(address, found.get(address)) for address in receivers)
+        lately = any(now <= pod.changed_at + _STEADY for pod in receivers.values())
+        crowded = lately and queueing > len(receivers) / 2
+        overloaded = crowded and any(found[a].verdict in _SLOW for a in receivers if a in found)
+        well = (
+            p
+            for a, p in self._pods.items()
+            if not (p.limit or (a in found and found[a].verdict in BAD))
+        )
+        borne = max((pod.asked for pod in well), default=0)
+        for address, pod in self._pods.items():
+            finding, before, room = found.get(address), pod.limit, pod.room
+            if room is None or (not self.decision and now > room.rests_until):
+                room = law.first_room(pod.load, room)
+            verdict, completes = pod.verdict(finding, now), pod.completes(finding)
+            queues, steady = self._queues(address, finding), self._offered.steady
+            if finding and verdict in BAD:
+                if before or not pod.load.receives:  # otherwise it only gives back what it took on
+                    pod.limit = self._noted(before, finding, now)
+                backlog = finding.sample.latency / 1000 * (2 if pod.limit else 5)
+                self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
+            asked = pod.asked / borne if borne else inf
+            signs = law.Signs(verdict, completes, queues, crowded, steady, asked)
+            pod.limit, room = law.decide(pod.limit, room, pod.load, signs, now)
+            pod.room = law.warned(room, pod.load, now) if overloaded else room
+            if verdict in BAD or pod.limit != before:
+                pod.changed_at = now
+            if before and not pod.limit and now + self._epoch < before.since + _BRIEF:
+                self._stalls += 1.5
 
     def _queues(self, address: Pod, finding: Finding | None) -> bool:
         unit = (self._pods[address].zone, address)
@@ -239,8 +225,4 @@ class Limiter:
         self.decision = self._allocated = None
         for pod in self._pods.values():
             remembered = pod.room and now < pod.room.rests_until + _FORGIVE
-            pod.limit, pod.room, pod.load = (
-                None,
-                pod.room if remembered else None,
-                law.Load(0, 0, 0),
-            )
+            pod.limit, pod.room, pod.load = None, pod.room if remembered else None, law.Load()
