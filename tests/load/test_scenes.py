@@ -1,6 +1,10 @@
 """The scenes of bench/traffic: simulated, and through real Envoys with no policy or flag."""
 
+import socket
 import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from statistics import mean
 
@@ -9,7 +13,13 @@ import pytest
 from bench.traffic.ailments import SCENES, Fault, Scene
 from bench.traffic.live import SETUPS, ZONES, Live
 from bench.traffic.model import Simulation, World
-from tests.support.server import eventually
+from tests.support import objects
+from tests.support.envoy import Envoy
+from tests.support.pods import Pods
+from tests.support.server import Server, eventually
+from tests.support.sockets import TcpPod, l4_route, listener
+from tests.support.stage import service_of
+from tests.support.traffic import Traffic
 
 pytestmark = pytest.mark.slow
 
@@ -70,3 +80,63 @@ def test_traffic_leaves_what_is_sick_and_comes_home(setup):
         eventually(lambda: not any(live.lately(name).crossing for name in scenes), 60)
         time.sleep(1)
         assert not any(envoy.rejections() for envoy in live.envoys)
+
+
+def test_no_backup_is_woken_though_a_pod_that_took_on_more_dies(tmp_path):
+    with Pods() as pods:
+        web = [pods.add(f"web-{n}", zone) for n, zone in enumerate(ZONES * 2)]
+        site = [
+            objects.gateway(),
+            objects.route("web", "web", backups=["spare"]),
+            *service_of("web", web),
+            *service_of("spare", [pods.add("spare", ZONES[0])]),
+        ]
+        with (
+            Server(tmp_path, *site) as server,
+            Envoy(server.address, gateway="shop/edge", zone=ZONES[0]) as envoy,
+            Traffic(envoy.url(10080), rate=100) as traffic,
+        ):
+            traffic.wait_for({"web-0", "web-3"})
+            for pod in web[::3]:
+                pod.fail(503)
+            eventually(lambda: server.metric("zonewise_zone_drain_ratio") > 0.9, 60)
+            web[1].stop()
+            assert traffic.sample(300).keys() >= {"web-2", "web-4", "web-5"}
+            assert "spare" not in {answer.pod for answer in traffic.answers}
+
+
+def test_tcp_connections_leave_a_zone_where_they_pile_up(tmp_path):
+    """Its pod takes 2 s to answer, which only the open connections show."""
+
+    def call(address):
+        with suppress(OSError), socket.create_connection((address, 11000), timeout=1) as client:
+            return client.recv(100)
+
+    with ExitStack() as stack:
+        pods = [stack.enter_context(TcpPod(zone, zone)) for zone in ZONES]
+        pods[0].delay = 2
+        site = [
+            objects.gateway(listeners=[listener("TCP", 11000)]),
+            l4_route("TCPRoute", "db", "db"),
+            *service_of("db", pods),
+        ]
+        server = stack.enter_context(Server(tmp_path, *site))
+        envoys = [Envoy(server.address, gateway="shop/edge", zone=zone) for zone in ZONES]
+        for envoy in envoys:
+            stack.enter_context(envoy).url(11000)
+        pool = stack.enter_context(ThreadPoolExecutor(100))
+
+        first_zone = deque(maxlen=60)
+
+        def mostly_answered():
+            """Connects through each proxy for a second, and looks at the calls of 2 s before."""
+            for _ in range(20):
+                calls = [pool.submit(call, envoy.address) for envoy in envoys]
+                first_zone.append(calls[0])
+                time.sleep(0.05)
+            return (
+                len(first_zone) == 60 and sum(bool(first_zone[n].result()) for n in range(20)) > 14
+            )
+
+        eventually(mostly_answered, 90)
+        assert server.metric("zonewise_zone_drain_ratio", evidence="in-flight") > 0.5

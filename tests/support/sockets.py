@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import time
 import threading
 from collections import Counter
 from contextlib import closing, suppress
@@ -62,7 +63,7 @@ class TcpPod(_Pod):
     """Says its name first, as many databases do, and again for each byte. May speak TLS."""
 
     def __init__(self, name, zone="zone-a", certificate=None, alpn=()):
-        self._context = None
+        self._context, self.delay = None, 0  # the seconds before it speaks
         self.negotiated = set()  # what ALPN came to, on each connection
         if certificate:
             self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -73,8 +74,11 @@ class TcpPod(_Pod):
     def _listen(self):
         context, line, negotiated = self._context, f"{self.name}\n".encode(), self.negotiated
 
+        pod = self
+
         class Handler(BaseRequestHandler):
             def handle(self):
+                time.sleep(pod.delay)
                 with suppress(OSError):
                     peer = self.request
                     with context.wrap_socket(peer, server_side=True) if context else peer as peer:
