@@ -2,8 +2,8 @@
 
 import socket
 import ssl
-import time
 import threading
+import time
 from collections import Counter
 from contextlib import closing, suppress
 from socketserver import BaseRequestHandler, TCPServer, ThreadingMixIn, UDPServer

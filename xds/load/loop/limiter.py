@@ -175,6 +175,14 @@ class Limiter:
             if before and not pod.limit and now + self._epoch < before.since + _BRIEF:
                 self._stalls += 1.5
 
+    def _count_requests(self, reports: Reports) -> None:
+        for pod in self._pods.values():
+            pod.asked *= _FADE
+        for _, samples in reports:
+            for each in samples:
+                if each.pod in self._pods:
+                    self._pods[each.pod].asked += each.sample.requests
+
     def _queues(self, address: Pod, finding: Finding | None) -> bool:
         unit = (self._pods[address].zone, address)
         return self._evidence.baseline.queues(unit, finding.sample if finding else Sample())
