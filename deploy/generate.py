@@ -8,6 +8,7 @@ import yaml
 
 from deploy.crd import definition
 from xds.controller.provisioning.kinds import FLEET_KINDS, TOKEN_REVIEW
+from xds.controller.proxy_remover import POD
 from xds.kube.failover_patch import PATCHED_KINDS, patch
 from xds.kube.kinds import KINDS
 from xds.kube.policy import GROUP
@@ -64,6 +65,7 @@ def _provisioning_rbac() -> list[object]:
         made[kind.group].append(kind.plural)
     verbs = ["get", "list", "watch", "create", "patch", "delete"]
     rules = [_rule(*resources, verbs) for resources in made.items()]
+    rules.append(_rule(POD.group, [POD.plural], ["get", "delete"]))
     rules.append(_rule(TOKEN_REVIEW.group, [TOKEN_REVIEW.plural], ["create"]))
     account = {"name": "zonewise", "namespace": NAMESPACE}
     return _granted("ClusterRole", {"name": "zonewise-provisioning"}, rules, account)

@@ -52,6 +52,13 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - delete
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews

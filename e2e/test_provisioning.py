@@ -9,6 +9,7 @@ from e2e.api import ApiError, eventually
 from e2e.fleets import Fleets, provisioning_server
 from e2e.manifests import create, manifest, path, service
 from tests.support.client import LDS
+from tests.support.drains import zone_drain
 from xds.kube.gateway import GATEWAY_NAME_LABEL
 from xds.translate.gateway.fleets import PROVISION_ANNOTATION
 
@@ -64,6 +65,32 @@ def test_udp_ports_get_a_load_balancer_of_their_own_unless_one_takes_both(fleets
     eventually(lambda: (again := second()) and again != made, "the UDP Service to be made again")
     fleets.edit_parameters(mixedProtocols=True)
     eventually(lambda: fleets.ports() == [53, 80] and not second(), "one Service")
+
+
+def test_a_drain_deletes_the_fleets_pods_in_its_zone_and_no_other_pod(fleets):
+    api, namespace = fleets.api, fleets.namespace
+    fleets.add_gateway()
+    selector = eventually(lambda: fleets.get("Service"), "the Service")["spec"]["selector"]
+    labels = fleets.get("Deployment")["spec"]["template"]["metadata"]["labels"]
+    placed = {"0-stranger": ("a1", selector), "a": ("a2", labels), "b": ("b1", labels)}
+    for number, (name, (node, its_labels)) in enumerate(placed.items(), 1):
+        spec = {"nodeName": node, "containers": [{"name": "envoy", "image": "none"}]}
+        create(api, manifest("Pod", f"edge-zonewise-{name}", namespace, its_labels, spec=spec))
+        status = {
+            "podIP": f"198.18.2.{number}",
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }
+        api.patch(path("Pod", f"edge-zonewise-{name}/status", namespace), {"status": status})
+
+    def terminating():
+        found = (each["metadata"] for each in api.get(path("Pod", namespace=namespace))["items"])
+        return [each["name"] for each in found if "deletionTimestamp" in each]
+
+    api.create(path("ZoneDrain"), zone_drain("zone-a"))
+    try:
+        assert eventually(terminating, "a pod to be deleted") == ["edge-zonewise-a"]
+    finally:
+        api.delete(path("ZoneDrain"))
 
 
 def test_edits_are_undone_and_deleted_objects_made_again(fleets):

@@ -79,6 +79,9 @@ spec:
                   minLength: 1
                   maxLength: 253
                 description: Only the backends in these namespaces. All if unset.
+              proxies:
+                type: boolean
+                description: If false, a whole drain leaves the zone's proxies in service. True if unset.
               reason:
                 type: string
                 maxLength: 512
@@ -128,6 +131,10 @@ spec:
               strandedCount:
                 type: integer
               stranded:
+                type: array
+                items:
+                  type: string
+              proxies:
                 type: array
                 items:
                   type: string

@@ -1,15 +1,18 @@
 """`helm install` on a real control plane. The pods run this checkout and a real Envoy."""
 
 import base64
+import time
 from pathlib import Path
 
 import pytest
 from cryptography import x509
 
 from e2e.api import ROOT, ApiError, eventually
+from e2e.install.balancer import Balancer
 from e2e.install.helm import NAMESPACE, await_rollout, helm, install
 from e2e.node.cluster import ZONES, Cluster
 from e2e.node.images import checkout_image, envoy_image
+from e2e.zonewise import run
 from tests.support.traffic import Traffic, send, wait_for_answer
 
 pytestmark = pytest.mark.timeout(600)
@@ -93,6 +96,36 @@ def test_a_proxy_shows_its_metrics_and_hides_its_admin_port(cluster):
     assert 'envoy_cluster_ssl_handshake{envoy_cluster_name="zonewise"}' in metrics
     assert send(url_of(proxy, 19001, "/config_dump")).status == 404
     assert "ConnectionRefused" in send(url_of(proxy, 19000, "/ready")).body
+
+
+def test_a_drain_takes_the_zones_proxy_out_of_its_service_and_loses_no_request(cluster):
+    api, access = cluster.api, ("--kubeconfig", cluster.api.kubeconfig)
+    with Balancer(api, "shop", "envoy-edge") as balancer:
+        eventually(lambda: balancer.zones() == set(ZONES), "requests to every zone")
+        others = {z: p["metadata"]["uid"] for z, p in by_zone(pods(cluster, *PROXIES)).items()}
+        del others["zone-a"]
+        drained = run("drain", "zone-a", "--for=1h", "--kubernetes", *access)
+        assert drained.returncode == 0, drained.stderr
+        eventually(lambda: balancer.zones() == others.keys(), "zone-a to get no request")
+
+        def replacement_waits():
+            pod = by_zone(pods(cluster, *PROXIES)).get("zone-a", {})
+            return pod.get("status", {}).get("phase") == "Running" and pod
+
+        waiting = eventually(replacement_waits, "the pod that replaces it")
+        status = api.get("/apis/zonewise.dev/v1alpha1/zonedrains/zone-a")["status"]
+        assert (status["moved"], status["proxies"]) == (
+            ["shop/web:80"],
+            ["shop/edge: none in service"],
+        )
+        time.sleep(3)  # in which it would have become ready
+        assert balancer.zones() == others.keys()
+
+        assert run("undrain", "zone-a", *access).returncode == 0
+        eventually(lambda: balancer.zones() == set(ZONES), "zone-a to come back")
+    assert not balancer.failures
+    after = {zone: pod["metadata"]["uid"] for zone, pod in by_zone(pods(cluster, *PROXIES)).items()}
+    assert after == others | {"zone-a": waiting["metadata"]["uid"]}
 
 
 def test_every_pod_meets_the_restricted_security_standard(cluster):

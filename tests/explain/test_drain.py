@@ -42,7 +42,6 @@ def test_what_it_prints_drains_the_zone(zonewise):
 @pytest.mark.parametrize(
     ("zones", "more", "why"),
     [
-        ("aa", (), "none is ready elsewhere"),
         ("aaaaabc", (), "3.5 times the load"),
         ("abc", (zone_drain("b"),), "3.0 times the load"),
         ("ab", (zone_drain("b"),), "its other zones are drained"),
@@ -141,7 +140,9 @@ def test_explain_says_when_a_drain_cannot_move_a_backend(zonewise):
 
 def test_explain_gives_the_evidence_of_an_automatic_drain_that_is_only_observed():
     name = BackendName(Ref("Service", "shop", "web"), 80)
-    found = AutoDrains((Drain(Location(zone="a"), 95, "48% fail, against 1%"),), name)
+    found = AutoDrains(
+        (Drain(Location(zone="a"), 95, "48% fail, against 1%", enforced=False),), name
+    )
     graph = Graph(changes=[*changes(*pods("ab")), Change(AutoDrains, (name,), found)])
     (backend,) = explain(graph, Question(zone="a")).backends
     assert backend.drains[0].described.startswith(

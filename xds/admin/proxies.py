@@ -97,7 +97,8 @@ def is_stuck(connection: Connection) -> bool:
     """
     silent = time.monotonic() - connection.silent_since
     states = map(state_of, connection.stream.subscriptions.values())
-    return silent > STUCK_SECONDS and SyncState.PENDING in states
+    held_back = connection.snapshot.held_back  # it has been sent nothing to reply to
+    return silent > STUCK_SECONDS and SyncState.PENDING in states and not held_back
 
 
 def worst_state(connection: Connection) -> SyncState:

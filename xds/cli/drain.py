@@ -15,7 +15,7 @@ from xds.cli.asking import Refused, Unreachable, ask
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import console, print_table, table, text, warn
 from xds.cli.reading import read
-from xds.explain.impact import concerned, impact
+from xds.explain.impact import concerned, impact, proxy_impacts
 from xds.explain.impact_model import Assessment, Impact, Proposal
 from xds.explain.subjects import Unknown
 from xds.kube.decode.parse import parse
@@ -39,6 +39,9 @@ def command(
     percent: Annotated[int, Option(min=1, max=100, help="How much of its share leaves.")] = 100,
     region: Annotated[str, Option(help="If two regions have a zone of this name.")] = "",
     reason: Annotated[str, Option(help="Shown wherever the drain is.")] = "",
+    keep_proxies: Annotated[
+        bool, Option("--keep-proxies", help="Leave the zone's proxies in service.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Drain although the other zones cannot carry it.")
     ] = False,
@@ -49,7 +52,7 @@ def command(
     """Move traffic off a zone, once the other zones are seen to have room.
 
     Applies a ZoneDrain with --kubernetes, and otherwise prints it. With --namespace it drains only
-    the backends there.
+    the backends there. A whole drain also takes the zone's proxies out of service.
     """
     if not re.fullmatch(DURATION_PATTERN, duration):
         raise BadParameter(f"{duration!r} is not such as 30m, 2h or 1h30m", param_hint="--for")
@@ -58,7 +61,9 @@ def command(
     if inputs.selectors:
         raise BadParameter("a drain is limited by --namespace only", param_hint="--selector")
     namespaces = inputs.scope().namespaces
-    proposal = Proposal(zone=zone, region=region, percent=percent, namespaces=namespaces)
+    proposal = Proposal(
+        zone=zone, region=region, percent=percent, namespaces=namespaces, proxies=not keep_proxies
+    )
     if problems := parse(_manifest(proposal, time.time(), reason)).problems:
         raise BadParameter(f"{problems[0].field.removeprefix('spec.')}: {problems[0].cause}")
 
@@ -83,23 +88,30 @@ def command(
 def _check(inputs: Inputs, server: str, proposal: Proposal, force: bool) -> None:
     """Ends the command unless the drain is safe or forced."""
     try:
-        impacts, objections = _assess(inputs, server, proposal)
+        found, objections = _assess(inputs, server, proposal)
     except (Unknown, Refused, Unreachable) as error:
-        impacts, objections = None, [str(error)]
-    if impacts is not None:
-        _print_impacts(proposal, impacts)
-        if count := sum(bool(each.objection) for each in impacts):
+        found, objections = None, [str(error)]
+    if found is not None:
+        _print_impacts("Backend", found.backends)
+        _print_impacts("Proxies of", found.proxies)
+        if count := sum(bool(each.objection) for each in found.backends):
             objections.append(f"the other zones cannot carry {_backends(count)}")
-        if not impacts:
-            warn([f"no backend has a ready endpoint in {proposal.zone} now"])
+        if short := [each.backend for each in found.proxies if each.objection]:
+            remedy = "--keep-proxies leaves this zone's in service"
+            objections.append(f"{', '.join(short)} would have too few proxies ({remedy})")
+        if guessed := sum(not (each.measured or each.stays) for each in found.backends):
+            note = f"Demand is not measured for {_backends(guessed)}, so pod counts are judged too."
+            typer.echo(note, err=True)
+        if not server:
+            typer.echo("Only --server knows which Services proxies ask for by name.", err=True)
+        if not found.backends:
+            warn([f"no backend that zonewise serves has a ready endpoint in {proposal.zone} now"])
     if objections and not force:
         fail(text(f"{'; '.join(objections)}. {_FORCE}").plain)
     warn(objections)
 
 
-def _assess(
-    inputs: Inputs, server: str, proposal: Proposal
-) -> tuple[Sequence[Impact] | None, list[str]]:
+def _assess(inputs: Inputs, server: str, proposal: Proposal) -> tuple[Assessment | None, list[str]]:
     """The impacts, or None if there is nothing to judge by, and what else speaks against it."""
     if server:
         query = {
@@ -107,9 +119,10 @@ def _assess(
             "region": proposal.region,
             "percent": proposal.percent,
             "namespace": proposal.namespaces,
+            "proxies": str(proposal.proxies).lower(),
         }
         try:
-            return ask(server, "/drain", query, Assessment, _SERVER_TIMEOUT).backends, []
+            return ask(server, "/drain", query, Assessment, _SERVER_TIMEOUT), []
         except Unreachable as error:
             if not inputs.given:
                 raise
@@ -119,34 +132,37 @@ def _assess(
         return None, []
     graph, broken = read(inputs)
     impacts = [impact(graph, uses, proposal, None) for uses in graph.derive(concerned, proposal)]
-    return impacts, ["some objects could not be read"] if broken else []
+    found = Assessment(tuple(impacts), tuple(proxy_impacts(graph, proposal, {})))
+    return found, ["some objects could not be read"] if broken else []
 
 
-def _print_impacts(proposal: Proposal, impacts: Sequence[Impact]) -> None:
+def _print_impacts(heading: str, impacts: Sequence[Impact]) -> None:
     """Prints the impacts on standard error, which leaves standard output to the manifest."""
     if not impacts:
         return
-    ranked = sorted(impacts, key=lambda each: (not each.objection, -each.growth, each.backend))
-    shown = ranked[: sum(bool(each.objection) for each in ranked) + _MOST_LISTED]
+    ranked = sorted(impacts, key=lambda x: (not x.objection, not x.stays, -x.growth, x.backend))
+    shown = ranked[: sum(bool(each.objection or each.stays) for each in ranked) + _MOST_LISTED]
     numeric = ["In the zone", "Elsewhere", "Load after"]
-    rows = table("Backend", *numeric, "Can the others carry it?", numeric=numeric)
+    rows = table(heading, *numeric, "Can the others carry it?", numeric=numeric)
     for each in shown:
         rate = "" if each.requests_per_second is None else f", {each.requests_per_second:g}/s"
-        verdict = f"no: {each.objection}" if each.objection else "yes"
+        verdict = text("yes")
+        if each.objection:
+            verdict = text(f"no: {each.objection}", style="red")
+        elif each.stays:
+            verdict = text(f"not moved: {each.stays}", style="yellow")
         rows.add_row(
             text(each.backend),
             str(each.in_zone),
             str(each.elsewhere),
-            f"{each.growth:.2f}x{rate}" if each.elsewhere else "",
-            text(verdict, style="red" if each.objection else ""),
+            "" if each.stays else f"{each.growth:.2f}x{rate}",
+            verdict,
         )
     out = console(stderr=True)
-    out.print(text(f"{_backends(len(impacts))} with ready endpoints in {proposal.zone}"))
     print_table(out, rows)
     if rest := len(ranked) - len(shown):
         out.print(f"and {rest} more that they can carry")
-    if guessed := sum(not each.measured for each in impacts):
-        out.print(f"Demand is not measured for {_backends(guessed)}, so pod counts are judged too.")
+    out.print()
 
 
 def _backends(count: int) -> str:
@@ -160,6 +176,8 @@ def _manifest(proposal: Proposal, until: float, reason: str) -> dict[str, Any]:
         "reason": reason,
     }
     spec = {"zone": proposal.zone, "expiresAt": timestamp(until), "percent": proposal.percent}
+    if not proposal.proxies:
+        spec["proxies"] = False
     return {
         "apiVersion": ZoneDrain.KIND.api_version,
         "kind": ZoneDrain.KIND.name,

@@ -9,6 +9,7 @@ from xds.controller.issuer import Issuer
 from xds.controller.lease import Election
 from xds.controller.provisioning.provisioner import Provisioner
 from xds.controller.provisioning.tokens import Tokens
+from xds.controller.proxy_remover import ProxyRemover
 from xds.controller.status import StatusWriter
 from xds.graph.cell import Cells
 from xds.kube.failover_patch import PATCHED_KINDS
@@ -50,6 +51,7 @@ class Controller:
         self._writer = StatusWriter(follower.client, cells, status_resource)
         follower.observers.update(dict.fromkeys(STATUS_KINDS, self._writer.observe))
         self._events = DrainEvents(follower.client, cells)
+        self._remover = ProxyRemover(follower.client, cells)
         self._election: Election | None = None
         self._issuer = issuer
         self._synced = asyncio.Event()
@@ -74,7 +76,7 @@ class Controller:
         found = [*self._follower.problems(), *(c.problem for c in self._checks if c.problem)]
         if self._election and self._election.failure:
             found.append(Problem(f"no status is written: {self._election.failure}"))
-        for part in (self._writer, self._events, self._provisioner, self._issuer):
+        for part in (self._writer, self._events, self._remover, self._provisioner, self._issuer):
             found += part.problems() if part else ()
         return found
 
@@ -99,5 +101,6 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._writer.run())
             tasks.create_task(self._events.run())
+            tasks.create_task(self._remover.run())
             if self._provisioner:
                 tasks.create_task(self._provisioner.run(emit))

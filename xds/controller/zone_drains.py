@@ -13,6 +13,8 @@ from xds.sources.kubernetes.errors import ApiError, ClusterError
 from xds.sources.kubernetes.query import Query
 
 _ALL = Resource(ZoneDrain.KIND, ZoneDrain.KIND.versions[0])
+# An older CRD would otherwise drop `proxies: false` without a word.
+_STRICT = {"fieldValidation": "Strict"}
 _NOT_INSTALLED = (
     "the cluster has no ZoneDrain CRD; install it with `kubectl apply -f deploy/crds/`,"
     " since `helm upgrade` adds no CRDs"
@@ -26,11 +28,12 @@ async def apply_drain(kubeconfig: Path | None, manifest: dict[str, Any]) -> str:
         old = next((each for each in await _listed(client) if each.metadata.name == name), None)
         if old is None:
             headers = {"Content-Type": "application/json"}
-            await client.request("create", _ALL, headers=headers, body=manifest)
+            await client.request("create", _ALL, query=_STRICT, headers=headers, body=manifest)
             return "created"
         await client.request(
             "patch",
             msgspec.structs.replace(_ALL, name=name),
+            query=_STRICT,
             headers={"Content-Type": "application/json-patch+json"},
             body=[{"op": "replace", "path": "/spec", "value": manifest["spec"]}],
         )

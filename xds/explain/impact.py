@@ -1,13 +1,13 @@
 """Whether the other zones can carry what a drain would move, by the server's own rules."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from xds.explain.impact_model import Impact, Proposal
 from xds.explain.proxies import proxies_for
-from xds.explain.subjects import Unknown, route_clusters
+from xds.explain.subjects import Unknown
 from xds.graph.view import View
 from xds.model.backend import Backend, BackendName, Pool
 from xds.model.demand import Basis, Demand
@@ -18,13 +18,13 @@ from xds.model.ref import Ref
 from xds.priority.drain import Draining, cuts_of
 from xds.priority.outcome import loads
 from xds.priority.tiers import prioritize
-from xds.status.drains import all_backends, known_zones
+from xds.status.drains import known_zones, served_upstreams
 from xds.translate.backends.demand import demand_on, zones_with_nodes
+from xds.translate.backends.drained_proxies import proxies_of, proxy_drains, why_proxies_stay
 from xds.translate.backends.drains import enforced_on
-from xds.translate.backends.pools import endpoints_of
+from xds.translate.backends.services import tiers_of
 from xds.translate.clusters.served import served_backends
 from xds.translate.gateway.gateways import our_gateways
-from xds.translate.policies.locality import backend_of
 
 # Where no capacity is stated: what the loss of one of two equal zones does to the other.
 MOST_GROWTH = 2.0
@@ -33,32 +33,60 @@ Rates = Mapping[Location, float]  # requests a second, by the zone that they sta
 
 
 def concerned(view: View, proposal: Proposal) -> list[list[Backend]]:
-    """Each backend with ready endpoints in the zone, once for each policy that it is used under.
+    """Each served backend with ready endpoints in the zone, once for each of its policies.
 
     Raises Unknown.
     """
     _check_names(view, proposal)
-    drain, found = _drain(proposal), []
-    routed: defaultdict[BackendName, set[Backend]] = defaultdict(set)
-    for subject in route_clusters(view, view.derive(our_gateways)):
-        for backend in served_backends(view, subject.upstream, subject.gateway):
-            if any(e.ready and drain.covers(e.location) for e in backend.endpoints):
-                routed[backend.name].add(backend)
-    for name in view.derive(all_backends):
-        if proposal.namespaces and name.ref.namespace not in proposal.namespaces:
-            continue
-        endpoints = view.derive(endpoints_of, name)
-        if any(e.ready and drain.covers(e.location) for e in endpoints):
-            uses = routed.get(name) or {backend_of(view, name, endpoints)}
-            if movable := [use for use in uses if use.policy.mode is not Mode.NODE_LOCAL]:
-                found.append(movable)
-    return found
+    drain = _drain(proposal)
+    found: defaultdict[BackendName, set[Backend]] = defaultdict(set)
+    for upstream, gateway in view.derive(served_upstreams):
+        for backend in served_backends(view, upstream, gateway):
+            meant = not drain.namespaces or backend.name.ref.namespace in drain.namespaces
+            if meant and any(e.ready and drain.covers(e.location) for e in backend.endpoints):
+                found[backend.name].add(backend)
+    return [list(found[name]) for name in sorted(found)]
 
 
 def impact(view: View, uses: list[Backend], proposal: Proposal, rates: Rates | None) -> Impact:
     """What the drain does to a backend under its worst policy. `rates` is None if unmeasured."""
     impacts = (_impact(view, backend, _drain(proposal), rates) for backend in uses)
-    return max(impacts, key=lambda each: (each.objection != "", each.growth, each.objection))
+    return max(
+        impacts, key=lambda each: (each.objection != "", each.growth, each.objection, each.stays)
+    )
+
+
+def proxy_impacts(view: View, proposal: Proposal, rates: Mapping[Ref, Rates]) -> Iterator[Impact]:
+    """What the drain does to each Gateway's proxies. `rates` are by Gateway, where measured."""
+    drain = _drain(proposal)
+    others = [each for each in view.derive(proxy_drains) if not each.covers(drain.zone)]
+    for gateway in view.derive(our_gateways) if not proposal.namespaces else ():
+        proxies = view.derive(proxies_of, gateway)
+        ready = Counter(pod.location.zone for pod in proxies.pods if pod.ready)
+        inside = sum(pod.ready and drain.covers(pod.location) for pod in proxies.pods)
+        if not inside:
+            continue
+        measured = {zone.zone: rate for zone, rate in rates.get(gateway, {}).items() if rate}
+        found = Impact(gateway.path, inside, ready.total() - inside, bool(measured), 1.0, None, "")
+        if why := why_proxies_stay(proxies, drain, others):
+            yield replace(found, stays=why)
+            continue
+        left = Counter(pod.location.zone for pod in proxies.ready_outside([drain, *others]))
+        load = measured or ready
+        before, after = _busiest_proxy(load, ready), _busiest_proxy(load, left)
+        growth = round(after / before, 2)
+        yield replace(
+            found,
+            growth=growth,
+            requests_per_second=round(after, 1) if measured else None,
+            objection=f"a proxy would get {growth:.1f} times the load" * (growth > MOST_GROWTH),
+        )
+
+
+def _busiest_proxy(load: Mapping[str, float], proxies: Counter[str]) -> float:
+    """Each zone's proxies share its load, and all share that of the zones with none."""
+    spread = sum(x for zone, x in load.items() if zone not in proxies) / proxies.total()
+    return max(load.get(zone, 0) / count for zone, count in proxies.items()) + spread
 
 
 def by_service(flows: Mapping[tuple[BackendName, Location], float]) -> dict[Ref, Rates]:
@@ -77,14 +105,16 @@ def _check_names(view: View, proposal: Proposal) -> None:
     regions = {at.region for at in view.derive(zones_with_nodes) if at.zone == proposal.zone}
     if proposal.region and regions and regions.isdisjoint({proposal.region, ""}):
         raise Unknown(f"zone {proposal.zone} in the region", proposal.region, sorted(regions))
-    namespaces = {name.ref.namespace for name in view.derive(all_backends)}
+    tiers = (tier for each, _ in view.derive(served_upstreams) for tier in tiers_of(view, each))
+    namespaces = {name.ref.namespace for tier in tiers for name in tier}
     for namespace in proposal.namespaces:
         if namespace not in namespaces:
             raise Unknown("backend in the namespace", namespace, sorted(namespaces))
 
 
 def _drain(proposal: Proposal) -> Drain:
-    return Drain(Location(proposal.region, proposal.zone), proposal.percent)
+    zone = Location(proposal.region, proposal.zone)
+    return Drain(zone, proposal.percent, namespaces=proposal.namespaces, proxies=proposal.proxies)
 
 
 def _impact(view: View, backend: Backend, drain: Drain, rates: Rates | None) -> Impact:
@@ -93,12 +123,16 @@ def _impact(view: View, backend: Backend, drain: Drain, rates: Rates | None) -> 
     demand = Demand.of(Basis.MEASURED, rates) if rates else demand_on(view, backend)
     found = Impact(str(backend.name), inside, len(ready) - inside, bool(rates), 1.0, None, "")
 
+    if backend.policy.mode is Mode.NODE_LOCAL:
+        return replace(found, stays="its traffic never leaves the Node")
+    if not found.elsewhere:
+        return replace(found, stays="none is ready elsewhere")
+
     # Other zones' drains add to the load, so they count. This zone's own are replaced.
     others = tuple(each for each in enforced_on(view, backend) if not each.covers(drain.zone))
     cuts = cuts_of(backend, (*others, drain))
     if not any(map(drain.covers, cuts)):
-        why = "its other zones are drained" if found.elsewhere else "none is ready elsewhere"
-        return replace(found, objection=f"{why}, so its traffic stays")
+        return replace(found, objection="its other zones are drained, and would serve again")
 
     before = _hottest(view, backend, demand, ())
     after = _hottest(view, backend, demand, (*others, drain))

@@ -10,6 +10,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     region: str = ""
     percent: Annotated[int, Meta(ge=1, le=100)] = 100
     namespaces: tuple[str, ...] = ()
+    proxies: bool = True
 
 
 class Impact(Struct, frozen=True):
@@ -20,7 +21,9 @@ class Impact(Struct, frozen=True):
     growth: float  # the load on its pods elsewhere, against today's highest
     requests_per_second: float | None  # on its hottest pod afterwards, if measured
     objection: str  # why the other zones cannot carry it; empty if they can
+    stays: str = ""  # why the drain leaves its traffic where it is, which does no harm
 
 
 class Assessment(Struct, frozen=True):
-    backends: tuple[Impact, ...]  # those with ready endpoints in the zone
+    backends: tuple[Impact, ...]  # those that are served, with ready endpoints in the zone
+    proxies: tuple[Impact, ...] = ()  # likewise, of each Gateway

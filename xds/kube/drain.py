@@ -34,6 +34,9 @@ class ZoneDrainSpec(OurFields, frozen=True, kw_only=True):
         Meta(max_length=256),
         doc("Only the backends in these namespaces. All if unset."),
     ] = ()
+    proxies: Annotated[
+        bool, doc("If false, a whole drain leaves the zone's proxies in service. True if unset.")
+    ] = True
     reason: Annotated[str, Meta(max_length=512), doc("Shown wherever the drain is.")] = ""
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 
 from xds.graph.view import Change, View
 from xds.load.smoothing import reshaped
-from xds.model.demand import ByZone, ProxyCounts, ProxyGroup
+from xds.model.demand import ByZone, ProxyCounts, ProxyGroup, ServicesInUse
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.ref import Ref
@@ -27,6 +27,7 @@ class ProxyCounter:
         self._subscribers: dict[Subscriber, None] = {}
         self._services: dict[tuple[Audience, str], tuple[Ref, ...]] = {}  # by assignment
         self._published: dict[Ref, ByZone] = {}
+        self._in_use: frozenset[Ref] = frozenset()
         self._counted: list[ProxyGroup] = []
         self.stale = False  # proxies have come or gone since the last count
         self._look_up_at = 0.0
@@ -52,7 +53,11 @@ class ProxyCounter:
         groups = [*self.groups, *elsewhere]
         if groups != self._counted:
             self._counted = groups
-            yield from self._publish(_by_service(groups))
+            yield from self._publish(_by_service(each for each in groups if each.proxies))
+            in_use = frozenset[Ref]().union(*(each.services for each in groups))
+            if in_use != self._in_use:
+                self._in_use = in_use
+                yield Change(ServicesInUse, (), ServicesInUse(in_use) if in_use else None)
 
     def _publish(self, counts: Mapping[Ref, ByZone]) -> Iterator[Change]:
         for service in self._published.keys() - counts.keys():
@@ -75,11 +80,12 @@ class ProxyCounter:
             audience = each.audience
             if audience.location.zone:
                 zones.setdefault(each.proxy, zone_of(audience.location))
-                reader = Audience(audience.gateway, namespaces=audience.namespaces)
-                lists[each.proxy].add((reader, each.names))
+            reader = Audience(audience.gateway, namespaces=audience.namespaces)
+            lists[each.proxy].add((reader, each.names))
         alike: dict[frozenset[_List], Counter[Location]] = defaultdict(Counter)
-        for proxy, zone in zones.items():
-            alike[frozenset(lists[proxy])][zone] += 1
+        for proxy, own in lists.items():
+            # A proxy in no known zone uses its Services, but says nothing of where demand is.
+            alike[frozenset(own)].update([zones[proxy]] if proxy in zones else [])
         for taken, proxies in alike.items():
             services = {s for reader, names in taken for n in names for s in self._in(reader, n)}
             if services:

@@ -125,6 +125,7 @@ def as_drain(written: ZoneDrain, since: float) -> Drain:
         since=since,
         source=written.ref,
         namespaces=spec.namespaces,
+        proxies=spec.proxies,
     )
 
 

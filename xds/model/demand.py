@@ -58,6 +58,12 @@ class ProxyCounts(Struct, frozen=True):
     proxies: ByZone
 
 
+class ServicesInUse(Struct, frozen=True):
+    """An input with an empty key: the Services whose endpoints a proxy of some replica takes."""
+
+    services: frozenset[Ref]
+
+
 class ProxyGroup(Struct, frozen=True):
     """Proxies that take the assignments of the same Services, counted by zone."""
 

@@ -27,6 +27,7 @@ class Drain(Struct, frozen=True):
     symptom: str = ""  # of an automatic one: the evidence in one of a few words, such as "errors"
     node: str = ""  # an automatic one may be of one Node of the zone,
     pod: str = ""  # or of one pod
+    proxies: bool = False  # a ZoneDrain's field of that name
 
     @property
     def automatic(self) -> bool:
@@ -39,6 +40,11 @@ class Drain(Struct, frozen=True):
     @property
     def whole_zone(self) -> bool:
         return not (self.node or self.pod)
+
+    @property
+    def takes_proxies(self) -> bool:
+        """Whether it asks for the zone's proxies too, which serve every namespace."""
+        return self.proxies and self.percent >= 100 and not self.namespaces
 
     @property
     def stage(self) -> int:

@@ -92,6 +92,8 @@ class ZoneDrainStatus(_Json, frozen=True):
     moved: tuple[str, ...] | None = None
     stranded_count: int | None = None
     stranded: tuple[str, ...] | None = None
+    # What became of each Gateway's proxies in the zone.
+    proxies: tuple[str, ...] | None = None
 
 
 Status = (

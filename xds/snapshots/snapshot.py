@@ -12,6 +12,7 @@ from xds.resources.catalog import audience_for
 from xds.snapshots.cache import SnapshotCache
 from xds.snapshots.feed import FeedKey
 from xds.snapshots.selection import NodeSelection, OnChange
+from xds.translate.backends.drained_proxies import held_back
 from xds.translate.guards.withholding import withheld
 from xds.translate.locations import locate
 
@@ -31,15 +32,22 @@ class NodeSnapshot:
         self._location = cache.cells.hold(self, None, locate, proxy.audience.location)
         self.audience = self._current_audience()
         self._subscriber: Held[None] | None = None
-        self._withheld = (
-            cache.cells.hold(self, withheld, withheld) if proxy.audience.gateway else None
-        )
+        self._withheld = self._held_back = None
+        if gateway := proxy.audience.gateway:
+            self._withheld = cache.cells.hold(self, withheld, withheld)
+            who = (gateway, proxy.id, proxy.audience.location)
+            self._held_back = cache.cells.hold(self, held_back, held_back, *who)
         # As of the last round published: the cell can thaw before the feeds are guarded again.
         self._thawed = False
         if cache.settled.is_set():
             self._wake()
         else:
             cache.after_publishing(self._wake)
+
+    @property
+    def held_back(self) -> bool:
+        """Whether a drain of its zone keeps the proxy from becoming ready."""
+        return bool(self._held_back and self._held_back.value)
 
     @property
     def frozen(self) -> bool:
@@ -70,7 +78,7 @@ class NodeSnapshot:
 
     def changed(self, tag: Hashable) -> None:
         """The snapshot froze or thawed, or the proxy's Node was relabelled."""
-        self._cache.after_publishing(self._wake if tag is withheld else self._move)
+        self._cache.after_publishing(self._move if tag is None else self._wake)
 
     def close(self) -> None:
         for selection in self.selections.values():
@@ -79,8 +87,8 @@ class NodeSnapshot:
         self.selections.clear()
         self._declare()
         self._cache.cells.release(self, self._location)
-        if self._withheld:
-            self._cache.cells.release(self, self._withheld)
+        for held in filter(None, (self._withheld, self._held_back)):
+            self._cache.cells.release(self, held)
         self._cache.dismiss(self._zone)
 
     def _current_audience(self) -> Audience:
@@ -89,7 +97,8 @@ class NodeSnapshot:
         return replace(self._proxy.audience, location=where, traits=traits)
 
     def _wake(self) -> None:
-        self._thawed = self._withheld is None or self._withheld.value is False
+        whole = self._withheld is None or self._withheld.value is False
+        self._thawed = whole and not self.held_back
         for kind in self.selections:
             self._on_change(kind, frozenset(), {})
 

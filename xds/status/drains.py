@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from xds.graph.view import View
-from xds.kube.backend import Backend as BackendObject
-from xds.kube.backend import EnvoyGatewayBackend
-from xds.kube.core import ZONE_LABEL, Node
+from xds.kube.core import ZONE_LABEL, Node, Service
 from xds.kube.drain import LONGEST_DRAIN, ZoneDrain
+from xds.kube.gateway import GATEWAY_NAME_LABEL
 from xds.kube.spelling import quoted, suggestion
 from xds.model.backend import BackendName
+from xds.model.demand import ServicesInUse
 from xds.model.drain import Drain, DrainState, Phase, timestamp
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
 from xds.model.status import Condition, ZoneDrainStatus
 from xds.model.upstream import Upstream
 from xds.priority.drain import cuts_of
+from xds.translate.backends.drained_proxies import proxies_of, proxy_drains, why_proxies_stay
 from xds.translate.backends.drains import enforced_on
 from xds.translate.backends.services import service_port_names, service_upstream, tiers_of
 from xds.translate.backends.topology import endpoint_zones
@@ -41,18 +42,21 @@ def drain_status(view: View, written: ZoneDrain) -> ZoneDrainStatus | None:
     drain = state.drain
     outcomes = {
         outcome
-        for upstream, gateway in view.derive(_all_upstreams)
+        for upstream, gateway in view.derive(served_upstreams)
         for outcome in view.derive(_moves, upstream, gateway, drain)
     }
     stranded = [str(name) for name, moves in sorted(outcomes) if not moves]
     moved = [str(name) for name, _ in sorted(outcomes) if (name, False) not in outcomes]
-    message = str(drain) if moved or stranded else "No backend has a ready endpoint in this zone"
+    proxies = tuple(_proxies(view, drain))
+    concerned = moved or stranded or proxies
+    message = str(drain) if concerned else "Nothing that is served is ready in this zone"
     return ZoneDrainStatus(
         (accepted, condition(written, _ACTIVE, True, _ACTIVE, message)),
         len(moved),
         tuple(moved[:_MOST_LISTED]),
         len(stranded),
         tuple(stranded[:_MOST_LISTED]),
+        proxies[:_MOST_LISTED],
     )
 
 
@@ -82,25 +86,44 @@ def known_zones(view: View) -> tuple[str, ...]:
     return tuple(sorted((of_nodes | view.derive(endpoint_zones)) - {""}))
 
 
-def all_backends(view: View) -> tuple[BackendName, ...]:
-    """Every Service port and Backend, used or not, and whatever else a route leads to."""
-    upstreams = (upstream for upstream, _ in view.derive(_all_upstreams))
-    found = {name for each in upstreams for tier in tiers_of(view, each) for name in tier}
-    listed = (*view.all(BackendObject), *view.all(EnvoyGatewayBackend))
-    return tuple(sorted(found.union(BackendName(each.ref, 0) for each in listed)))
-
-
-def _all_upstreams(view: View) -> tuple[tuple[Upstream, Ref | None], ...]:
-    """Every Service port, and the routes and callouts of each Gateway."""
-    found: list[tuple[Upstream | None, Ref | None]] = [
-        (view.derive(service_upstream, name), None) for name in service_port_names(view)
-    ]
+def served_upstreams(view: View) -> tuple[tuple[Upstream, Ref | None], ...]:
+    """The routes and callouts of each Gateway, and the Service ports that proxies take by name."""
+    found: list[tuple[Upstream | None, Ref | None]] = []
     for gateway in view.derive(our_gateways):
         for name in sorted(view.derive(gateway_upstreams, gateway)):
             found.append((view.derive(find_upstream, gateway, name), gateway))
         for name in sorted(view.derive(callout_upstreams, gateway)):
             found.append((find_callout_upstream(view, gateway, name), gateway))
+    routed = {
+        name.ref for each, _ in found if each for tier in tiers_of(view, each) for name in tier
+    }
+    for name in service_port_names(view):
+        upstream = view.derive(service_upstream, name)
+        if upstream and upstream.primary.ref not in routed and _taken(view, upstream.primary.ref):
+            found.append((upstream, None))
     return tuple((upstream, gateway) for upstream, gateway in found if upstream)
+
+
+def _taken(view: View, service: Ref) -> bool:
+    """Whether proxies ask for a Service. With no proxy and no Gateway, any application's may be."""
+    if in_use := view.get(ServicesInUse):
+        return service in in_use.services
+    found = view.get(Service, service.namespace, service.name)
+    is_fleet = found and GATEWAY_NAME_LABEL in found.metadata.labels
+    is_system = service.namespace == "kube-system" or service.path == "default/kubernetes"
+    return not (view.derive(our_gateways) or is_fleet or is_system)
+
+
+def _proxies(view: View, drain: Drain) -> Iterator[str]:
+    for gateway in view.derive(our_gateways):
+        proxies = view.derive(proxies_of, gateway)
+        inside = [pod for pod in proxies.pods if drain.covers(pod.location)]
+        if why := why_proxies_stay(proxies, drain, view.derive(proxy_drains)):
+            yield f"{gateway.path}: in service, as {why}"
+        elif ready := sum(pod.ready for pod in inside):
+            yield f"{gateway.path}: {ready} still in service"
+        elif proxies.pods and drain.takes_proxies:
+            yield f"{gateway.path}: none in service"
 
 
 def _moves(

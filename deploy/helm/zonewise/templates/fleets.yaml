@@ -133,7 +133,9 @@ metadata:
   name: {{ .name }}
   namespace: {{ .namespace | quote }}
   # The gateway-name label puts this Service's address in the Gateway's status.
-  labels: {{- $labels | nindent 4 }}
+  labels:
+    {{- $labels | nindent 4 }}
+    zonewise.dev/drain-proxies: "true"
   annotations: {{ toJson .serviceAnnotations }}
 spec:
   type: {{ .serviceType }}

@@ -17,3 +17,10 @@ metadata:
 {{- $wider := .Files.Get "files/provisioning-rbac.yaml" | include "zonewise.rules" | fromYaml }}
 {{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" (print $clusterName ":provisioning")) "rules" $wider.ClusterRole) }}
 {{- end }}
+{{- /* A drain deletes the proxies of its zone. */}}
+{{- $namespaces := dict }}
+{{- range (include "zonewise.fleets" . | fromYaml).all }}{{ $_ := set $namespaces .namespace true }}{{ end }}
+{{- $pods := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "delete") }}
+{{- range $namespace, $_ := $namespaces }}
+{{ include "zonewise.grant" (dict "root" $ "kind" "Role" "metadata" (dict "name" (print $clusterName ":proxies") "namespace" $namespace) "rules" (list $pods)) }}
+{{- end }}
