@@ -40,29 +40,29 @@ def test_a_zone_is_drained_by_command_and_comes_back(cluster):
     access = ("--kubeconfig", api.kubeconfig)
     drain = ("drain", "zone-a", "--for=1h", "--reason=bad switch", "--kubernetes", *access)
     with Scene(cluster, "drain") as scene:
-        scene.create(service("drain"), service("drain-lone"), route("drain"))
+        scene.create(service("drain"), service("drain-lone"), service("drain-unused"))
+        scene.create(route("drain"), route("drain-lone"))
         scene.start("a1", "b1", "c1")
         scene.start("a2-lone", app="drain-lone")
+        scene.start("a2-unused", app="drain-unused")
         scene.send_traffic()
         scene.expect(a1="a1", b1="b1")
 
-        refused = run(*drain)
-        assert refused.returncode == 1
-        assert "drain-lone:80" in refused.stderr
-        assert not api.get(path("ZoneDrain"))["items"]
-
-        assert "created" in run(*drain, "--force").stdout
+        drained = run(*drain)
+        assert "created" in drained.stdout, drained.stderr
+        assert "not moved: none is ready elsewhere" in drained.stderr
+        assert "drain-unused" not in drained.stderr
         scene.expect(a1="b1 c1", a2="b1 c1", b1="b1", c1="c1")
         status = eventually(lambda: status_of(api, "zone-a"), "its status")
         assert status["Active"] == "Active"
         assert [name for name in status["moved"] if "drain" in name] == ["shop/drain:80"]
-        assert "shop/drain-lone:80" in status["stranded"]
+        assert status["stranded"] == ["shop/drain-lone:80"]
         eventually(lambda: events(api, "ZoneDrained"), "its Event")
         assert (
             "bad switch" in api.kubectl("describe", "zonedrain", "zone-a").partition("Events:")[2]
         )
 
-        assert "replaced" in run(*drain, "--force", "--percent=50").stdout
+        assert "replaced" in run(*drain, "--percent=50").stdout
         scene.until(lambda seen: "a1" in seen["a1"] and len(seen["a1"]) > 1, "a part to return")
 
         assert run("undrain", "zone-a", *access).stdout == "ZoneDrain zone-a deleted\n"
@@ -96,6 +96,7 @@ def test_an_edit_that_was_too_long_stays_refused_for_a_process_that_starts_later
     checked = run("check", "--kubernetes", "--kubeconfig", api.kubeconfig)
     api.delete(collection)
     assert "is more than 72 hours ahead" in checked.stdout + checked.stderr
+    assert "this judges by its own flags" in checked.stderr
 
 
 def test_an_automatic_drain_has_events_on_its_service(plane, kubeconfig, namespace):

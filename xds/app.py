@@ -23,10 +23,12 @@ from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.settings import Settings
 from xds.monitor.monitor import BackendMonitor
+from xds.monitor.placement import Placement
 from xds.monitor.problems import Problems
 from xds.peers.acceptance import ListenerReplies, publish_acceptance
 from xds.peers.client import PeerClient
 from xds.peers.exchange import Exchange
+from xds.peers.questions import Questions
 from xds.peers.service import peer_rpc
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
@@ -101,17 +103,20 @@ class App:
         self._exchange = Exchange(
             demand, reconciler.submit, ListenerReplies(discovery.connections).by_gateway
         )
+        self._questions = Questions(certificates)
         rpcs = [
             *discovery.rpcs(),
             *LoadReports(demand, limits, cache.arrivals, shared.busy).rpcs(),
             *health_rpcs(self._ready),
             peer_rpc(self._exchange),
+            self._questions.rpc(),
         ]
         review = self._controller.review_token if self._controller else None
         self.transport = Transport(
             rpcs, certificates, limits, counters, review, config.max_connection_age
         )
         monitor = BackendMonitor(self._graph, shared.busy, cache.arrivals)
+        self._placement = Placement(self._graph, demand, monitor, self._questions)
         self._admin = Admin(
             Running(
                 ready=self._ready,
@@ -123,6 +128,8 @@ class App:
                 monitor=monitor,
                 problems=Problems(self._graph, sources, discovery.reconnect_loops.problems),
                 reconnect_loops=discovery.reconnect_loops,
+                placement=self._placement,
+                peers=self._questions,
             ),
             config.admin_access,
         )
@@ -152,6 +159,7 @@ class App:
         yield self._reconciler.run()
         yield self._become_ready()
         yield self._admin.run()
+        yield self._placement.run()
         emits = overlay(len(self._sources), self._reconciler.submit)
         for source, emit in zip(self._sources, emits, strict=True):
             yield source.run(emit, self._synced)
@@ -160,7 +168,7 @@ class App:
         if self._issuer:
             yield self._issuer.run()
         if peers := self._config.peers:
-            name = Address(peers.host, peers.port or listen.port)
+            name = self._questions.name = Address(peers.host, peers.port or listen.port)
             client = PeerClient(self._exchange, name, self._certificates, self._leading)
             yield client.run()
             yield self._hear_peers(client)

@@ -15,7 +15,12 @@ EVERYTHING = {
     "fleets": [FLEET | {"udpPorts": [53], "ipFamilyPolicy": "PreferDualStack"}],
     "provisioning": {"enabled": True},
     "networkPolicy": {"enabled": True},
-    "monitoring": {"podMonitor": True, "alerts": True, "labels": {"release": "prometheus"}},
+    "monitoring": {
+        "podMonitor": True,
+        "alerts": True,
+        "dashboard": True,
+        "labels": {"release": "prometheus"},
+    },
 }
 
 
@@ -116,9 +121,28 @@ def test_the_alerts_are_the_shipped_ones_and_the_monitor_finds_the_server(render
     assert monitor["podMetricsEndpoints"][0]["port"] in ports
 
 
+def test_monitors_find_the_envoys_and_the_dashboard_is_the_shipped_one(render):
+    objects = render(**EVERYTHING)
+    monitor = objects["PodMonitor", "zonewise-fleets"]["spec"]
+    template = objects["Deployment", "envoy-edge"]["spec"]["template"]
+    assert monitor["selector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    assert monitor["namespaceSelector"] == {"matchNames": ["shop"]}
+    assert (
+        monitor["podMetricsEndpoints"][0]["port"]
+        == template["spec"]["containers"][0]["ports"][0]["name"]
+    )
+    assert objects["PodMonitor", "zonewise-provisioned"]["spec"]["namespaceSelector"] == {
+        "any": True
+    }
+    dashboard = objects["ConfigMap", "zonewise-dashboard"]
+    assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
+    shipped = (ROOT / "deploy/monitoring/dashboard.json").read_text()
+    assert dashboard["data"] == {"zonewise.json": shipped}
+
+
 def test_with_your_own_certificates_the_server_may_write_no_secret(render):
     objects = render(tls={"existingSecret": "mine"}, fleets=[FLEET | {"existingSecret": "theirs"}])
-    assert names(objects, "Role") == {"zonewise"}
+    assert names(objects, "Role") == {"zonewise", "zonewise:zonewise-system:proxies"}
     assert pod_of(objects, "zonewise")["volumes"][-1]["secret"]["secretName"] == "mine"
     assert pod_of(objects, "envoy-edge")["volumes"][-1]["secret"]["secretName"] == "theirs"
 

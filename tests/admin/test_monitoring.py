@@ -43,4 +43,5 @@ def test_the_manual_lists_the_metrics_and_routes_that_there_are(tmp_path):
         paths = re.findall(r"^\| `(/\S*)`", manual, re.MULTILINE)
         statuses = [server.get(re.sub("{zone}|ZONE", "zone-a", path))[0] for path in paths]
     assert sorted(re.findall(r"^\| `(zonewise_\w+)`", manual, re.MULTILINE)) == sorted(served)
-    assert statuses == [200] * 9
+    assert len(paths) >= 11
+    assert statuses == [404 if "proxy=ID" in path else 200 for path in paths]  # none is connected

@@ -1,7 +1,7 @@
 """No key reaches the admin port or the log, not even by way of a proxy that quotes one."""
 
 import json
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import pytest
 from cryptography.hazmat.primitives.serialization import (
@@ -95,12 +95,18 @@ def test_no_route_and_no_log_line_holds_a_key(tmp_path):
         paths = ["/", "/metrics", "/routes", "/routes/zone-a", "/page/overview"]
         paths += [
             "/explain?proxy=test&xds=1",
+            "/proxy-config?proxy=test&bodies=1",
             f"/page/backend?name={row['name']}&gateway=shop/edge",
         ]
         for path in paths:
             status, text = server.get(path)
             assert status == 200, path
             texts.append(text)
+
+        sent = read(server, "/proxy-config?proxy=test&bodies=1")["resources"]
+        shown = {(each["type"], each["state"], bool(each["body"])) for each in sent}
+        assert shown == {(SDS, "rejected", False), (LDS, "rejected", True)}
+        texts += [b64decode(each["body"]).decode("latin-1") for each in sent]
 
     for text in (*texts, server.log):
         assert not leaks(text, KEY)

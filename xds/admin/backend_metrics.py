@@ -12,6 +12,7 @@ from xds.model.drain import Drain
 from xds.model.traffic import Flow
 from xds.monitor.drain_status import Listed
 from xds.monitor.monitor import BackendMonitor
+from xds.monitor.placement import Placement
 from xds.monitor.serving import UpstreamReport, standbys
 from xds.monitor.zones import ZoneNames
 
@@ -51,6 +52,16 @@ def backend_metrics(monitor: BackendMonitor) -> Families:
         *("gateway", "route", "cause"),
     )
     yield from drain_metrics(monitor.drains.current, monitor.names)
+
+
+def placement_metrics(placement: Placement) -> Families:
+    desired = (
+        ((service, zone, "capacity" if placed.by_capacity else "pods"), count)
+        for service, placed in placement.services.items()
+        for zone, count in placed.pods.items()
+    )
+    text = "Pods that the Service should have in the zone."
+    yield gauge("desired_endpoints", text, desired, "service", "zone", "basis")
 
 
 def drain_metrics(drains: Listed, names: ZoneNames) -> Families:

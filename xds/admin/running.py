@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from xds.graph.graph import Graph
 from xds.load.demand import LiveDemand
 from xds.monitor.monitor import BackendMonitor
+from xds.monitor.placement import Placement
 from xds.monitor.problems import Problems
+from xds.peers.questions import Questions
 from xds.server.connection import Connection
 from xds.server.counters import Counters
 from xds.server.reconnects import ReconnectLoops
@@ -25,3 +27,5 @@ class Running:
     monitor: BackendMonitor
     problems: Problems
     reconnect_loops: ReconnectLoops
+    placement: Placement
+    peers: Questions

@@ -10,13 +10,15 @@ from aiohttp.typedefs import Handler
 from prometheus_client import ProcessCollector
 
 from xds.admin.access import Access
-from xds.admin.backend_metrics import backend_metrics, traffic_metrics
+from xds.admin.any_replica import AboutProxy
+from xds.admin.backend_metrics import backend_metrics, placement_metrics, traffic_metrics
 from xds.admin.drain import assessment
-from xds.admin.explain import explanation
+from xds.admin.explain import explanation, for_proxy
 from xds.admin.exposition import CONTENT_TYPE, Family, exposed
 from xds.admin.metrics import cache_metrics, reconnect_metrics, source_metrics, stream_metrics
 from xds.admin.page.handlers import Page
 from xds.admin.proxies import proxy_state
+from xds.admin.proxy_config import proxy_config
 from xds.admin.replies import failure, json_reply
 from xds.admin.routes import Routes
 from xds.admin.running import Running
@@ -47,11 +49,14 @@ class Admin:
         self._running = running
         self._routes = Routes(running.graph, running.monitor)
         self._process = ProcessCollector(registry=None)
+        self._explain_proxy = AboutProxy(running, "explain", for_proxy)
         page = Page(running)
         views: dict[str, Handler] = {
             "/routes": self._listing,
             "/routes/{zone}": self._listing,
             "/explain": self._explain,
+            "/proxy-config": AboutProxy(running, "proxy-config", proxy_config).handle,
+            "/settings": self._settings,
             "/drain": partial(assessment, running),
             "/page/overview": page.overview,
             "/page/backend": page.backend,
@@ -122,6 +127,7 @@ class Admin:
             source_metrics(running.sources, running.problems.current()),
             map(Family, self._process.collect()),
             backend_metrics(running.monitor),
+            placement_metrics(running.placement),
             traffic_metrics(running.demand, running.monitor.names),
         )
         body = await exposed(families, request.query.getall("name[]", ()))
@@ -146,7 +152,12 @@ class Admin:
         return json_reply({"proxies": states})
 
     async def _explain(self, request: web.Request) -> web.Response:
+        if "proxy" in request.query:
+            return await self._explain_proxy.handle(request)
         return json_reply(await explanation(self._running, request.query))
+
+    async def _settings(self, _: web.Request) -> web.Response:
+        return json_reply(self._running.graph.settings)
 
 
 def _our_fault(record: logging.LogRecord) -> bool:

@@ -15,6 +15,7 @@ import typer
 _COMMANDS = {
     "serve": "Serve xDS, following files or a cluster.",
     "explain": "Show what a proxy at a location gets, and why.",
+    "proxy-config": "Show what a proxy has been sent, and has acknowledged.",
     "plan": "Show what cross-zone traffic costs, and how to cut it.",
     "drain": "Move traffic off a zone, for a time.",
     "undrain": "End the drains of a zone.",

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from xds.cli.options import Inputs, load, with_inputs
+from xds.cli.asking import Refused, Unreachable, ask
+from xds.cli.options import Inputs, fail, load, with_inputs
 from xds.cli.printing import text
 from xds.cli.reading import NOTHING_READ, count_objects
 from xds.graph.graph import Graph
@@ -14,6 +15,7 @@ from xds.graph.view import Change
 from xds.kube.gateway import Gateway
 from xds.kube.kinds import KINDS
 from xds.model.problem import Problem, Severity
+from xds.model.settings import Settings
 from xds.status.lint import lint
 from xds.status.problems import all_problems
 from xds.translate.backends.topology import demand_for_unknown_zones
@@ -24,9 +26,17 @@ from xds.translate.gateway.gateways import our_gateways
 def command(
     inputs: Inputs,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for warnings too.")] = False,
+    server: Annotated[
+        str,
+        typer.Option(metavar="URL", help="Judge by the settings of the server at this address."),
+    ] = "",
 ) -> None:
     """List every problem in the objects. Exits 1 if there is an error."""
-    loaded = load(inputs)
+    inputs.check()
+    loaded = load(inputs, _settings_of(server, inputs) if server else None)
+    if inputs.kubernetes and not server:
+        note = "this judges by its own flags. Add --server URL for the running server's settings"
+        typer.echo(f"note: {note}", err=True)
     graph = loaded.graph
     found = _problems(graph)
     # A guard's missing target is an error in files, and need not be a warning as well.
@@ -35,7 +45,7 @@ def command(
         x for x in found if x.severity is Severity.ERROR or (x.subject, x.field) not in reported
     ]
     problems = [*loaded.problems, *loaded.located(fresh)]
-    if not inputs.gateway_classes and (classes := _other_classes(graph)):
+    if not (server or inputs.gateway_classes) and (classes := _other_classes(graph)):
         more = loaded.located(_if_served(graph, classes, known=set(found)))
         served = f"if zonewise served the Gateways of class {', '.join(sorted(classes))}"
         if graph.derive(our_gateways):  # the others may be meant to stay where they are
@@ -55,6 +65,18 @@ def command(
     typer.echo(f"{_counted(objects, 'object')} read: {totals}")
     if counts[Severity.ERROR] or (strict and problems):
         raise typer.Exit(1)
+
+
+def _settings_of(server: str, inputs: Inputs) -> Settings:
+    try:
+        theirs = ask(server, "/settings", {}, Settings)
+    except (Refused, Unreachable) as error:
+        fail(text(str(error)).plain)
+    ours = inputs.settings()
+    if theirs.service_filter != ours.service_filter:
+        scope = theirs.service_filter or "no --namespace or --selector"
+        typer.echo(text(f"note: the server runs with {scope}; give the same here").plain, err=True)
+    return replace(theirs, service_filter=ours.service_filter)
 
 
 def _problems(graph: Graph) -> list[Problem]:

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from xds.cli.printing import console, print_table, table, text
-from xds.explain.explanation_model import DemandUsed, Explained, Explanation, Group, ZoneShare
+from xds.explain.explanation_model import (
+    ClientResults,
+    DemandUsed,
+    Explained,
+    Explanation,
+    Group,
+    ZoneShare,
+)
 from xds.model.backend import Endpoint
 
 _MOST_ADDRESSES = 6  # of a group in one zone
@@ -36,6 +43,9 @@ def _print_backend(out: Console, backend: Explained) -> None:
     out.print()
     out.print(heading, soft_wrap=True)
     out.print(text(f"Mode: {backend.mode}, by {backend.mode_decided_by}"), soft_wrap=True)
+    if backend.clients:
+        style = "red" if backend.clients.causes else ""
+        out.print(text(*_clients(backend.clients), style=style), soft_wrap=True)
     for demand in backend.demand:
         out.print(text(*_demand(demand)), soft_wrap=True)
     for drain in backend.drains:
@@ -54,6 +64,15 @@ def _print_backend(out: Console, backend: Explained) -> None:
         print_table(out, rows)
     for note in backend.notes:
         out.print(text(f"Note: {note}"), soft_wrap=True)
+
+
+def _clients(got: ClientResults) -> Iterator[str]:
+    if got.requests_per_second:
+        time = "" if got.milliseconds is None else f", {got.milliseconds:g} ms"
+        yield f"Clients: {got.requests_per_second:g}/s, {got.failing * 100:.3g}% fail{time}"
+    else:
+        yield "Clients: no request lately"
+    yield from (f"Likely cause: {cause}" for cause in got.causes)
 
 
 def _endpoints(group: Group) -> Iterator[str]:

@@ -234,12 +234,13 @@ class Loaded:
     located: Callable[[Sequence[Problem]], Sequence[Problem]]
 
 
-def load(inputs: Inputs) -> Loaded:
-    """Reads the objects once."""
+def load(inputs: Inputs, settings: Settings | None = None) -> Loaded:
+    """Reads the objects once. `settings` take the place of those that the flags give."""
     inputs.check()
     catalog = Catalog.of(inputs.files or (), inputs.file_scope(), not inputs.kubernetes)
     changes, problems = _read_cluster(inputs) if inputs.kubernetes else ([], [])
-    graph = Graph(inputs.settings(), [*changes, *catalog.changes()])  # files win, as in `serve`
+    changes += catalog.changes()  # files win, as in `serve`
+    graph = Graph(settings or inputs.settings(), changes)
     graph.apply(ZoneDrains(graph).advance(time.time()))
     return Loaded(graph, [*problems, *catalog.problems()], catalog.located)
 

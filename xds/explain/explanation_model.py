@@ -67,6 +67,15 @@ class DrainShown(Struct, frozen=True):
     pod: str = ""  # or of one pod
 
 
+class ClientResults(Struct, frozen=True):
+    """What a running server has lately measured, at the proxies of every zone."""
+
+    requests_per_second: float
+    failing: float  # a share
+    milliseconds: float | None
+    causes: tuple[str, ...]  # the likely ones
+
+
 class Explained(Struct, frozen=True):
     name: str  # of the cluster and its assignment
     owner: str  # the route, or empty for a Service port
@@ -77,6 +86,7 @@ class Explained(Struct, frozen=True):
     demand: tuple[DemandUsed, ...]
     notes: tuple[str, ...]
     drains: tuple[DrainShown, ...] = ()
+    clients: ClientResults | None = None
 
 
 class Explanation(Struct, frozen=True, omit_defaults=True):

@@ -82,7 +82,7 @@ class PeerClient:
         while True:
             try:
                 # A new channel after each failure also picks up rotated certificates.
-                async with _channel_to(address, self._certificates) as channel:
+                async with channel_to(address, self._certificates) as channel:
                     while (replica := await self._ask(channel, replica)) != self._exchange.replica:
                         if lost:
                             log.info("peer %s answers again", address)
@@ -126,7 +126,7 @@ async def addresses_of(name: Address) -> set[Address]:
     return {Address(host, name.port) for host in hosts[:_MAX_REPLICAS]}
 
 
-def _channel_to(address: Address, certificates: Certificates | None) -> grpc.aio.Channel:
+def channel_to(address: Address, certificates: Certificates | None) -> grpc.aio.Channel:
     options: list[tuple[str, int | str]] = [
         ("grpc.max_receive_message_length", _MAX_ANSWER_BYTES),
         ("grpc.enable_http_proxy", 0),

@@ -38,10 +38,12 @@ networkPolicy:
   # Who may still connect, as in a NetworkPolicy's `from`. Name your Prometheus here.
   adminFrom: []
 
-# These need the Prometheus Operator.
 monitoring:
+  # These two need the Prometheus Operator. The first covers the server and its Envoys.
   podMonitor: false
   alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
   # Those by which your Prometheus selects them.
   labels: {}
 
