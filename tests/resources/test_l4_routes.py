@@ -309,6 +309,17 @@ def test_passthrough_termination_and_https_share_a_port_by_name(stage):
     assert (status("web.test"), status("exact.test")) == (200, 421)
 
 
+def test_a_later_tls_listener_may_use_the_secret_of_an_https_listener(stage):
+    (pod,) = stage.pods(TcpPod, "zone-a", "later")
+    secret, first = tls_secret(AUTHORITY.issue_cert("db.test")), https(port=next(PORTS))
+    stage.serve([first], secret)
+    eventually(lambda: stage.envoy.listens_on(first["port"]))
+    later = listener("TLS", stage.port, tls={"certificateRefs": [{"name": "certificate"}]})
+    route = l4_route("TLSRoute", "later", "later", hostnames=["db.test"])
+    stage.serve([first, later], secret, route, *backend("later", pod))
+    stage.wait_for({"later"}, context=client(), server_name="db.test")
+
+
 def test_a_terminating_listener_checks_client_certificates(stage):
     (pod,) = stage.pods(TcpPod, "zone-a", "plain")
     edge = gateway(

@@ -23,9 +23,6 @@ from xds.render.ads import ads_source
 from xds.render.connection_manager import cidr_ranges, connection_manager
 
 _DEFAULTS = ClientSettings()
-# How long a new listener waits for its routes and certificates before it starts without them.
-# Envoy's own 15 s can pass while it builds a few thousand filter chains.
-_FIRST_FETCH = timedelta(minutes=2)
 _TLS_VERSIONS = {
     "": tls.TlsParametersTlsProtocol.TLS_AUTO,
     "TLSv1.0": tls.TlsParametersTlsProtocol.TLSv1_0,
@@ -117,10 +114,7 @@ def _filter_chains(
 
 
 def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) -> lds.FilterChain:
-    config = connection_manager(chain, settings)
-    assert config.rds and config.rds.config_source
-    config.rds.config_source.initial_fetch_timeout = _FIRST_FETCH
-    manager = Any.pack(config)
+    manager = Any.pack(connection_manager(chain, settings))
     manager.value += extra
     network_filter = lds.Filter(
         name="envoy.filters.network.http_connection_manager", typed_config=manager
@@ -129,7 +123,7 @@ def _filter_chain(chain: FilterChain, settings: ClientSettings, extra: bytes) ->
     if chain.tls:
         server_names = [hostname for _, hostname in chain.listeners if hostname != "*"]
         message.filter_chain_match = lds.FilterChainMatch(server_names=server_names)
-        context = Any.pack(tls_context(chain.tls, client=settings, wait=_FIRST_FETCH))
+        context = Any.pack(tls_context(chain.tls, client=settings))
         message.transport_socket = core.TransportSocket(
             name="envoy.transport_sockets.tls", typed_config=context
         )
@@ -141,10 +135,9 @@ def tls_context(
     settings: Tls,
     alpn: Sequence[str] = ("h2", "http/1.1"),
     client: ClientSettings = _DEFAULTS,
-    wait: timedelta | None = None,
 ) -> tls.DownstreamTlsContext:
     common = tls.CommonTlsContext(
-        tls_certificate_sds_secret_configs=[_sds(name, wait) for name in settings.certificates],
+        tls_certificate_sds_secret_configs=[_sds(name) for name in settings.certificates],
         alpn_protocols=list(alpn),
     )
     if client.min_tls or client.max_tls:
@@ -165,7 +158,7 @@ def tls_context(
         common.combined_validation_context = (
             tls.CommonTlsContextCombinedCertificateValidationContext(
                 default_validation_context=rules,
-                validation_context_sds_secret_config=_sds(settings.client_ca, wait),
+                validation_context_sds_secret_config=_sds(settings.client_ca),
             )
         )
         context.require_client_certificate = not settings.client_optional
@@ -175,7 +168,7 @@ def tls_context(
     return context
 
 
-def _sds(name: str, wait: timedelta | None) -> tls.SdsSecretConfig:
-    source = ads_source()
-    source.initial_fetch_timeout = wait
-    return tls.SdsSecretConfig(name=name, sds_config=source)
+def _sds(name: str) -> tls.SdsSecretConfig:
+    # Every use of a secret must have the same source, in every release. Envoy would take another
+    # for a second subscription, which on a delta stream is sent nothing.
+    return tls.SdsSecretConfig(name=name, sds_config=ads_source())
