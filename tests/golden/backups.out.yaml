@@ -98,7 +98,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: backups/edge/10080
         httpFilters:

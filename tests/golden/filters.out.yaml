@@ -142,7 +142,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: filters/edge/10080
         httpFilters:

@@ -86,7 +86,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: grpc/edge/10080
         httpFilters:

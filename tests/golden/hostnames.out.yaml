@@ -96,7 +96,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: hostnames/edge/10080
         httpFilters:

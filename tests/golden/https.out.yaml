@@ -96,7 +96,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: https/edge/10443/*
         httpFilters:
@@ -398,7 +397,6 @@ listeners:
           - name: secret/https/certificate
             sdsConfig:
               ads: {}
-              initialFetchTimeout: 120s
               resourceApiVersion: V3
           alpnProtocols:
           - h2
@@ -416,7 +414,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: https/edge/10443/pay.shop.test
         httpFilters:
@@ -718,7 +715,6 @@ listeners:
           - name: secret/https/certificate
             sdsConfig:
               ads: {}
-              initialFetchTimeout: 120s
               resourceApiVersion: V3
           alpnProtocols:
           - h2

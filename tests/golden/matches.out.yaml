@@ -112,7 +112,6 @@ listeners:
         rds:
           configSource:
             ads: {}
-            initialFetchTimeout: 120s
             resourceApiVersion: V3
           routeConfigName: matches/edge/10080
         httpFilters:
