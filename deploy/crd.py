@@ -31,6 +31,11 @@ _COLUMNS = {
         "Listener": ".spec.targetRefs[0].sectionName",
         "Accepted": _ACCEPTED,
     },
+    "RoutePolicy": {
+        "Target kind": ".spec.targetRefs[0].kind",
+        "Target": ".spec.targetRefs[0].name",
+        "Accepted": _ACCEPTED,
+    },
     "CalloutPolicy": {
         "Target kind": ".spec.targetRefs[0].kind",
         "Target": ".spec.targetRefs[0].name",
@@ -85,8 +90,8 @@ def _schema(info: inspect.Type) -> _Schema:
         case inspect.Metadata():
             return _schema(info.type) | (info.extra_json_schema or {})
         case inspect.UnionType():
-            (only,) = (each for each in info.types if not isinstance(each, inspect.NoneType))
-            return _schema(only)
+            members = [_schema(x) for x in info.types if not isinstance(x, inspect.NoneType)]
+            return members[0] if len(members) == 1 else _integer_or_string(*members)
         case inspect.StructType():
             return _struct(info)
         case inspect.VarTupleType() | inspect.ListType():
@@ -127,6 +132,11 @@ def _struct(info: inspect.StructType) -> _Schema:
         required=[field.encode_name for field in info.fields if field.required] or None,
         properties=properties,
     )
+
+
+def _integer_or_string(integer: _Schema, string: _Schema) -> _Schema:
+    types = [{"type": each.pop("type")} for each in (integer, string)]
+    return {"anyOf": types, "x-kubernetes-int-or-string": True} | integer | string
 
 
 def _choice(values: list[Any]) -> _Schema:

@@ -57,6 +57,7 @@ rules:
   - clientpolicies
   - gatewayparameters
   - localitypolicies
+  - routepolicies
   - zonedrains
   verbs:
   - list
@@ -165,6 +166,7 @@ rules:
   - calloutpolicies/status
   - clientpolicies/status
   - localitypolicies/status
+  - routepolicies/status
   - zonedrains/status
   verbs:
   - patch

@@ -101,9 +101,156 @@ listeners:
             resourceApiVersion: V3
           routeConfigName: backups/edge/10080
         httpFilters:
+        - name: zonewise.gateway.sources
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+          disabled: true
+        - name: zonewise.route.sources
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+          disabled: true
         - name: envoy.filters.http.cors
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+        - name: zonewise.rate_limit
+          configDiscovery:
+            configSource:
+              ads: {}
+              resourceApiVersion: V3
+            defaultConfig:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+              statPrefix: rate_limit
+            applyDefaultConfigWithoutWarming: true
+            typeUrls:
+            - type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+          disabled: true
+        - name: zonewise.body_limit
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            extensionConfig:
+              name: composite
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
+          disabled: true
+        - name: zonewise.brotli
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor
+            compressorLibrary:
+              name: Brotli
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.compression.brotli.compressor.v3.Brotli
+            responseDirectionConfig:
+              commonConfig:
+                minContentLength: 256
+                contentType:
+                - text/html
+                - text/plain
+                - text/css
+                - text/csv
+                - text/xml
+                - text/javascript
+                - text/markdown
+                - application/json
+                - application/xml
+                - application/javascript
+                - application/x-javascript
+                - application/wasm
+                - application/ld+json
+                - application/problem+json
+                - application/manifest+json
+                - application/geo+json
+                - application/vnd.api+json
+                - application/xhtml+xml
+                - application/rss+xml
+                - application/atom+xml
+                - application/graphql-response+json
+                - image/svg+xml
+                - font/ttf
+                - font/otf
+              weakenEtagOnCompress: true
+              uncompressibleResponseCodes:
+              - 206
+          disabled: true
+        - name: zonewise.zstd
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor
+            compressorLibrary:
+              name: Zstd
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.compression.zstd.compressor.v3.Zstd
+            responseDirectionConfig:
+              commonConfig:
+                minContentLength: 256
+                contentType:
+                - text/html
+                - text/plain
+                - text/css
+                - text/csv
+                - text/xml
+                - text/javascript
+                - text/markdown
+                - application/json
+                - application/xml
+                - application/javascript
+                - application/x-javascript
+                - application/wasm
+                - application/ld+json
+                - application/problem+json
+                - application/manifest+json
+                - application/geo+json
+                - application/vnd.api+json
+                - application/xhtml+xml
+                - application/rss+xml
+                - application/atom+xml
+                - application/graphql-response+json
+                - image/svg+xml
+                - font/ttf
+                - font/otf
+              weakenEtagOnCompress: true
+              uncompressibleResponseCodes:
+              - 206
+          disabled: true
+        - name: zonewise.gzip
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor
+            compressorLibrary:
+              name: Gzip
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.compression.gzip.compressor.v3.Gzip
+                memoryLevel: 8
+                windowBits: 15
+            responseDirectionConfig:
+              commonConfig:
+                minContentLength: 256
+                contentType:
+                - text/html
+                - text/plain
+                - text/css
+                - text/csv
+                - text/xml
+                - text/javascript
+                - text/markdown
+                - application/json
+                - application/xml
+                - application/javascript
+                - application/x-javascript
+                - application/wasm
+                - application/ld+json
+                - application/problem+json
+                - application/manifest+json
+                - application/geo+json
+                - application/vnd.api+json
+                - application/xhtml+xml
+                - application/rss+xml
+                - application/atom+xml
+                - application/graphql-response+json
+                - image/svg+xml
+                - font/ttf
+                - font/otf
+              weakenEtagOnCompress: true
+              uncompressibleResponseCodes:
+              - 206
+          disabled: true
         - name: zonewise.gateway.authorization
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz

@@ -3,7 +3,9 @@
 from collections import Counter
 from typing import Annotated
 
+import msgspec
 import typer
+import yaml
 from msgspec.structs import replace
 
 from xds.cli.asking import Refused, Unreachable, ask
@@ -18,6 +20,7 @@ from xds.model.problem import Problem, Severity
 from xds.model.settings import Settings
 from xds.status.lint import lint
 from xds.status.problems import all_problems
+from xds.status.replacements import Replacement, replacements
 from xds.translate.backends.topology import demand_for_unknown_zones
 from xds.translate.gateway.gateways import our_gateways
 
@@ -45,8 +48,10 @@ def command(
         x for x in found if x.severity is Severity.ERROR or (x.subject, x.field) not in reported
     ]
     problems = [*loaded.problems, *loaded.located(fresh)]
+    offered = graph.derive(replacements)
     if not (server or inputs.gateway_classes) and (classes := _other_classes(graph)):
-        more = loaded.located(_if_served(graph, classes, known=set(found)))
+        migrated, known = _serving(graph, classes), set(found)
+        more = loaded.located([each for each in _problems(migrated) if each not in known])
         served = f"if zonewise served the Gateways of class {', '.join(sorted(classes))}"
         if graph.derive(our_gateways):  # the others may be meant to stay where they are
             for problem in sorted(more, key=_place):
@@ -54,12 +59,15 @@ def command(
         else:
             typer.echo(text(f"No Gateway is ours, so this checks as {served}.").plain)
             problems += more
+            offered = migrated.derive(replacements)
     objects = count_objects(graph)
     if not objects and not problems:
         problems = [Problem(NOTHING_READ)]
 
     for problem in sorted(problems, key=_place):
         typer.echo(text(f"{problem.severity}: {problem}").plain)
+    for each in offered:
+        typer.echo(_manifest(each))
     counts = Counter(problem.severity for problem in problems)
     totals = ", ".join(_counted(counts[severity], severity) for severity in Severity)
     typer.echo(f"{_counted(objects, 'object')} read: {totals}")
@@ -89,11 +97,24 @@ def _other_classes(graph: Graph) -> set[str]:
     return {each.spec.gateway_class_name for each in graph.all(Gateway) if each.ref not in ours}
 
 
-def _if_served(graph: Graph, classes: set[str], known: set[Problem]) -> list[Problem]:
-    """The further problems that a migration of these classes' Gateways would meet."""
+def _serving(graph: Graph, classes: set[str]) -> Graph:
+    """The same objects, after a migration of these classes' Gateways."""
     settings = replace(graph.settings, gateway_classes=graph.settings.gateway_classes | classes)
     objects = (Change(kind, each.key, each) for kind in KINDS for each in graph.all(kind))
-    return [problem for problem in _problems(Graph(settings, objects)) if problem not in known]
+    return Graph(settings, objects)
+
+
+def _manifest(offer: Replacement) -> str:
+    """A YAML document, which a blank line ends."""
+    policy, spec = offer.policy, msgspec.json.decode(msgspec.json.encode(offer.policy.spec))
+    manifest = {
+        "apiVersion": policy.KIND.api_version,
+        "kind": policy.KIND.name,
+        "metadata": {"name": policy.metadata.name, "namespace": policy.metadata.namespace},
+        "spec": {"targetRefs": spec["targetRefs"]} | spec,
+    }
+    comment = text(f"# In place of {', '.join(map(str, offer.replaces))}").plain
+    return f"---\n{comment}\n{yaml.safe_dump(manifest, sort_keys=False)}"
 
 
 def _place(problem: Problem) -> tuple[str, int]:

@@ -9,9 +9,11 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
+from xds.kube import replacements
 from xds.kube.backend import ENVOY_GATEWAY_GROUP
 from xds.kube.meta import Fields, Kind, Object
 from xds.kube.namespace import LabelSelector, Requirement
+from xds.kube.route_policy import RouteFeatures
 from xds.kube.spelling import nearest
 
 KGATEWAY_GROUP = "gateway.kgateway.dev"
@@ -67,9 +69,11 @@ class ForeignPolicySpec(Fields, frozen=True, kw_only=True):
     target_selectors: tuple[TargetSelector, ...] = ()
     selector: WorkloadSelector = WorkloadSelector()
     workload_selector: WorkloadSelector = WorkloadSelector()
-    # These two are worked out from the rest of the spec, which is not kept.
+    # These are worked out from the rest of the spec, which is not kept.
     settings: tuple[str, ...] = ()
     restrictions: tuple[str, ...] = ()
+    replacement: RouteFeatures | None = None
+    adds_up: bool = False  # it allows source ranges, and others like it on its target add theirs
 
     @property
     def targets(self) -> tuple[ForeignTarget, ...]:
@@ -91,6 +95,16 @@ class ForeignPolicy(Object, frozen=True, kw_only=True):
     def restrictions(spec: Spec) -> list[str]:
         """The fields by which a policy with this spec keeps some clients out."""
         return []
+
+    @staticmethod
+    def replacement(spec: Spec) -> RouteFeatures | None:
+        """As much of this spec as a RoutePolicy can do."""
+        return None
+
+    @staticmethod
+    def adds_up(spec: Spec) -> bool:
+        """Whether the clients that it admits add to those of other policies on its target."""
+        return False
 
 
 def settings_of(spec: Spec) -> list[str]:
@@ -162,6 +176,8 @@ class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):
     def restrictions(spec: Spec) -> list[str]:
         return [key for key in settings_of(spec) if key != "cors"]
 
+    replacement = staticmethod(replacements.of_security_policy)
+
 
 class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
     KIND = _kind(ENVOY_GATEWAY_GROUP, "ClientTrafficPolicy", "clienttrafficpolicies")
@@ -206,6 +222,8 @@ class BackendTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
     MAY_RESTRICT = False
 
     spec: BackendTrafficSpec = BackendTrafficSpec()
+
+    replacement = staticmethod(replacements.of_traffic_policy)
 
 
 class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
@@ -255,6 +273,14 @@ class AuthorizationPolicy(IstioPolicy, frozen=True, kw_only=True):
         plain = set(settings_of(spec)) <= {"action", "rules"}  # else `action` may be misspelt
         allows_all = plain and action == "ALLOW" and isinstance(rules, list) and {} in rules
         return [] if allows_all or action == "AUDIT" else ["rules"]
+
+    @staticmethod
+    def replacement(spec: Spec) -> RouteFeatures | None:
+        return replacements.of_authorization_policy({key: spec[key] for key in settings_of(spec)})
+
+    @staticmethod
+    def adds_up(spec: Spec) -> bool:
+        return spec.get("action", "ALLOW") == "ALLOW"
 
 
 class RequestAuthentication(IstioPolicy, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from xds.kube.namespace import Namespace
 from xds.kube.parameters import GatewayParameters
 from xds.kube.policy import LocalityPolicy
 from xds.kube.route import GRPCRoute, HTTPRoute, TCPRoute, TLSRoute, UDPRoute
+from xds.kube.route_policy import RoutePolicy
 from xds.kube.secret import ConfigMap, Secret
 
 KINDS: tuple[type[Object], ...] = (
@@ -41,6 +42,7 @@ KINDS: tuple[type[Object], ...] = (
     *FOREIGN_KINDS,
     CalloutPolicy,
     ClientPolicy,
+    RoutePolicy,
     ZoneDrain,
     GatewayParameters,
 )

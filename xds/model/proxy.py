@@ -7,7 +7,7 @@ from xds.model.ref import Ref
 
 
 class Binding(Struct, frozen=True):
-    """What a proxy's bootstrap asks of its listeners."""
+    """What a proxy's bootstrap and version ask of its listeners."""
 
     # These two let several proxies of a Gateway fit on one machine.
     address: str = ""  # empty for every address
@@ -15,6 +15,8 @@ class Binding(Struct, frozen=True):
     # It takes the filters of TCP and TLS routes by ECDS. The bootstrap decides, as a switch would
     # close a running proxy's connections.
     ecds: bool = False
+    # It is an Envoy before 1.40, which can limit a request's body only by holding it.
+    buffers_bodies: bool = False
 
 
 class Audience(Struct, frozen=True, cache_hash=True):

@@ -19,7 +19,7 @@ class ResourceType(StrEnum):
     SECRET = _PREFIX + "extensions.transport_sockets.tls.v3.Secret"
     LISTENER = _PREFIX + "config.listener.v3.Listener"
     ROUTES = _PREFIX + "config.route.v3.RouteConfiguration"
-    FILTER = _PREFIX + "config.core.v3.TypedExtensionConfig"  # the TCP proxy of a filter chain
+    FILTER = _PREFIX + "config.core.v3.TypedExtensionConfig"  # a TCP proxy, or the rate limits
 
     @property
     def label(self) -> str:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cxds/protocol/discovery.proto\x12\rzonewise.wire\"\xa5\x01\n\x10\x44iscoveryRequest\x12\x14\n\x0cversion_info\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\x0c\x12\x16\n\x0eresource_names\x18\x03 \x03(\t\x12\x10\n\x08type_url\x18\x04 \x01(\t\x12\x16\n\x0eresponse_nonce\x18\x05 \x01(\t\x12+\n\x0c\x65rror_detail\x18\x06 \x01(\x0b\x32\x15.zonewise.wire.Status\"\xe5\x01\n\x15\x44\x65ltaDiscoveryRequest\x12\x0c\n\x04node\x18\x01 \x01(\x0c\x12\x10\n\x08type_url\x18\x02 \x01(\t\x12 \n\x18resource_names_subscribe\x18\x03 \x03(\t\x12\"\n\x1aresource_names_unsubscribe\x18\x04 \x03(\t\x12!\n\x19initial_resource_versions\x18\x05 \x03(\x0c\x12\x16\n\x0eresponse_nonce\x18\x06 \x01(\t\x12+\n\x0c\x65rror_detail\x18\x07 \x01(\x0b\x32\x15.zonewise.wire.Status\"(\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x19\n\x06Status\x12\x0f\n\x07message\x18\x02 \x01(\x0c\"\x92\x01\n\x04Node\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12)\n\x08metadata\x18\x03 \x01(\x0b\x32\x17.zonewise.wire.Metadata\x12)\n\x08locality\x18\x04 \x01(\x0b\x32\x17.zonewise.wire.Locality\x12\x17\n\x0fuser_agent_name\x18\x06 \x01(\t\":\n\x08Locality\x12\x0e\n\x06region\x18\x01 \x01(\t\x12\x0c\n\x04zone\x18\x02 \x01(\t\x12\x10\n\x08sub_zone\x18\x03 \x01(\t\"\x84\x01\n\x08Metadata\x12\x33\n\x06\x66ields\x18\x01 \x03(\x0b\x32#.zonewise.wire.Metadata.FieldsEntry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.zonewise.wire.Value:\x02\x38\x01\"U\n\x05Value\x12\x16\n\x0cnumber_value\x18\x02 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x03 \x01(\tH\x00\x12\x14\n\nbool_value\x18\x04 \x01(\x08H\x00\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cxds/protocol/discovery.proto\x12\rzonewise.wire\"\xa5\x01\n\x10\x44iscoveryRequest\x12\x14\n\x0cversion_info\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\x0c\x12\x16\n\x0eresource_names\x18\x03 \x03(\t\x12\x10\n\x08type_url\x18\x04 \x01(\t\x12\x16\n\x0eresponse_nonce\x18\x05 \x01(\t\x12+\n\x0c\x65rror_detail\x18\x06 \x01(\x0b\x32\x15.zonewise.wire.Status\"\xe5\x01\n\x15\x44\x65ltaDiscoveryRequest\x12\x0c\n\x04node\x18\x01 \x01(\x0c\x12\x10\n\x08type_url\x18\x02 \x01(\t\x12 \n\x18resource_names_subscribe\x18\x03 \x03(\t\x12\"\n\x1aresource_names_unsubscribe\x18\x04 \x03(\t\x12!\n\x19initial_resource_versions\x18\x05 \x03(\x0c\x12\x16\n\x0eresponse_nonce\x18\x06 \x01(\t\x12+\n\x0c\x65rror_detail\x18\x07 \x01(\x0b\x32\x15.zonewise.wire.Status\"(\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x19\n\x06Status\x12\x0f\n\x07message\x18\x02 \x01(\x0c\"\xd1\x01\n\x04Node\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12)\n\x08metadata\x18\x03 \x01(\x0b\x32\x17.zonewise.wire.Metadata\x12)\n\x08locality\x18\x04 \x01(\x0b\x32\x17.zonewise.wire.Locality\x12\x17\n\x0fuser_agent_name\x18\x06 \x01(\t\x12=\n\x18user_agent_build_version\x18\x08 \x01(\x0b\x32\x1b.zonewise.wire.BuildVersion\"?\n\x0c\x42uildVersion\x12/\n\x07version\x18\x01 \x01(\x0b\x32\x1e.zonewise.wire.SemanticVersion\"=\n\x0fSemanticVersion\x12\x14\n\x0cmajor_number\x18\x01 \x01(\r\x12\x14\n\x0cminor_number\x18\x02 \x01(\r\":\n\x08Locality\x12\x0e\n\x06region\x18\x01 \x01(\t\x12\x0c\n\x04zone\x18\x02 \x01(\t\x12\x10\n\x08sub_zone\x18\x03 \x01(\t\"\x84\x01\n\x08Metadata\x12\x33\n\x06\x66ields\x18\x01 \x03(\x0b\x32#.zonewise.wire.Metadata.FieldsEntry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.zonewise.wire.Value:\x02\x38\x01\"U\n\x05Value\x12\x16\n\x0cnumber_value\x18\x02 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x03 \x01(\tH\x00\x12\x14\n\nbool_value\x18\x04 \x01(\x08H\x00\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,13 +42,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUS']._serialized_start=489
   _globals['_STATUS']._serialized_end=514
   _globals['_NODE']._serialized_start=517
-  _globals['_NODE']._serialized_end=663
-  _globals['_LOCALITY']._serialized_start=665
-  _globals['_LOCALITY']._serialized_end=723
-  _globals['_METADATA']._serialized_start=726
-  _globals['_METADATA']._serialized_end=858
-  _globals['_METADATA_FIELDSENTRY']._serialized_start=791
-  _globals['_METADATA_FIELDSENTRY']._serialized_end=858
-  _globals['_VALUE']._serialized_start=860
-  _globals['_VALUE']._serialized_end=945
+  _globals['_NODE']._serialized_end=726
+  _globals['_BUILDVERSION']._serialized_start=728
+  _globals['_BUILDVERSION']._serialized_end=791
+  _globals['_SEMANTICVERSION']._serialized_start=793
+  _globals['_SEMANTICVERSION']._serialized_end=854
+  _globals['_LOCALITY']._serialized_start=856
+  _globals['_LOCALITY']._serialized_end=914
+  _globals['_METADATA']._serialized_start=917
+  _globals['_METADATA']._serialized_end=1049
+  _globals['_METADATA_FIELDSENTRY']._serialized_start=982
+  _globals['_METADATA_FIELDSENTRY']._serialized_end=1049
+  _globals['_VALUE']._serialized_start=1051
+  _globals['_VALUE']._serialized_end=1136
 # @@protoc_insertion_point(module_scope)

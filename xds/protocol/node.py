@@ -3,6 +3,7 @@
 from ipaddress import ip_address
 
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
@@ -42,11 +43,17 @@ def read_proxy(data: bytes, limits: Limits) -> Proxy:
         location=Location(
             locality.region, locality.zone, locality.sub_zone, metadata.get("node_name", "")
         ),
-        binding=_binding(metadata),
+        binding=replace(_binding(metadata), buffers_bodies=_is_before(node, 1, 40)),
         proxyless=node.user_agent_name.startswith("gRPC"),
     )
     kept = tuple(sorted(metadata.items())[:_METADATA_KEYS])
     return Proxy(node.id, node.cluster, node.user_agent_name, audience, kept)
+
+
+def _is_before(node: wire.Node, major: int, minor: int) -> bool:
+    """Whether the node is an Envoy that states an earlier version."""
+    version = node.user_agent_build_version.version
+    return (0, 0) < (version.major_number, version.minor_number) < (major, minor)
 
 
 def _text(value: wire.Value) -> str:

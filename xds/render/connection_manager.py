@@ -28,6 +28,7 @@ from xds.render.ads import ads_source
 from xds.render.callouts import idle_filters
 from xds.render.match import regex
 from xds.render.retry_filters import idempotent_resets, router
+from xds.render.route_filters import limit_filters, source_filters
 from xds.render.sessions import session_filter
 
 _Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
@@ -53,7 +54,9 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
         rds=hcm.Rds(route_config_name=chain.name, config_source=ads_source()),
         http_filters=[
+            *source_filters(),
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
+            *limit_filters(),
             *idle_filters(),
             session_filter(),
             idempotent_resets(),

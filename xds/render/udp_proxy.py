@@ -15,8 +15,10 @@ from envoy_data_plane.xds.core.v3 import TypedExtensionConfig
 from envoy_data_plane.xds.type.matcher import v3 as matcher
 
 from xds.model.listener import L4Forwarding
+from xds.model.networks import Networks
 from xds.model.proxy import Binding
 from xds.model.resource import version_of
+from xds.render.l4_sources import datagrams_by_source
 from xds.render.tcp_proxy import NO_CLUSTER, socket_address
 
 # Envoy drops a datagram over 1,500 bytes unless told otherwise. DNS answers reach 4,096, and
@@ -24,11 +26,14 @@ from xds.render.tcp_proxy import NO_CLUSTER, socket_address
 _MAX_DATAGRAM_BYTES = 9216
 
 
-def udp_listener(name: str, port: int, binding: Binding, forwarding: L4Forwarding | None) -> bytes:
+def udp_listener(
+    name: str, port: int, binding: Binding, forwarding: L4Forwarding | None, admitted: Networks
+) -> bytes:
+    routing = _by_weight(forwarding.clusters if forwarding else [("", 1)])
     sockets = core.UdpSocketConfig(max_rx_datagram_size=_MAX_DATAGRAM_BYTES)
     proxy = udp.UdpProxyConfig(
         stat_prefix=f"udp_{port}",
-        matcher=_by_weight(forwarding.clusters if forwarding else [("", 1)]),
+        matcher=datagrams_by_source(admitted, routing, _to("")),
         upstream_socket_config=sockets,
     )
     if forwarding and forwarding.by_client_address:

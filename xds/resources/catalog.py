@@ -14,12 +14,14 @@ from xds.model.ref import Ref
 from xds.model.resource import NEVER_SENT, Resource, ResourceType
 from xds.model.upstream import Upstream
 from xds.priority.scope import narrow
+from xds.render import rate_limit
 from xds.render.assignment import placeholder
 from xds.render.proxyless import api_listener
 from xds.resources import clusters, gateways
 from xds.resources.assignments import assignment_at, nodes_of, scope_of
 from xds.resources.l4_listeners import tcp_filter
 from xds.resources.proxyless import dialled_service, service_cluster
+from xds.resources.route_policies import rate_limits
 from xds.translate.backends.pools import for_grpc, pool_of
 from xds.translate.backends.services import service_upstream
 from xds.translate.envoy_gateway.clusters import is_merged_name, merged_upstream
@@ -75,6 +77,8 @@ def resource(
             return _assignment(view, audience, name, exact=False)
         case ResourceType.ROUTES:
             return gateways.routes(view, audience, name)
+        case ResourceType.FILTER if name == rate_limit.FILTER and audience.gateway:
+            return view.derive(rate_limits, audience.gateway)
         case ResourceType.FILTER:
             return tcp_filter(view, audience.gateway, name) if audience.gateway else None
         case ResourceType.SECRET:

@@ -16,21 +16,30 @@ from xds.render import listener as render_listener
 from xds.render.callouts import denial
 from xds.render.routes import (
     Entry,
-    Placement,
     misdirected,
     route_configuration,
     rule_entries,
     virtual_host,
 )
+from xds.resources import route_policies
 from xds.resources.callouts import on_listener, on_route, on_routes
 from xds.resources.l4_listeners import l4_listener
+from xds.resources.route_policies import Place
 from xds.translate.clusters.layout import forwarding
 from xds.translate.gateway.filter_chains import filter_chains, gateway_secret, listeners_by_name
 from xds.translate.gateway.hostnames import ANY
-from xds.translate.gateway.hosts import Claim, chain_claims, exact_claims, hosts_of, wildcard_hosts
+from xds.translate.gateway.hosts import (
+    Claim,
+    chain_claims,
+    exact_claims,
+    hosts_of,
+    narrowest,
+    wildcard_hosts,
+)
 from xds.translate.gateway.listeners import HTTP_PROTOCOLS
 from xds.translate.guards.closing import closed_hostnames
 from xds.translate.policies.client import chain_settings
+from xds.translate.policies.route import any_body_limit, policies_within
 from xds.translate.routes.rules import route_rules, upstreams_of
 from xds.translate.routes.sizes import covering_rule
 from xds.translate.routes.verdict import route_verdict
@@ -88,7 +97,8 @@ def _encode_chain(view: View, gateway: Ref, chain: FilterChain) -> bytes:
 def routes(view: View, audience: Audience, name: str) -> Resource | None:
     gateway = audience.gateway
     chain = view.derive(_chains_by_name, gateway).get(name) if gateway else None
-    return view.derive(encode_routes, gateway, chain) if gateway and chain else None
+    buffers_bodies = audience.binding.buffers_bodies and view.derive(any_body_limit)
+    return view.derive(encode_routes, gateway, chain, buffers_bodies) if gateway and chain else None
 
 
 def secret(view: View, audience: Audience, name: str) -> Resource | None:
@@ -101,10 +111,10 @@ def _encode_secret(view: View, name: str, content: KeyPair | bytes) -> Resource:
     return render_listener.secret(name, content)
 
 
-def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
+def encode_routes(view: View, gateway: Ref, chain: FilterChain, buffers_bodies: bool) -> Resource:
     """A filter chain's RouteConfiguration, joined from the cached bytes of its shards."""
     claims = chain_claims(view, gateway, chain)
-    place = _placement(view, gateway, chain)
+    place = replace(_placement(view, gateway, chain), buffers_bodies=buffers_bodies)
     copy_size = sum(
         len(view.derive(_encode_host, gateway, host.routes, place).body)
         for host in view.derive(wildcard_hosts, gateway, chain).values()
@@ -113,31 +123,41 @@ def encode_routes(view: View, gateway: Ref, chain: FilterChain) -> Resource:
     most = min(len(claims) // _CLAIMS_IN_A_SHARD, _MAX_COPIED_BYTES // (copy_size + 1), _MAX_SHARDS)
     count = 1 << (max(most, 1).bit_length() - 1)
     shards = [
-        view.derive(_encode_shard, gateway, chain, each, _MAX_COPIED_BYTES // count)
+        view.derive(_encode_shard, gateway, chain, place, each, _MAX_COPIED_BYTES // count)
         for each in (None, *exact_claims(claims, count))
     ]
     extra = view.derive(on_routes, gateway)
     hosts = [body for body, _ in shards]
     hosts += (virtual_host([hostname], misdirected()) for hostname in chain.foreign)
     clusters = extra.clusters.union(*(used for _, used in shards))
-    return route_configuration(chain.name, hosts, extra.fields, clusters)
+    fields = extra.fields + route_policies.of_gateway(view, gateway)
+    return route_configuration(chain.name, hosts, fields, clusters)
 
 
-def _placement(view: View, gateway: Ref, chain: FilterChain) -> Placement:
+def _placement(view: View, gateway: Ref, chain: FilterChain) -> Place:
     idle = view.derive(chain_settings, gateway, chain).stream_idle
-    return Placement("https" if chain.tls else "http", chain.port, stream_idle=idle)
+    return Place("https" if chain.tls else "http", chain.port, stream_idle=idle)
 
 
 def _encode_shard(
-    view: View, gateway: Ref, chain: FilterChain, claims: tuple[Claim, ...] | None, allowance: int
+    view: View,
+    gateway: Ref,
+    chain: FilterChain,
+    place: Place,
+    claims: tuple[Claim, ...] | None,
+    allowance: int,
 ) -> tuple[bytes, frozenset[str]]:
     """The virtual hosts of these claims, or with None of the wildcards, and their clusters."""
     wildcards = view.derive(wildcard_hosts, gateway, chain)
     hosts = wildcards if claims is None else hosts_of(chain, claims, wildcards)
-    place = _placement(view, gateway, chain)
+    listeners = view.derive(route_policies.listeners_with_policies, gateway, chain)
 
-    def encoded(hostname: str, at: Placement = place) -> _Routes:
+    def listener_of(hostname: str) -> str:
+        return listeners[narrowest(hostname, listeners)] if listeners else ""
+
+    def encoded(hostname: str, at: Place = place) -> _Routes:
         host = hosts.get(hostname) or wildcards[hostname]
+        at = replace(at, listener=listener_of(hostname)) if listeners else at
         return view.derive(_encode_host, gateway, host.routes, at)
 
     closed = dict.fromkeys(closed_hostnames(view, gateway, chain, hosts))
@@ -163,11 +183,13 @@ def _encode_shard(
             parts = [encoded(name, _checking(place, name, domains)) for name in narrower]
             parts.append(encoded(widest))
         routes = b"".join([part.body for part in parts])
+        if key := listener_of(domains[0]):
+            routes += route_policies.of_listener(view, gateway, key)
         bodies.append(virtual_host(domains, routes, any(part.inherits for part in parts)))
     return b"".join(bodies), frozenset[str]().union(*(encoded(name).clusters for name in hosts))
 
 
-def _checking(place: Placement, hostname: str, domains: list[str]) -> Placement:
+def _checking(place: Place, hostname: str, domains: list[str]) -> Place:
     """The placement of a hostname's routes in a virtual host that other domains reach too."""
     # A prefix allows for the port, and is exact unless another domain has it as well.
     after = bisect(domains, hostname)  # they are sorted, so such a domain would come next
@@ -175,7 +197,7 @@ def _checking(place: Placement, hostname: str, domains: list[str]) -> Placement:
     return replace(place, authority=hostname, by_prefix=not (ambiguous or ANY in hostname))
 
 
-def _encode_host(view: View, gateway: Ref, refs: tuple[Ref, ...], place: Placement) -> _Routes:
+def _encode_host(view: View, gateway: Ref, refs: tuple[Ref, ...], place: Place) -> _Routes:
     parts = [view.derive(encode_route, gateway, ref, place) for ref in refs]
     entries = sorted((entry for part in parts for entry in part.entries), key=attrgetter("rank"))
     return _Routes(
@@ -186,17 +208,22 @@ def _encode_host(view: View, gateway: Ref, refs: tuple[Ref, ...], place: Placeme
     )
 
 
-def encode_route(view: View, gateway: Ref, route: Ref, place: Placement) -> _Part:
+def encode_route(view: View, gateway: Ref, route: Ref, place: Place) -> _Part:
     extra = view.derive(on_route, gateway, route)
     rules = view.derive(route_verdict, route, gateway).rules
-    if extra.fields and not rules and (refused := view.derive(route_rules, route)):
-        # Its requests must not fall to another route, which would skip its callouts.
+    guarded = not rules and (extra.fields or policies_within(view, route))
+    if guarded and (refused := view.derive(route_rules, route)):
+        # Its requests must not fall to another route, which would skip its callouts and policies.
         rules = (covering_rule(refused),)
     forwardings = {
         upstream: view.derive(forwarding, upstream, gateway) for upstream in upstreams_of(rules)
     }
+    fields = (extra.fields + route_policies.of_rule(view, gateway, route, x, place) for x in rules)
+    entries = (
+        rule_entries(x, forwardings, place, own) for x, own in zip(rules, fields, strict=True)
+    )
     return _Part(
-        tuple(e for rule in rules for e in rule_entries(rule, forwardings, place, extra.fields)),
+        tuple(entry for each in entries for entry in each),
         extra.clusters.union(*(each.clusters for each in forwardings.values())),
     )
 

@@ -6,6 +6,7 @@ from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
 from xds.model.ref import Ref
 from xds.model.resource import Resource, version_of
+from xds.render.l4_sources import chains_by_source
 from xds.render.tcp_proxy import (
     discovered_filter,
     filter_chain,
@@ -20,6 +21,7 @@ from xds.translate.gateway.filter_chains import listeners_by_name
 from xds.translate.gateway.l4_chains import l4_chains
 from xds.translate.guards.closing import refuses_connections
 from xds.translate.policies.client import settings_of
+from xds.translate.policies.route import admitted_by_chain
 
 
 def l4_listener(
@@ -32,7 +34,8 @@ def l4_listener(
     spec = view.derive(listeners_by_name, gateway)[name][0].spec
     if spec.protocol == "UDP":
         forwarding, clusters = _forwarding(view, gateway, chains[0], spec.port)
-        body = udp_listener(name, spec.port, binding, forwarding)
+        admitted = admitted_by_chain(view, gateway, chains[0])
+        body = udp_listener(name, spec.port, binding, forwarding, admitted)
         return Resource(name, version_of(body), body, clusters)
     by_sni = spec.protocol != "TCP"
     parts = [
@@ -85,11 +88,15 @@ def _encode_chain(
     """A filter chain, and the clusters that the listener itself names for it."""
     forwarding, clusters = _forwarding(view, gateway, chain, port)
     client = _client_settings(view, gateway, chain, port)
-    if forwarding and ecds:
-        proxy = discovered_filter(_filter_name(chain))
-        return filter_chain(chain, proxy, by_sni, client), frozenset()
-    inline = inline_filter(tcp_proxy(forwarding, port, by_sni, client)) if forwarding else None
-    return filter_chain(chain, inline, by_sni, client), clusters
+    refusing = filter_chain(chain, None, by_sni, client)
+    if forwarding is None:
+        return refusing, clusters
+    if ecds:
+        proxy, clusters = discovered_filter(_filter_name(chain)), frozenset()
+    else:
+        proxy = inline_filter(tcp_proxy(forwarding, port, by_sni, client))
+    serving = filter_chain(chain, proxy, by_sni, client)
+    return chains_by_source(admitted_by_chain(view, gateway, chain), serving, refusing), clusters
 
 
 def _client_settings(view: View, gateway: Ref, chain: L4Chain, port: int) -> ClientSettings:

@@ -7,6 +7,7 @@ from xds.kube.client_policy import ClientPolicy
 from xds.kube.gateway import CONTROLLER_NAME, Gateway
 from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.spelling import quoted, suggestion
+from xds.model.networks import canonical_range
 from xds.model.problem import Problem
 from xds.model.ref import Ref
 from xds.model.status import AncestorStatus, PolicyStatus, Reference
@@ -14,7 +15,6 @@ from xds.translate.conditions import ACCEPTED, field_problem, judged
 from xds.translate.gateway.gateways import gateway_state
 from xds.translate.policies.client import (
     PER_PORT,
-    canonical_range,
     client_policies_on,
     client_targets,
     listener_ports,

@@ -31,11 +31,13 @@ from xds.translate.guards.foreign import (
     other_parents,
     restricts,
 )
+from xds.translate.guards.replacing import unreplaced_settings
 
 _MAX_SETTINGS = 20
 
 _EQUIVALENTS = {
-    "a CalloutPolicy that asks a service for it": "rateLimit",
+    "a RoutePolicy, or a CalloutPolicy for a limit that proxies share": "rateLimit",
+    "a RoutePolicy": "requestBuffer buffer compression compressor",
     "a CalloutPolicy's processing": "extProc wasm lua url transformation dynamicModule",
     "a CalloutPolicy's accessLog and tracing": "accessLog accessLogging tracing telemetry",
     "a rule's timeouts": "timeout timeouts",
@@ -88,10 +90,26 @@ def _flaw(value: Object, place: str, key: str, said: str) -> str:
     return ""
 
 
+def unenforced_on_route(view: View, route: Ref, parent: Ref, gateway: Ref) -> list[Problem]:
+    """The foreign policies that restrict nothing, and that a route's requests go without."""
+    targets = dict.fromkeys((route, parent, gateway)) if view.derive(any_foreign) else ()
+    return [problem for each in targets for problem in view.derive(_unenforced, each, gateway)]
+
+
 def _unenforced(view: View, target: Ref, gateway: Ref) -> tuple[Problem, ...]:
+    heeded = (
+        f"{policy.ref} {effect}{_instead(policy, unreplaced_settings(view, policy, target))}"
+        for policy, effect in unenforced_policies(view, target)
+    )
+    causes = list(dict.fromkeys(heeded))[:MAX_REASONS]
+    return tuple(Problem(cause, target, severity=Severity.WARNING) for cause in causes)
+
+
+def unenforced_policies(view: View, target: Ref) -> list[tuple[ForeignPolicy, str]]:
+    """The policies on a target that close nothing and that nothing replaces, and what they lack."""
     value = guarded_object(view, target)
     if value is None:
-        return ()
+        return []
     policies = [each.policy for each in attached_to(view, target)]
     route = get_route(view, target)
     policies += _in_filters(view, route) if route else ()
@@ -99,13 +117,12 @@ def _unenforced(view: View, target: Ref, gateway: Ref) -> tuple[Problem, ...]:
     for other in view.derive(other_parents, target) if route else ():
         elsewhere = f"applies to it through {other.ref}, and not through ours"
         found += ((each, elsewhere) for each in attached_through(view, other))
-    heeded = (
-        f"{policy.ref} {effect}{_instead(policy)}"
+    return [
+        (policy, effect)
         for policy, effect in found
-        if not restricts(policy) and not ignores(value.metadata, policy.KIND.name, policy.key[1])
-    )
-    causes = list(dict.fromkeys(heeded))[:MAX_REASONS]
-    return tuple(Problem(cause, target, severity=Severity.WARNING) for cause in causes)
+        if not (restricts(policy) or ignores(value.metadata, policy.KIND.name, policy.key[1]))
+        and (not policy.spec.settings or unreplaced_settings(view, policy, target))
+    ]
 
 
 def _in_filters(view: View, route: AnyRoute) -> Iterator[ForeignPolicy]:
@@ -116,8 +133,8 @@ def _in_filters(view: View, route: AnyRoute) -> Iterator[ForeignPolicy]:
                 yield policy
 
 
-def _instead(policy: ForeignPolicy) -> str:
-    advice = (f"for {each}, {_equivalent(policy, each)}" for each in policy.spec.settings)
+def _instead(policy: ForeignPolicy, settings: list[str]) -> str:
+    advice = (f"for {each}, {_equivalent(policy, each)}" for each in settings)
     return "".join(f"; {each}" for each in list(advice)[:_MAX_SETTINGS])
 
 

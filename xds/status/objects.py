@@ -9,16 +9,19 @@ from xds.kube.client_policy import ClientPolicy
 from xds.kube.drain import ZoneDrain
 from xds.kube.gateway import CONTROLLER_NAME, Gateway, GatewayClass, ListenerSet
 from xds.kube.meta import Object
-from xds.kube.policy import LocalityPolicy
+from xds.kube.policy import GROUP, LocalityPolicy
 from xds.kube.route import ROUTE_TYPES, AnyRoute
+from xds.kube.route_policy import RoutePolicy
 from xds.model.ref import Ref
 from xds.model.status import Condition, ParentStatus, Reference, RouteStatus, Status
 from xds.status.client_policies import client_status
 from xds.status.drains import drain_status
 from xds.status.gateways import class_status, gateway_status
+from xds.status.guard_problems import unenforced_on_route
 from xds.status.guards import with_guards
 from xds.status.listeners import listener_set_status
 from xds.status.policies import backend_tls_status, callout_status, locality_status
+from xds.status.route_policies import route_policy_status
 from xds.translate.conditions import (
     ACCEPTED,
     RESOLVED_REFS,
@@ -30,6 +33,8 @@ from xds.translate.gateway.attachment import attachments
 from xds.translate.routes.rules import route_state
 from xds.translate.routes.verdict import Cause, Fault, route_verdict
 
+POLICIES_ENFORCED = f"{GROUP}/PoliciesEnforced"
+
 STATUS_KINDS: tuple[type[Object], ...] = (
     GatewayClass,
     Gateway,
@@ -39,6 +44,7 @@ STATUS_KINDS: tuple[type[Object], ...] = (
     BackendTLSPolicy,
     CalloutPolicy,
     ClientPolicy,
+    RoutePolicy,
     ZoneDrain,
 )
 
@@ -67,6 +73,8 @@ def _status(view: View, subject: Object) -> Status | None:
             return callout_status(view, callout_policy)
         case ClientPolicy() as client_policy:
             return client_status(view, client_policy)
+        case RoutePolicy() as route_policy:
+            return route_policy_status(view, route_policy)
         case ZoneDrain() as drain:
             return drain_status(view, drain)
     return None
@@ -82,9 +90,13 @@ def _route_status(view: View, route: AnyRoute) -> RouteStatus | None:
     for attachment in ours:
         ref, gateway = attachment.parent, attachment.gateway
         faults = view.derive(route_verdict, route.ref, gateway).faults_under(ref)
-        accepted, *partly = _acceptance(route, gateway, faults)
+        accepted, *others = _acceptance(route, gateway, faults)
+        owner = Ref(ref.kind, ref.namespace or route.metadata.namespace, ref.name)
+        if unenforced := unenforced_on_route(view, route.ref, owner, gateway):
+            message = listed(unenforced)
+            others.append(condition(route, POLICIES_ENFORCED, False, "PolicyNotEnforced", message))
         parent = Reference(ref.group, ref.kind, ref.name, ref.namespace, ref.section_name, ref.port)
-        parents.append(ParentStatus(parent, CONTROLLER_NAME, (accepted, resolved, *partly)))
+        parents.append(ParentStatus(parent, CONTROLLER_NAME, (accepted, resolved, *others)))
     return RouteStatus(tuple(parents))
 
 

@@ -25,6 +25,7 @@ from xds.status.envoy_gateway import envoy_gateway_problems
 from xds.status.gateway_problems import gateway_problems
 from xds.status.guard_problems import annotation_problems, guard_problems
 from xds.status.ineffective import ineffective_parts
+from xds.status.route_policies import route_policy_problems
 from xds.translate.backends.endpoints import canonical_address
 from xds.translate.gateway.fleets import PROVISION_ANNOTATION
 
@@ -38,6 +39,7 @@ def all_problems(view: View) -> tuple[Problem, ...]:
     found += view.derive(gateway_problems)
     found += view.derive(backend_problems)
     found += view.derive(client_problems)
+    found += view.derive(route_policy_problems)
     found += view.derive(ineffective_parts)
     found += view.derive(guard_problems)
     found += view.derive(drain_problems)

@@ -25,7 +25,7 @@ _TYPES = {
     "eds": "endpoints",
     "lds": "listeners",
     "rds": "routes",
-    "ecds": "TCP and TLS routes",
+    "ecds": "rate limits, TCP and TLS routes",
     "sds": "secrets",
 }
 

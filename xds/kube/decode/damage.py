@@ -9,12 +9,14 @@ from xds.kube.callout import EMPTY, CalloutPolicy
 from xds.kube.foreign import FOREIGN_KINDS, ForeignPolicy, TrafficPolicy
 from xds.kube.meta import Object
 from xds.kube.policy import GROUP
+from xds.kube.route_policy import RoutePolicy, source_errors
 from xds.model.problem import Problem
 
 Raw = dict[str, Any]
 
 GUARD_KINDS: tuple[type[Object], ...] = (
     CalloutPolicy,
+    RoutePolicy,
     BackendTLSPolicy,
     *(kind for kind in FOREIGN_KINDS if kind.MAY_RESTRICT),
 )
@@ -31,6 +33,7 @@ GUARDED_KINDS = (
 _ENVELOPE = ("apiVersion", "kind", "metadata", "spec", "status")
 _OF_A_TARGET = ("group", "kind", "name", "namespace", "sectionName", "port")
 _CHECKS = ("authorization", "processing")
+_RANGES = ("sources", "allow", "deny")
 
 
 def is_guard(value: object) -> bool:
@@ -39,6 +42,8 @@ def is_guard(value: object) -> bool:
         spec = value.spec
         required = spec.processing and not spec.processing.fail_open
         return bool(spec.authorization or required or spec.is_empty)
+    if isinstance(value, RoutePolicy):
+        return value.spec.sources is not None or value.spec.is_empty
     if isinstance(value, ForeignPolicy):
         return value.MAY_RESTRICT and bool(value.spec.restrictions or not value.spec.settings)
     return isinstance(value, BackendTLSPolicy)
@@ -71,6 +76,16 @@ def lost_guards(value: Object, raw: Raw) -> Iterator[Problem]:
             yield Problem("is empty; fill it in, or remove it", field=f"spec.{empty[0]}")
         elif value.spec.is_empty:
             yield Problem(EMPTY, field="spec")
+    elif isinstance(value, RoutePolicy):
+        for path in strays:
+            if path.removeprefix("metadata.") in _RANGES:
+                yield Problem("unknown field; it belongs under spec", field=path)
+        sources = raw["spec"].get("sources", {})
+        said = {"sources": sources} | {f"sources.{k}": v for k, v in (sources or {}).items()}
+        if empty := [path for path, inner in said.items() if inner is None]:
+            yield Problem("is empty; fill it in, or remove it", field=f"spec.{empty[0]}")
+        else:
+            yield from source_errors(value.spec)
     elif isinstance(value, ForeignPolicy):
         # Istio's policies need no target, and a route can name a TrafficPolicy in a filter.
         needs_target = not (value.SELECTS_PODS or isinstance(value, TrafficPolicy))

@@ -17,6 +17,7 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.kube.other_kinds import OTHER_KINDS
+from xds.kube.route_policy import RoutePolicy
 from xds.kube.spelling import nearest, quoted, suggestion
 from xds.model.problem import Problem, Severity
 from xds.model.ref import Ref
@@ -80,7 +81,7 @@ def parse_json(kind: type[Object], data: bytes | msgspec.Raw) -> Parsed:
 
 def decoded(kind: type[Object], data: bytes | msgspec.Raw) -> Object | None:
     """Decodes JSON quickly. None if it is invalid, or its kind needs more than its type checks."""
-    if kind is CalloutPolicy or issubclass(kind, ForeignPolicy):
+    if kind in (CalloutPolicy, RoutePolicy) or issubclass(kind, ForeignPolicy):
         return None
     try:
         return _placed(_decoder(kind).decode(data))
@@ -92,8 +93,15 @@ def _summarized(value: Object, raw: object) -> Object:
     if not (isinstance(value, ForeignPolicy) and isinstance(raw, dict)):
         return value
     said = damage.whole_spec(raw)
-    settings, restrictions = tuple(settings_of(said)), tuple(value.restrictions(said))
-    return replace(value, spec=replace(value.spec, settings=settings, restrictions=restrictions))
+    replacement = value.replacement(said)
+    spec = replace(
+        value.spec,
+        settings=tuple(settings_of(said)),
+        restrictions=tuple(value.restrictions(said)),
+        replacement=replacement,
+        adds_up=replacement is not None and value.adds_up(said),
+    )
+    return replace(value, spec=spec)
 
 
 @cache
@@ -136,7 +144,7 @@ def _kind_called(api_version: str, name: str) -> type[Object] | Problem | None:
         if group == kind.KIND.group and (foreign or version in kind.KIND.versions):
             return kind
         # Other projects have a Gateway or a SecurityPolicy of their own, in a group unlike this.
-        unique = kind in (CalloutPolicy, BackendTLSPolicy)
+        unique = kind in (CalloutPolicy, RoutePolicy, BackendTLSPolicy)
         if unique or not group or nearest(group, [kind.KIND.group], 0.75):
             cause = f"{name} is not read as {quoted(api_version)}; use {kind.KIND.api_version}"
             return Problem(cause, field="apiVersion")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import inspect
 
 from xds.kube.duration import DURATION_PATTERN
+from xds.kube.route_policy import SIZE_PATTERN
 from xds.kube.spelling import quoted, suggestion
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -134,6 +135,8 @@ def _constrained(text: str, wanted: inspect.StrType) -> str:
     if wanted.pattern and not re.fullmatch(wanted.pattern, text):
         if wanted.pattern == DURATION_PATTERN:
             raise Mismatch(f"{quoted(text)} is not a duration, such as 30s, 1500ms or 1h30m")
+        if wanted.pattern == SIZE_PATTERN:
+            raise Mismatch(f"{quoted(text)} is not a size, such as 512Ki, 4Mi or 1G")
         raise Mismatch(f"{quoted(text)} does not match {wanted.pattern}")
     return text
 

@@ -20,6 +20,7 @@ from xds.kube.decode.schema import child_path, type_of
 from xds.kube.failover_patch import LAST_APPLIED
 from xds.kube.foreign import ForeignPolicy, ForeignPolicySpec, TargetSelector
 from xds.kube.meta import Metadata, Object
+from xds.kube.route_policy import RoutePolicy, RoutePolicySpec, RouteTarget, source_errors
 from xds.model.problem import Problem, Severity
 
 _UNKNOWN = "is set, and this version of zonewise does not know the field"
@@ -29,6 +30,7 @@ _IDENTIFYING = ("name", "matches", "port", "protocol", "hostname")
 # What an object needs in order to have a status.
 _OWNING = ("parentRefs", "parentRef", "gatewayClassName", "targetRefs")
 _CALLOUT_FIELDS = {"targetRefs", "authorization", "processing", "accessLog", "tracing"}
+_UNGUARDING_FIELDS = {"targetRefs", "rateLimit", "maxRequestBody", "compression"}  # a RoutePolicy's
 
 
 class Schema(Struct):
@@ -69,8 +71,10 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
         return Stored(value)
     try:
         raw = msgspec.json.decode(data, type=dict[str, Any])
-        guarding = kind is BackendTLSPolicy or (
-            kind is CalloutPolicy and _may_guard(whole_spec(raw))
+        guarding = (
+            kind is BackendTLSPolicy
+            or (kind is CalloutPolicy and _may_guard(whole_spec(raw)))
+            or (kind is RoutePolicy and not whole_spec(raw).keys() <= _UNGUARDING_FIELDS)
         )
         unknown = list(_pruned(raw, type_of(kind), schema, ""))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -89,12 +93,16 @@ def parse_stored(kind: type[Object], data: bytes | msgspec.Raw, schema: Schema) 
             Problem(f"{cause}; the API server drops an empty or misspelt field", subject, "spec"),
         )
         return Stored(None, lost, fallback=_denying(raw))
+    elif isinstance(value, RoutePolicy) and (unclear := _unclear_sources(value)):
+        return Stored(None, unclear, fallback=_with_targets_alone(raw))
     elif unknown:
         value = None
     if value:
         return Stored(value, problems, bool(unknown))
     if kind is CalloutPolicy:  # with targets alone it would close them, guard or not
         fallback = _denying(raw) if guarding else parsed.value
+    elif kind is RoutePolicy:
+        fallback = _with_targets_alone(raw) if guarding else parsed.value
     else:
         fallback = _fallback(kind, raw)
     return Stored(None, problems, bool(unknown), fallback, guarding and not fallback)
@@ -145,6 +153,29 @@ def _lost_authorization(policy: CalloutPolicy) -> bool:
         return bool(said.keys() - _CALLOUT_FIELDS) or _has_key(said, "authorization")
     except (KeyError, msgspec.DecodeError, RecursionError):
         return False
+
+
+def _unclear_sources(policy: RoutePolicy) -> tuple[Problem, ...]:
+    """Invalid source ranges, and those that `kubectl apply` recorded in a form that was dropped."""
+    found = list(source_errors(policy.spec))
+    with suppress(KeyError, AttributeError, msgspec.DecodeError, RecursionError):
+        applied = msgspec.json.decode(policy.metadata.annotations[LAST_APPLIED], type=dict)
+        spec = applied.get("spec", {})
+        dropped = whole_spec(applied).keys() - (spec.keys() & {"sources", *_UNGUARDING_FIELDS})
+        dropped |= {f"sources.{key}" for key in spec.get("sources", {}).keys() - {"allow", "deny"}}
+        cause = "the API server dropped this field, which is misspelt or misplaced"
+        found += (Problem(cause, field=child_path("spec", key)) for key in sorted(dropped))
+    return tuple(each.about(policy.ref) for each in found)
+
+
+def _with_targets_alone(raw: Raw) -> RoutePolicy | None:
+    """A RoutePolicy that sets nothing, and so closes the same targets, if those can be read."""
+    try:
+        refs = msgspec.convert(raw["spec"]["targetRefs"], tuple[RouteTarget, ...])
+        metadata = msgspec.convert(raw["metadata"], Metadata)
+    except (KeyError, TypeError, msgspec.ValidationError):
+        return None
+    return RoutePolicy(metadata=metadata, spec=RoutePolicySpec(target_refs=refs)) if refs else None
 
 
 def _has_key(value: object, key: str) -> bool:

@@ -29,7 +29,10 @@ from xds.sources.files.trees import Tree, is_dense, json_tree, yaml_tree
 _GAP = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
 _BEGINNING = 1 << 16
 # Where a guard has one of these twice, the one that is dropped may name another target.
-_GUARDING_KEYS = ("targetRefs", "targetRef", "targetSelectors", "kind", "name", "namespace")
+_GUARDING_KEYS = (
+    *("targetRefs", "targetRef", "targetSelectors", "kind", "name", "namespace"),
+    *("sources", "allow", "deny"),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from xds.kube.grant import GATEWAY_GROUP
 from xds.kube.kinds import KINDS
 from xds.kube.meta import Object
 from xds.kube.route import AnyRoute
+from xds.kube.route_policy import RoutePolicy
 from xds.kube.spelling import quoted
 from xds.model.problem import Problem
 from xds.model.ref import Ref
@@ -43,6 +44,9 @@ def _targets(guard: Object) -> Iterator[tuple[str, Ref, str]]:
     if isinstance(guard, CalloutPolicy):
         for index, ours in enumerate(guard.spec.target_refs):
             yield f"spec.targetRefs[{index}]", Ref(ours.kind, namespace, ours.name), ""
+    elif isinstance(guard, RoutePolicy):
+        for index, aim in enumerate(guard.spec.target_refs):
+            yield f"spec.targetRefs[{index}]", Ref(aim.kind, namespace, aim.name), aim.section_name
     elif isinstance(guard, BackendTLSPolicy):
         for index, each in enumerate(guard.spec.target_refs):
             if each.group in _GROUPS_READ or "." not in each.group:

@@ -76,7 +76,7 @@ def attached_to(view: View, target: Ref) -> list[Attached]:
     if value:
         for policy in policies.by_labels:
             found += (Attached(policy, section) for section in _selected(view, policy, value))
-        sections = _sections(value)
+        sections = sections_of(value)
         return [each for each in found if each.section in sections]
     return found
 
@@ -138,7 +138,7 @@ def _may_take(listener: ListenerSpec, route: AnyRoute, parent: ParentRef) -> boo
     )
 
 
-def _sections(target: Object) -> set[str]:
+def sections_of(target: Object) -> set[str]:
     """The names of a target's listeners or rules, and the empty name for the whole of it."""
     if isinstance(target, Gateway | ListenerSet):
         return {"", *(listener.name for listener in target.spec.listeners)}

@@ -1,7 +1,6 @@
 """The settings that ClientPolicies give to a listener."""
 
 from collections.abc import Iterable, Iterator
-from ipaddress import ip_network
 
 from msgspec.structs import replace
 
@@ -11,6 +10,7 @@ from xds.kube.duration import seconds
 from xds.kube.gateway import Gateway
 from xds.model.client import ClientSettings, EscapedSlashes, LogFormat, ProxyProtocol, Underscores
 from xds.model.listener import FilterChain
+from xds.model.networks import canonical_range
 from xds.model.ref import Ref
 from xds.translate.precedence import AttachedPolicies, Target, inherit
 
@@ -60,14 +60,6 @@ def logs_requests(view: View, gateway: Ref) -> bool:
 def client_policies_on(view: View, gateway: Ref, listener: str) -> list[ClientPolicy]:
     """The policies that name exactly this listener, or the whole Gateway, the strongest first."""
     return _POLICIES.rivals(view, gateway, listener)
-
-
-def canonical_range(text: str) -> str | None:
-    """The one spelling of a CIDR or an address. None if host bits leave it unclear which."""
-    try:
-        return None if "%" in text else str(ip_network(text.strip()))
-    except ValueError:
-        return None
 
 
 def stated(spec: ClientPolicySpec) -> dict[str, object]:

@@ -1,0 +1,3 @@
+from tests.support.command import zonewise
+
+__all__ = ["zonewise"]
