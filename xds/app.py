@@ -22,9 +22,11 @@ from xds.model.certificates import Issuing
 from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.settings import Settings
+from xds.monitor.clients.results import ClientResults
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.placement import Placement
 from xds.monitor.problems import Problems
+from xds.monitor.recorder import Recorder
 from xds.peers.acceptance import ListenerReplies, publish_acceptance
 from xds.peers.client import PeerClient
 from xds.peers.exchange import Exchange
@@ -32,6 +34,7 @@ from xds.peers.questions import Questions
 from xds.peers.service import peer_rpc
 from xds.reconcile.reconciler import Reconciler
 from xds.resources.warm_up import gateway_resources
+from xds.server.access_logs import AccessLogs
 from xds.server.connection import Shared
 from xds.server.counters import Counters
 from xds.server.discovery import Discovery
@@ -104,9 +107,14 @@ class App:
             demand, reconciler.submit, ListenerReplies(discovery.connections).by_gateway
         )
         self._questions = Questions(certificates)
+        monitor = BackendMonitor(self._graph, shared.busy, cache.arrivals)
+        clients = ClientResults(self._graph, monitor.names, demand)
+        self._recorder = Recorder(self._graph, monitor, clients, discovery.connections)
+        self._exchange.news = self._recorder
         rpcs = [
             *discovery.rpcs(),
             *LoadReports(demand, limits, cache.arrivals, shared.busy).rpcs(),
+            *AccessLogs(limits, clients.record).rpcs(),
             *health_rpcs(self._ready),
             peer_rpc(self._exchange),
             self._questions.rpc(),
@@ -115,7 +123,6 @@ class App:
         self.transport = Transport(
             rpcs, certificates, limits, counters, review, config.max_connection_age
         )
-        monitor = BackendMonitor(self._graph, shared.busy, cache.arrivals)
         self._placement = Placement(self._graph, demand, monitor, self._questions)
         self._admin = Admin(
             Running(
@@ -126,6 +133,8 @@ class App:
                 counters=counters,
                 demand=demand,
                 monitor=monitor,
+                clients=clients,
+                history=self._recorder.history,
                 problems=Problems(self._graph, sources, discovery.reconnect_loops.problems),
                 reconnect_loops=discovery.reconnect_loops,
                 placement=self._placement,
@@ -159,6 +168,7 @@ class App:
         yield self._reconciler.run()
         yield self._become_ready()
         yield self._admin.run()
+        yield self._recorder.run(self._ready)
         yield self._placement.run()
         emits = overlay(len(self._sources), self._reconciler.submit)
         for source, emit in zip(self._sources, emits, strict=True):

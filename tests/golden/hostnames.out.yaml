@@ -99,6 +99,31 @@ listeners:
             resourceApiVersion: V3
           routeConfigName: hostnames/edge/10080
         httpFilters:
+        - name: sampling_rate
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+            statPrefix: sampling
+            tokenBucket:
+              maxTokens: 5000
+              tokensPerFill: 25
+              fillInterval: 1s
+            filterEnabled:
+              defaultValue:
+                numerator: 100
+            requestHeadersToAddWhenNotEnforced:
+            - header:
+                key: x-zonewise-busy
+                value: '1'
+        - name: sampling_mark
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+            requestRules:
+            - header: x-zonewise-busy
+              onHeaderPresent:
+                metadataNamespace: zonewise.busy
+                key: b
+                value: '1'
+              remove: true
         - name: zonewise.gateway.sources
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
@@ -443,6 +468,29 @@ listeners:
         - name: envoy.filters.http.router
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            upstreamLog:
+            - name: zonewise
+              filter:
+                responseFlagFilter:
+                  flags:
+                  - UF
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                commonConfig:
+                  logName: zonewise
+                  grpcService:
+                    envoyGrpc:
+                      clusterName: zonewise
+                  transportApiVersion: V3
+                  bufferFlushInterval: 2s
+                  bufferSizeBytes: 65536
+                  customTags:
+                  - tag: c
+                    value: '%UPSTREAM_CLUSTER_RAW%'
+                additionalResponseHeadersToLog:
+                - grpc-status
+                additionalResponseTrailersToLog:
+                - grpc-status
             upstreamHttpFilters:
             - name: no_retry_of_timeout
               typedConfig:
@@ -480,7 +528,7 @@ listeners:
                   - append:
                       header:
                         key: endpoint-load-metrics
-                        value: TEXT named_metrics.ms%RESP(:status)%%RESP(grpc-status):2%=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tx=0%UPSTREAM_WIRE_BYTES_SENT%,named_metrics.rx=0%RESP(content-length)%,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                        value: TEXT named_metrics.ms%RESP(:status)%%RESP(grpc-status):2%=0%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3,named_metrics.tries=0%UPSTREAM_REQUEST_ATTEMPT_COUNT%
                       appendAction: OVERWRITE_IF_EXISTS_OR_ADD
             - name: codec
               typedConfig:
@@ -507,6 +555,104 @@ listeners:
         maxRequestHeadersKb: 60
         streamIdleTimeout: 300s
         requestHeadersTimeout: 30s
+        accessLog:
+        - name: zonewise
+          filter:
+            andFilter:
+              filters:
+              - orFilter:
+                  filters:
+                  - metadataFilter:
+                      matcher:
+                        filter: zonewise.busy
+                        path:
+                        - key: b
+                        value:
+                          boolMatch: false
+                      matchIfKeyNotFound: true
+                  - runtimeFilter:
+                      runtimeKey: zonewise.busy
+                      percentSampled:
+                        numerator: 500
+                        denominator: TEN_THOUSAND
+                      useIndependentRandomness: true
+                  - statusCodeFilter:
+                      comparison:
+                        op: GE
+                        value:
+                          defaultValue: 500
+                          runtimeKey: zonewise.500
+                  - responseFlagFilter:
+                      flags:
+                      - UH
+                      - UT
+                      - UR
+                      - UF
+                      - UC
+                      - UO
+                      - DC
+                      - URX
+                      - UPE
+                      - NC
+                  - andFilter:
+                      filters:
+                      - durationFilter:
+                          comparison:
+                            op: GE
+                            value:
+                              defaultValue: 5
+                              runtimeKey: zonewise.5
+                      - orFilter:
+                          filters:
+                          - durationFilter:
+                              comparison:
+                                op: GE
+                                value:
+                                  defaultValue: 4000
+                                  runtimeKey: zonewise.4000
+                          - extensionFilter:
+                              name: size
+                              typedConfig:
+                                '@type': type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                                expression: response.size >= 262144
+              - orFilter:
+                  filters:
+                  - logTypeFilter:
+                      types:
+                      - DownstreamPeriodic
+                      - TcpPeriodic
+                      exclude: true
+                  - durationFilter:
+                      comparison:
+                        op: LE
+                        value:
+                          defaultValue: 120000
+                          runtimeKey: zonewise.120000
+                  - runtimeFilter:
+                      runtimeKey: zonewise.old
+                      percentSampled:
+                        numerator: 1250
+                        denominator: TEN_THOUSAND
+                      useIndependentRandomness: true
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+            commonConfig:
+              logName: zonewise
+              grpcService:
+                envoyGrpc:
+                  clusterName: zonewise
+              transportApiVersion: V3
+              bufferFlushInterval: 2s
+              bufferSizeBytes: 65536
+              customTags:
+              - tag: c
+                value: '%UPSTREAM_CLUSTER_RAW%'
+            additionalResponseHeadersToLog:
+            - grpc-status
+            additionalResponseTrailersToLog:
+            - grpc-status
+        accessLogOptions:
+          accessLogFlushInterval: 4s
         useRemoteAddress: true
         earlyHeaderMutationExtensions:
         - name: edge_headers

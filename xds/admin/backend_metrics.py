@@ -87,8 +87,6 @@ def traffic_metrics(demand: LiveDemand, names: ZoneNames) -> Families:
     yield counter("requests", "Requests that this replica's proxies reported.", requests, *_FLOW)
     errors = _summed(counts, lambda count: count.errors)
     yield counter("request_errors", "Those that failed or were answered 5xx.", errors, *_FLOW)
-    size = _summed(counts, lambda count: count.bytes)
-    yield counter("traffic_bytes", "Bytes of those requests and their responses.", size, *_FLOW)
     yield summary(
         "request_duration_seconds",
         "From sending a request until its response begins.",

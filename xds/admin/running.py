@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from xds.graph.graph import Graph
 from xds.load.demand import LiveDemand
+from xds.monitor.clients.results import ClientResults
+from xds.monitor.history import History
 from xds.monitor.monitor import BackendMonitor
 from xds.monitor.placement import Placement
 from xds.monitor.problems import Problems
@@ -25,6 +27,8 @@ class Running:
     counters: Counters
     demand: LiveDemand
     monitor: BackendMonitor
+    clients: ClientResults
+    history: History
     problems: Problems
     reconnect_loops: ReconnectLoops
     placement: Placement

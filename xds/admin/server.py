@@ -12,6 +12,7 @@ from prometheus_client import ProcessCollector
 from xds.admin.access import Access
 from xds.admin.any_replica import AboutProxy
 from xds.admin.backend_metrics import backend_metrics, placement_metrics, traffic_metrics
+from xds.admin.client_metrics import client_metrics
 from xds.admin.drain import assessment
 from xds.admin.explain import explanation, for_proxy
 from xds.admin.exposition import CONTENT_TYPE, Family, exposed
@@ -59,6 +60,7 @@ class Admin:
             "/settings": self._settings,
             "/drain": partial(assessment, running),
             "/page/overview": page.overview,
+            "/page/history": page.history,
             "/page/backend": page.backend,
         }
         app = web.Application(middlewares=[access.check])
@@ -127,6 +129,7 @@ class Admin:
             source_metrics(running.sources, running.problems.current()),
             map(Family, self._process.collect()),
             backend_metrics(running.monitor),
+            client_metrics(running.clients.counted),
             placement_metrics(running.placement),
             traffic_metrics(running.demand, running.monitor.names),
         )

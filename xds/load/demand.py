@@ -104,6 +104,10 @@ class LiveDemand:
         source = self._attribution.source(audience.location)
         self.schedule.note(reporter, (audience.gateway, source), None, now)
 
+    def source(self, stated: Location) -> Location:
+        """The zone of a proxy, from a bounded set."""
+        return self._attribution.source(stated)
+
     def leave(self, reporter: Hashable) -> None:
         self.schedule.leave(reporter)
         self.store.forget(reporter)

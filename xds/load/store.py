@@ -28,7 +28,6 @@ class Count:
     updated_at: float = 0.0
     timed: int = 0  # the requests that `milliseconds` is the sum of
     milliseconds: float = 0.0
-    bytes: float = 0.0
 
 
 class Loads:
@@ -120,7 +119,6 @@ class LoadStore:
             count.errors += line.errors
             count.timed += line.timed
             count.milliseconds += line.milliseconds
-            count.bytes += line.bytes
             count.updated_at = now
             load.requests += (requests := line.requests / seconds)
             load.successes += (successes := line.successes / seconds)
@@ -128,12 +126,11 @@ class LoadStore:
             load.in_progress += (active := line.in_progress)
             load.timed += (timed := line.timed / seconds)
             load.milliseconds += (ms := line.milliseconds / seconds)
-            load.bytes += (size := line.bytes / seconds)
             load.retries += (retries := line.retries / seconds)
             lost = 0.0
             if line.requests > line.successes + line.errors and flow.answers:
                 load.abandoned += (lost := _abandoned(line, last.in_progress(total) if last else 0))
-            values += (requests, successes, errors, active, timed, ms, size, retries, lost)
+            values += (requests, successes, errors, active, timed, ms, retries, lost)
         self.forget(reporter)  # only now, so that the lines of both reports stay where they are
         self._latest[reporter] = _Report(until, sums, array("d", values))
         return lines
@@ -180,7 +177,7 @@ class LoadStore:
 
     def _subtract(self, report: _Report) -> None:
         rows = zip(report.sums, *[iter(report.values)] * _FIELDS, strict=True)
-        for total, requests, successes, errors, active, timed, ms, size, retries, lost in rows:
+        for total, requests, successes, errors, active, timed, ms, retries, lost in rows:
             load = total.load
             load.requests -= requests
             load.successes -= successes
@@ -188,7 +185,6 @@ class LoadStore:
             load.in_progress -= active
             load.timed -= timed
             load.milliseconds -= ms
-            load.bytes -= size
             load.retries -= retries
             load.abandoned -= lost
             total.reporters -= 1

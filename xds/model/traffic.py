@@ -15,8 +15,6 @@ class Metric(StrEnum):
     """What Envoy measures of a request's first answer, by its name in a load report."""
 
     MILLISECONDS = "named_metrics.ms"  # until the response begins. Its status may follow the name
-    SENT = "named_metrics.tx"  # bytes
-    RECEIVED = "named_metrics.rx"
     TRIES = "named_metrics.tries"
 
 
@@ -32,7 +30,6 @@ class Counts(Struct, frozen=True, gc=False):
     served: int = 0  # those of them that got a real answer: a status under 400, or gRPC's OK
     served_milliseconds: float = 0
     refusals: int = 0  # 429 and RESOURCE_EXHAUSTED, which Envoy counts as successes
-    bytes: float = 0
     retries: float = 0  # the tries of timed requests that went unanswered before
 
 
@@ -75,7 +72,6 @@ class Load(Struct, gc=False, array_like=True):
     in_progress: float = 0
     timed: float = 0
     milliseconds: float = 0
-    bytes: float = 0
     retries: float = 0
     abandoned: float = 0  # never answered, and no longer in progress
 
@@ -87,7 +83,6 @@ class Load(Struct, gc=False, array_like=True):
             self.in_progress + other.in_progress,
             self.timed + other.timed,
             self.milliseconds + other.milliseconds,
-            self.bytes + other.bytes,
             self.retries + other.retries,
             self.abandoned + other.abandoned,
         )

@@ -1,19 +1,23 @@
 """Drained zones for the page, the log and the metrics: which, on what evidence, until when."""
 
 import logging
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from xds.graph.cell import Cells, Held
 from xds.graph.view import View
-from xds.model.backend import BackendName
+from xds.model.backend import Backend, BackendName
 from xds.model.drain import AutoDrains, Drain, ManualDrains, timestamp
 from xds.monitor.issues import Health, Issue
+from xds.monitor.pacing import paced
 from xds.monitor.serving import UpstreamReport
 from xds.monitor.zones import ZoneNames
-from xds.translate.backends.drains import drains_on
+from xds.priority.drain import cuts_of
+from xds.translate.backends.drains import drains_on, enforced_on
 from xds.translate.backends.pools import pool_of
 
 log = logging.getLogger(__name__)
+
+_STAYS = "Its traffic stays, as it has no ready endpoint elsewhere"
 
 # With each automatic drain its backend. A ZoneDrain is for all of them, and has none.
 Listed = tuple[tuple[BackendName | None, Drain], ...]
@@ -57,10 +61,33 @@ class Drains:
             for drain in drains_on(self._cells, backend):
                 own = drain.automatic and backend is not pool.primary
                 text = f"{backend.name}: {drain}" if own else str(drain)
+                if not drain.automatic and not self._moves(drain, backend):
+                    if backend is not pool.primary or not _has_pods(drain, backend):
+                        continue
+                    text += f". {_STAYS}"
                 if text not in told:
                     told.add(text)
                     kind = Health.DRAINED if drain.enforced else Health.SICK
                     yield Issue(kind, (self._names.name(drain.zone),) * drain.whole_zone, text)
+
+    async def notices(self, reports: Sequence[UpstreamReport]) -> list[str]:
+        """Describes each drain, and with a ZoneDrain what it moves of the backends in use."""
+        manual = [drain for name, drain in self.current if name is None]
+        moves: dict[Drain, dict[BackendName, bool]] = {drain: {} for drain in manual}
+        any_in_use = any(report.in_use for report in reports)
+        async for report in paced(reports if manual else ()):
+            if report.in_use or not any_in_use:
+                backend = self._cells.derive(pool_of, report.upstream, report.gateway).primary
+                for drain in manual:
+                    if _has_pods(drain, backend):
+                        moves[drain][backend.name] = self._moves(drain, backend)
+        return [
+            described(name, drain) + ("" if name else f". {_effect(drain, moves.get(drain, {}))}.")
+            for name, drain in self.current
+        ]
+
+    def _moves(self, drain: Drain, backend: Backend) -> bool:
+        return any(map(drain.covers, cuts_of(backend, enforced_on(self._cells, backend))))
 
     def _log(
         self, name: BackendName | None, drain: Drain, text: str, level: int, ended: bool = False
@@ -82,6 +109,23 @@ class Drains:
 
 def described(name: BackendName | None, drain: object) -> str:
     return f"{name}: {drain}" if name else str(drain)
+
+
+def _has_pods(drain: Drain, backend: Backend) -> bool:
+    in_scope = not drain.namespaces or backend.name.ref.namespace in drain.namespaces
+    return in_scope and any(e.ready and drain.covers(e.location) for e in backend.endpoints)
+
+
+def _effect(drain: Drain, moves: dict[BackendName, bool]) -> str:
+    scope = f" of {', '.join(drain.namespaces)}" if drain.namespaces else ""
+    if not moves:
+        return f"It moves nothing, as no backend{scope} has a ready endpoint in that zone"
+    moved, stay = sum(moves.values()), sorted(str(name) for name in moves if not moves[name])
+    told = f"It moves the traffic of {moved} {'backend' if moved == 1 else 'backends'}{scope}"
+    if not stay:
+        return told
+    further = f" and {len(stay) - 3} more" * (len(stay) > 3)
+    return f"{told}, and cannot move that of {', '.join(stay[:3])}{further}"
 
 
 def _terms(drain: Drain) -> object:

@@ -1,18 +1,20 @@
 """Why a backend needs attention: what its clients get, its priorities, and its drains."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from xds.model.backend import BackendName
+from xds.model.results import Key
+from xds.monitor.clients.recent import Got
 from xds.monitor.load_average import failed_over
 from xds.monitor.pacing import paced
-from xds.monitor.path_load import Path, RouteLoad
+from xds.monitor.path_load import Outcome, Path, RouteLoad, logged_outcome
 from xds.monitor.serving import BackendStatus, Serving, UpstreamReport
-from xds.monitor.watchlist import Key
 from xds.monitor.wording import zone_name
+from xds.protocol.access_logs import Cause
 
 # With no stated capacity, a zone is overloaded when its pods get this many times the mean load,
 # and at least this many requests a second each. The alert ZonewiseLocalPoolSaturated agrees.
@@ -20,6 +22,7 @@ HOT_FACTOR = 2
 HOT_FLOOR = 5
 # Under this share of a zone's requests, what a later priority serves is a stray retry.
 _SPILL_SHARE = 0.02
+_PODS_NAMED = 3
 
 Rates = Mapping[tuple[str, str], float]  # requests a second, by source and destination zone
 
@@ -31,8 +34,10 @@ class Health(StrEnum):
     CLOSED = "closed"
     EMPTY = "empty"
     TERMINATING = "terminating"
+    SLOW = "slow"
     BACKUP = "backup"
     UNREACHABLE = "unreachable"
+    POD_FAILS = "pod_fails"
     SICK = "sick"
     OVERLOADED = "overloaded"
     DRAINED = "drained"
@@ -48,7 +53,7 @@ class Health(StrEnum):
 
 
 _RANKS = {kind: rank for rank, kind in enumerate(Health)}
-_LABELS = {Health.BACKUP: "on backup", Health.EMPTY: "no endpoints"}
+_LABELS = {Health.BACKUP: "on backup", Health.EMPTY: "no endpoints", Health.POD_FAILS: "pod fails"}
 
 
 class Issue(Struct):
@@ -61,12 +66,16 @@ class Issue(Struct):
         self.state = self.kind.label
 
 
+_NO_LOAD = RouteLoad()
+
+
 class Traffic(Struct, frozen=True):
     rates: Mapping[BackendName, Rates]  # by all routes together, as its pods feel it
     loads: Mapping[Key, RouteLoad]  # route by route
+    unrouted: Outcome = field(default_factory=Outcome)  # requests that failed with no backend
 
     def on(self, report: UpstreamReport) -> RouteLoad:
-        return self.loads.get(report.key) or RouteLoad()
+        return self.loads.get(report.key, _NO_LOAD)
 
     def of(self, report: UpstreamReport) -> Iterator[tuple[BackendStatus, Rates]]:
         """The rates of its primaries, and of the backups that it uses."""
@@ -82,27 +91,63 @@ async def by_route(loads: Mapping[Key, RouteLoad]) -> Traffic:
         for path, load in own.paths.items():
             sums = rates.setdefault(path.backend, defaultdict(float))
             sums[path.source, path.zone] += load.requests
-    return Traffic(rates, loads)
+    unrouted = (
+        each for (name, _), load in loads.items() if not name for each in load.outcomes().values()
+    )
+    return Traffic(rates, loads, sum(unrouted, Outcome()))
 
 
 def issues(report: UpstreamReport, traffic: Traffic, more: Sequence[Issue] = ()) -> list[Issue]:
     """Lists what is wrong with a backend, the worst first, with `more` sorted in."""
-    found: defaultdict[tuple[Health, str], list[str]] = defaultdict(list)
-    for zone, serving_status in report.zones:
-        if serving_status.serving is not Serving.PREFERRED:
-            serves = (
-                f"{', '.join(serving_status.backups)} serves: " if serving_status.backups else ""
-            )
-            found[Health(serving_status.serving), serves + serving_status.reason].append(zone)
-    load = traffic.on(report)
-    for zone, paths in load.by_source().items():
-        for kind, reason in _experienced(report, load, paths):
-            found[kind, reason].append(zone)
+    found: list[tuple[Health, str, str]] = []
+    load, by_source = traffic.on(report), traffic.on(report).by_source()
+    for zone, paths in by_source.items():
+        found += [(kind, why, zone) for kind, why in _experienced(report, load, zone, paths)]
     for status, rates in traffic.of(report) if traffic.rates else ():
-        for zone, reason in overloads(status, rates):
-            found[Health.OVERLOADED, reason].append(zone)
-    listed = [Issue(kind, tuple(zones), reason) for (kind, reason), zones in found.items()]
-    return sorted([*more, *listed], key=lambda issue: issue.kind.rank)
+        found += [(Health.OVERLOADED, why, zone) for zone, why in overloads(status, rates)]
+    successes = {zone: load.total(paths).successes for zone, paths in by_source.items()}
+    listed = [*more, *serving_issues(report), *client_issues(load.clients, successes)]
+    return sorted([*listed, *_grouped(found)], key=lambda issue: issue.kind.rank)
+
+
+def serving_issues(report: UpstreamReport) -> list[Issue]:
+    """Where priority 0 is not what the policy prefers."""
+    return _grouped(
+        (Health(s.serving), f"{', '.join(s.backups)} serves: " * bool(s.backups) + s.reason, zone)
+        for zone, s in report.zones
+        if s.serving is not Serving.PREFERRED
+    )
+
+
+def client_issues(clients: Mapping[str, Got], successes: Mapping[str, float]) -> list[Issue]:
+    """What the access logs show. Both mappings are by the clients' zone."""
+    found = []
+    for zone, got in clients.items():
+        outcome = logged_outcome(got, successes.get(zone, 0))
+        refusing = [pod for pod, cause in got.pods.items() if cause == Cause.NO_CONNECTION]
+        if outcome.failing:
+            unit = "every request fails" if outcome.failed == 1 else "requests fail"
+            cause = got.causes[0]
+            pods = [pod for pod, its_cause in got.pods.items() if its_cause == cause]
+            found.append((Health.FAILING, f"{unit}: {cause}{_at(pods)}", zone))
+        elif refusing:
+            found.append((Health.POD_FAILS, f"{Cause.NO_CONNECTION}{_at(refusing)}", zone))
+        if got.slow:
+            found.append((Health.SLOW, "requests wait over a second, far longer than usual", zone))
+    return _grouped(found)
+
+
+def _at(pods: list[str]) -> str:
+    named = ", ".join(sorted(pods)[:_PODS_NAMED]) + " and others" * (len(pods) > _PODS_NAMED)
+    return f", at {named}" if pods else ""
+
+
+def _grouped(found: Iterable[tuple[Health, str, str]]) -> list[Issue]:
+    """One issue for the zones that have the same kind and reason."""
+    zones: defaultdict[tuple[Health, str], list[str]] = defaultdict(list)
+    for kind, reason, zone in found:
+        zones[kind, reason].append(zone)
+    return [Issue(kind, tuple(names), reason) for (kind, reason), names in zones.items()]
 
 
 def arriving(rates: Rates) -> dict[str, float]:
@@ -126,14 +171,16 @@ def overloads(status: BackendStatus, rates: Rates) -> Iterator[tuple[str, str]]:
 
 
 def _experienced(
-    report: UpstreamReport, load: RouteLoad, paths: list[Path]
+    report: UpstreamReport, load: RouteLoad, zone: str, paths: list[Path]
 ) -> Iterator[tuple[Health, str]]:
     """Yields what is wrong on one zone's paths. Reasons hold no figure, so they keep still."""
     whole = load.outcome(*paths)
+    logged = zone in load.clients  # and then `client_issues` says whether requests fail
     if whole.cut_off:
-        yield Health.FAILING, "every request fails, as proxies can connect to no endpoint"
+        if not logged:
+            yield Health.FAILING, "every request fails, as proxies can connect to no endpoint"
         return
-    if whole.failing:
+    if whole.failing and not logged:
         cause = "get errors or no answer" if whole.pods_fail else "find no endpoint to connect to"
         yield Health.FAILING, f"requests {cause}"
     past = {path: load.paths[path] for path in paths if failed_over(report, path)}

@@ -110,7 +110,6 @@ def _blended(old: Load, new: Load, weight: float) -> Load:
         in_progress=new.in_progress,
         timed=keep * old.timed + weight * new.timed,
         milliseconds=keep * old.milliseconds + weight * new.milliseconds,
-        bytes=keep * old.bytes + weight * new.bytes,
         retries=keep * old.retries + weight * new.retries,
         abandoned=keep * old.abandoned + weight * new.abandoned,
     )

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from xds.model.backend import BackendName
 from xds.model.traffic import Load
+from xds.monitor.clients.recent import Got
 
 FAILING_SHARE = 0.05  # the alert ZonewiseErrorsRising has the same threshold
 # A proxy retries a refused connection on other endpoints, so refusals alone fail no request. With
 # this many for each request that got through, the retries are finding no endpoint either.
 _REFUSALS_WHEN_CUT_OFF = 20
+# One or two failures among a quiet backend's few requests say little, unless they are most of them.
+_FEW_FAILURES, _CLEARLY_FAILING = 3, 0.25
 _ATTEMPTS = 8  # of a request that finds no endpoint, unless a policy says otherwise
 
 
@@ -34,6 +37,7 @@ class Outcome(Struct, kw_only=True):
     milliseconds: float = 0  # the sum of those latencies
     in_progress: float = 0
     failing: bool = False  # in some zone
+    retries: float = 0  # attempts beyond the first, where access logs tell of them
     # Computed from the above, and None where that says nothing.
     failed: float | None = None  # the share
     latency: float | None = None  # the mean, in milliseconds
@@ -51,6 +55,7 @@ class Outcome(Struct, kw_only=True):
             milliseconds=self.milliseconds + other.milliseconds,
             in_progress=self.in_progress + other.in_progress,
             failing=self.failing or other.failing,
+            retries=self.retries + other.retries,
         )
 
     @property
@@ -64,8 +69,27 @@ class Outcome(Struct, kw_only=True):
         return self.failing and self.unconnected < self.failures / 2
 
 
+def logged_outcome(got: Got, successes: float = 0, in_progress: float = 0) -> Outcome:
+    """What one zone's clients get, by the access logs.
+
+    A busy proxy logs every failure but few successes, so those of its load reports are a floor.
+    """
+    tally = got.tally
+    outcome = Outcome(
+        rate=max(tally.requests, successes * tally.sampled),
+        failures=tally.failures,
+        timed=tally.timed,
+        milliseconds=tally.milliseconds,
+        in_progress=in_progress,
+        retries=max(tally.attempts - tally.requests, 0),
+    )
+    least = FAILING_SHARE if got.failures_seen >= _FEW_FAILURES else _CLEARLY_FAILING
+    outcome.failing = (outcome.failed or 0) >= least
+    return outcome
+
+
 def outcome_of(loads: Collection[Load], was_failing: bool = False) -> Outcome:
-    """Turns the attempts that one zone's proxies report into what their clients get."""
+    """Estimates what clients get from load reports, which count attempts."""
     total, refused = sum(loads, Load()), sum(map(_refused, loads))
     if refused > _REFUSALS_WHEN_CUT_OFF * total.requests:
         lost = refused / _ATTEMPTS
@@ -99,6 +123,7 @@ class RouteLoad(Struct, frozen=True):
 
     paths: dict[Path, Load] = {}
     failing_zones: frozenset[str] = frozenset()
+    clients: dict[str, Got] = {}  # by their zone, where their proxies send access logs
 
     def __bool__(self) -> bool:
         return bool(self.paths)
@@ -112,6 +137,18 @@ class RouteLoad(Struct, frozen=True):
     def outcome(self, *paths: Path) -> Outcome:
         """The outcome on these paths, which all start in one zone."""
         return outcome_of([self.paths[p] for p in paths], paths[0].source in self.failing_zones)
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """What each zone's clients get."""
+        by_source, found = self.by_source(), {}
+        for zone in sorted(by_source.keys() | self.clients.keys()):
+            paths, got = by_source.get(zone, []), self.clients.get(zone)
+            if got and (got.tally.requests or got.tally.timed):
+                total = self.total(paths)
+                found[zone] = logged_outcome(got, total.successes, total.in_progress)
+            elif paths:
+                found[zone] = self.outcome(*paths)
+        return found
 
     def total(self, paths: Iterable[Path]) -> Load:
         return sum((self.paths[path] for path in paths), Load())

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from math import inf
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,11 +13,20 @@ from xds.graph.view import Change
 from xds.load.demand import LiveDemand, PeerLoad, lifetime
 from xds.load.store import Loads
 from xds.model.evidence import Observation
-from xds.peers.messages import ByGateway, Query, State
+from xds.peers.messages import ByGateway, News, NewsQuery, Query, State
 
 _KEEP_OBSERVATIONS = 5  # seconds
 _LINES_PER_SECOND = 500  # of each peer's loads, so that many lines are asked for less often
 _IDLE_INTERVAL = 5  # seconds; with no load reports, little changes
+
+
+class Newsroom(Protocol):
+    """Whoever fills and reads `State.news`."""
+
+    def query(self, replica: str) -> NewsQuery: ...
+    def answer(self, query: NewsQuery, now: float) -> News: ...
+    def hear(self, replica: str, news: News, now: float) -> None: ...
+    def gone(self, replica: str) -> None: ...
 
 
 class _Peer(Struct):
@@ -33,6 +43,7 @@ class Exchange:
         submit: Callable[[list[Change]], None],
         own_acceptance: Callable[[], ByGateway] = dict,
     ) -> None:
+        self.news: Newsroom | None = None
         self._submit = submit
         self._demand = demand
         self._own_acceptance = own_acceptance
@@ -54,7 +65,8 @@ class Exchange:
     def query(self, replica: str, now: float) -> Query:
         """What to ask of a peer that last answered as this replica."""
         peer = self._peers.get(replica)
-        return Query(replica, peer.observed, now >= peer.loads_due) if peer else Query()
+        news = self.news.query(replica) if self.news else NewsQuery()
+        return Query(replica, peer.observed, now >= peer.loads_due, news) if peer else Query()
 
     def answer(self, query: Query, now: float) -> State:
         demand = self._demand
@@ -69,6 +81,7 @@ class Exchange:
             loads=tuple(demand.store.loads) if query.loads else None,
             proxy_groups=demand.proxy_groups if query.loads else (),
             acceptance=self._own_acceptance(),
+            news=self.news.answer(query.news, now) if self.news else News(),
             observed=self._observed,
             observations=tuple(seen for _, seen in islice(self._recent, known, None)),
             unusual=demand.loop.watch.unusual(now),
@@ -85,11 +98,15 @@ class Exchange:
         peer.acceptance = state.acceptance
         self._hear_of_pods(peer, state, now)
         self._demand.hear(state.replica, peer.load)
+        if self.news:
+            self.news.hear(state.replica, state.news, now)
 
     def gone(self, replica: str) -> None:
         """Forgets a replica at once. Its proxies move to the others, and must not count twice."""
         if peer := self._peers.get(replica):
             peer.load.until = -inf
+        if self.news:
+            self.news.gone(replica)
 
     def acceptances(self, now: float) -> list[ByGateway]:
         """Which listeners the proxies have accepted, at this replica and at each live peer."""

@@ -10,10 +10,28 @@ from xds.model.backend import BackendName
 from xds.model.demand import ProxyGroup
 from xds.model.evidence import Observation
 from xds.model.fleet import Acceptance
+from xds.model.history import Chronicle, Presence
 from xds.model.pod_limits import Decision
+from xds.model.results import Batch
 from xds.model.traffic import Line, Load
 
 ByGateway = dict[str, Acceptance]  # by a Gateway's namespace/name
+
+
+class NewsQuery(Struct, frozen=True):
+    """Until when the asker has each of these, by the clocks of the answer."""
+
+    batches: float = 0
+    history: float = 0
+
+
+class News(Struct, frozen=True):
+    """For the page and the log."""
+
+    clock: float = 0
+    batches: list[Batch] = []
+    present: list[Presence] = []
+    chronicle: Chronicle = Chronicle()
 
 
 class Query(Struct, frozen=True):
@@ -22,6 +40,7 @@ class Query(Struct, frozen=True):
     replica: str = ""  # who answered last at this address
     observed: int = 0  # how many observations that replica had made by then
     loads: bool = True  # they are large, and so are not asked for every time
+    news: NewsQuery = NewsQuery()
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -33,6 +52,7 @@ class State(Struct, frozen=True, kw_only=True):
     loads: tuple[tuple[Line, Load], ...] | None = None  # None if not asked for
     proxy_groups: tuple[ProxyGroup, ...] = ()  # sent with the loads
     acceptance: ByGateway = {}
+    news: News = News()
     # For the control loop.
     observed: int = 0
     observations: tuple[Observation, ...] = ()

@@ -19,10 +19,9 @@ _MOST_METRICS, _MOST_PODS = 64, 10_000  # in one line
 _LONGEST_METRIC = 32
 _RESOURCE_EXHAUSTED = 8
 
-_BYTES = (Metric.SENT.value, Metric.RECEIVED.value)
 _TRIES = Metric.TRIES.value
 # For one request. A backend can write the metrics itself, and more than this is not believed.
-_MOST_MILLISECONDS, _MOST_BYTES, _MOST_TRIES = 3.6e6, 1e12, 100
+_MOST_MILLISECONDS, _MOST_TRIES = 3.6e6, 100
 
 
 class _Answer(Enum):
@@ -65,15 +64,13 @@ def _readings(request: wire.LoadStatsRequest, limits: Limits) -> list[Reading]:
 
 def _counts(
     stats: wire.UpstreamLocalityStats | wire.UpstreamEndpointStats,
-) -> tuple[int, int, int, int, int, float, int, float, int, float, float]:
+) -> tuple[int, int, int, int, int, float, int, float, int, float]:
     """The fields of `Counts`."""
     timed = served = refusals = 0
-    milliseconds = served_milliseconds = size = tries = 0.0
+    milliseconds = served_milliseconds = tries = 0.0
     for metric in stats.load_metric_stats[:_MOST_METRICS]:
         name = metric.metric_name
-        if name in _BYTES:
-            size += metric.total_metric_value
-        elif name == _TRIES:
+        if name == _TRIES:
             tries = metric.total_metric_value
         elif len(name) <= _LONGEST_METRIC and (answer := _answer(name)):
             count, total = metric.num_requests_finished_with_metric, metric.total_metric_value
@@ -93,7 +90,6 @@ def _counts(
         served,
         served_milliseconds,
         refusals,
-        size if 0 <= size <= timed * _MOST_BYTES else 0,
         tries - timed if timed < tries <= timed * _MOST_TRIES else 0,
     )
 
@@ -116,13 +112,14 @@ def _pods(stats: wire.UpstreamLocalityStats) -> Iterator[tuple[Pod, Counts]]:
         for encoded in stats.upstream_endpoint_stats[:_MOST_PODS]:
             pod = wire.UpstreamEndpointStats.FromString(encoded)
             if len(address := pod.address) <= _LONGEST_LOCALITY:
-                yield _pod(address), Counts(*_counts(pod))
+                yield pod_at(address), Counts(*_counts(pod))
     except DecodeError as error:
         raise Malformed(f"load report: {error}") from None
 
 
 @lru_cache(maxsize=1 << 14)
-def _pod(encoded: bytes) -> Pod:
+def pod_at(encoded: bytes) -> Pod:
+    """Decodes an Address."""
     where = wire.Address.FromString(encoded)
     return where.pipe.path or where.socket_address.address, where.socket_address.port_value
 

@@ -11,6 +11,7 @@ from envoy_data_plane.google.protobuf import Any, Struct, Value
 
 from xds.model.backend import BackendName
 from xds.model.client import LogFormat
+from xds.render.sampled_logs import at_the_end
 from xds.render.wire import nested, text
 
 _NAMESPACE = "zonewise"  # of the endpoints' metadata
@@ -64,7 +65,7 @@ def access_logs(log_format: LogFormat, http: bool = True) -> list[AccessLog]:
             values = {key: Value(string_value=command) for key, command in fields.items()}
             layout = core.SubstitutionFormatString(json_format=Struct(values))
     config = Any.pack(StdoutAccessLog(log_format=layout))
-    return [AccessLog(name="envoy.access_loggers.stdout", typed_config=config)]
+    return [AccessLog(name="envoy.access_loggers.stdout", filter=at_the_end(), typed_config=config)]
 
 
 def labeller(ranks: Mapping[BackendName, int]) -> Labeller:

@@ -22,6 +22,7 @@ from envoy_data_plane.google.protobuf import Any
 
 from xds.model.client import STREAM_IDLE, ClientSettings, EscapedSlashes, Underscores
 from xds.model.listener import FilterChain
+from xds.model.results import PERIOD
 from xds.render.access_log import access_logs
 from xds.render.action import CORS_FILTER
 from xds.render.ads import ads_source
@@ -29,6 +30,7 @@ from xds.render.callouts import idle_filters
 from xds.render.match import regex
 from xds.render.retry_filters import idempotent_resets, router
 from xds.render.route_filters import limit_filters, source_filters
+from xds.render.sampled_logs import busy_filters, request_log
 from xds.render.sessions import session_filter
 
 _Slashes = hcm.HttpConnectionManagerPathWithEscapedSlashesAction
@@ -54,6 +56,7 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
         stat_prefix=f"{'https' if chain.tls else 'http'}_{chain.port}",
         rds=hcm.Rds(route_config_name=chain.name, config_source=ads_source()),
         http_filters=[
+            *busy_filters(),
             *source_filters(),
             hcm.HttpFilter(name=CORS_FILTER, typed_config=Any.pack(Cors())),
             *limit_filters(),
@@ -90,7 +93,8 @@ def connection_manager(chain: FilterChain, settings: ClientSettings) -> hcm.Http
             ignore_http_11_upgrade=[_other_upgrades(settings.upgrades)],
         ),
         http2_protocol_options=_http2(settings),
-        access_log=access_logs(settings.access_log),
+        access_log=[*access_logs(settings.access_log), request_log()],
+        access_log_options=hcm.HttpConnectionManagerHcmAccessLogOptions(timedelta(seconds=PERIOD)),
     )
     if settings.trusted_ranges and not settings.trusted_hops:
         _skip_trusted_addresses(manager, settings.trusted_ranges)

@@ -23,9 +23,6 @@ REPORTED_METRICS = ["named_metrics.*"]
 _STATUS = "%RESP(:status)%%RESP(grpc-status):2%"
 _VALUES = {
     Metric.MILLISECONDS + _STATUS: "%COMMON_DURATION(US_TX_BEG:US_RX_BEG:us)%e-3",
-    Metric.SENT: "%UPSTREAM_WIRE_BYTES_SENT%",
-    # The header is written before the body comes, so only a declared length can be counted.
-    Metric.RECEIVED: "%RESP(content-length)%",
     Metric.TRIES: "%UPSTREAM_REQUEST_ATTEMPT_COUNT%",
 }
 

@@ -17,6 +17,7 @@ from envoy_data_plane.xds.core.v3 import TypedExtensionConfig
 from envoy_data_plane.xds.type.matcher import v3 as matcher
 
 from xds.render.load_metrics import measuring_filters
+from xds.render.sampled_logs import attempt_log
 
 _Predicate = matcher.MatcherMatcherListPredicate
 _IDEMPOTENT = ("GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE")
@@ -31,7 +32,8 @@ end
 @cache
 def router() -> Router:
     """The router filter. A cluster with upstream filters of its own would replace these."""
-    return Router(upstream_http_filters=[_no_retry_of_timeout(), *measuring_filters()])
+    filters = [_no_retry_of_timeout(), *measuring_filters()]
+    return Router(upstream_http_filters=filters, upstream_log=[attempt_log()])
 
 
 @cache

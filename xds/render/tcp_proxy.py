@@ -16,9 +16,11 @@ from envoy_data_plane.google.protobuf import Any
 from xds.model.client import ClientSettings, ProxyProtocol
 from xds.model.listener import L4Chain, L4Forwarding
 from xds.model.proxy import Binding
+from xds.model.results import PERIOD
 from xds.render.access_log import access_logs
 from xds.render.ads import ads_source
 from xds.render.listener import listener_filters, tls_context
+from xds.render.sampled_logs import connection_log
 from xds.render.wire import nested
 
 # No cluster has this name, so Envoy refuses the traffic that is sent to it.
@@ -67,7 +69,10 @@ def discovered_filter(name: str) -> lds.Filter:
 
 def filter_config(name: str, proxy: Any) -> bytes:
     """What a `discovered_filter` of this name is sent."""
-    return bytes(core.TypedExtensionConfig(name, proxy))
+    # Only here: adding the log to an inline filter would close its connections at an upgrade.
+    options = tcp.TcpProxyTcpAccessLogOptions(timedelta(seconds=PERIOD))
+    logged = bytes(tcp.TcpProxy(access_log=[connection_log()], access_log_options=options))
+    return bytes(core.TypedExtensionConfig(name, Any(proxy.type_url, proxy.value + logged)))
 
 
 def filter_chain(

@@ -14,6 +14,7 @@ from envoy_data_plane.opentelemetry.proto.common.v1 import AnyValue, KeyValue, K
 
 from xds.model.callout import Destination, Tracing
 from xds.render.callouts import grpc_service
+from xds.render.sampled_logs import at_the_end
 
 _EXPORT_SECONDS = 10
 _LINE = "%REQ(:METHOD)% %PATH(NQ:ORIG_OR_PATH)% %RESPONSE_CODE%"  # a query can hold a secret
@@ -43,7 +44,8 @@ def access_log(to: Destination, service_name: str) -> AccessLog:
         body=AnyValue(string_value=_LINE),
         attributes=_pairs(*_ATTRIBUTES),
     )
-    return AccessLog(name="envoy.access_loggers.open_telemetry", typed_config=Any.pack(config))
+    name = "envoy.access_loggers.open_telemetry"
+    return AccessLog(name=name, filter=at_the_end(), typed_config=Any.pack(config))
 
 
 def tracing(said: Tracing, service_name: str) -> HttpConnectionManagerTracing:

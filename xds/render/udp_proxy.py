@@ -18,7 +18,9 @@ from xds.model.listener import L4Forwarding
 from xds.model.networks import Networks
 from xds.model.proxy import Binding
 from xds.model.resource import version_of
+from xds.model.results import UDP_PERIOD
 from xds.render.l4_sources import datagrams_by_source
+from xds.render.sampled_logs import connection_log
 from xds.render.tcp_proxy import NO_CLUSTER, socket_address
 
 # Envoy drops a datagram over 1,500 bytes unless told otherwise. DNS answers reach 4,096, and
@@ -36,6 +38,10 @@ def udp_listener(
         matcher=datagrams_by_source(admitted, routing, _to("")),
         upstream_socket_config=sockets,
     )
+    if binding.ecds:  # under an older bootstrap, adding the log would end its sessions
+        proxy.access_log = [connection_log()]
+        period = timedelta(seconds=UDP_PERIOD)
+        proxy.access_log_options = udp.UdpProxyConfigUdpAccessLogOptions(period)
     if forwarding and forwarding.by_client_address:
         proxy.hash_policies = [udp.UdpProxyConfigHashPolicy(source_ip=True)]
     if forwarding and forwarding.idle_timeout:

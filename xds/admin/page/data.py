@@ -13,6 +13,7 @@ from xds.admin.page.rows import Row, fault_issue, fault_row
 from xds.admin.running import Running
 from xds.model.location import Level, Location
 from xds.model.ref import Ref
+from xds.model.results import Key
 from xds.monitor.drain_status import Drains
 from xds.monitor.failing_routes import FailingRoute
 from xds.monitor.issues import Issue, Traffic, by_route
@@ -21,7 +22,6 @@ from xds.monitor.pacing import paced
 from xds.monitor.path_load import RouteLoad
 from xds.monitor.samples import Sample, samples
 from xds.monitor.serving import UpstreamReport, report_on
-from xds.monitor.watchlist import Key
 from xds.resources.assignments import scope_of
 from xds.translate.routes.verdict import Cause
 
@@ -33,13 +33,14 @@ _LONGEST_REST = 4.0  # seconds
 _Faults = dict[tuple[Ref | None, Ref | None], FailingRoute]  # by route and Gateway
 
 
-@dataclass(frozen=True)
+@dataclass
 class PageData:
     reports: dict[Key, UpstreamReport]
     traffic: Traffic
     faults: _Faults
     drains: Drains
     _listed: dict[tuple[str, int], Backends] = field(default_factory=dict)
+    _drain_notices: list[str] | None = None
 
     async def backends(self, query: str, limit: int) -> Backends:
         if (query, limit) not in self._listed:
@@ -51,6 +52,11 @@ class PageData:
     def more(self, report: UpstreamReport) -> Sequence[Issue]:
         found = list(self.drains.issues(report))
         return found + [fault_issue(fault) for fault in self._shown_on(report)]
+
+    async def drain_notices(self) -> list[str]:
+        if self._drain_notices is None:
+            self._drain_notices = await self.drains.notices(list(self.reports.values()))
+        return self._drain_notices
 
     def routes(self) -> list[Row]:
         """The faults that no backend's row tells of."""
@@ -131,6 +137,9 @@ class PageDataCache:
             else:
                 for table in (self._averages, self._sources, self._widened):
                     table.pop(key, None)
+        clients = self._running.clients
+        async for key in paced(clients.upstreams()):
+            loads[key] = replace(loads.get(key) or RouteLoad(), clients=clients.of(key, now))
         self._traffic = await by_route(loads)
 
     def _report(self, key: Key) -> UpstreamReport | None:

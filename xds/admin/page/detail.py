@@ -99,7 +99,7 @@ def detail(
         zones,
         list(_targets(report, traffic, links, found)),
         links,
-        [(zone, loads.outcome(*paths)) for zone, paths in loads.by_source().items()],
+        list(loads.outcomes().items()),
         _UNITS.get(report.upstream.owner.kind if report.upstream.owner else "", "Requests"),
         counts_open,
     )

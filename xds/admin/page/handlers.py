@@ -1,8 +1,10 @@
 """The status page: its files, and the JSON that it polls."""
 
+import time
 from importlib.resources import files
 
 from aiohttp import web
+from msgspec.structs import asdict
 
 from xds.admin.page.data import PageDataCache
 from xds.admin.page.detail import Detail, detail
@@ -10,7 +12,10 @@ from xds.admin.page.overview import overview
 from xds.admin.page.proxy_list import proxy_list
 from xds.admin.replies import failure, json_reply
 from xds.admin.running import Running
+from xds.model.history import LOST
 from xds.model.ref import Ref
+from xds.monitor.history import HOUR, STEP
+from xds.monitor.wording import matches
 from xds.translate.routes.upstreams import routes_to_primary
 
 _FILES = {
@@ -19,7 +24,7 @@ _FILES = {
     "/page/icon.svg": ("icon.svg", "image/svg+xml"),
     **{
         f"/page/{name}.js": (f"{name}.js", "text/javascript")
-        for name in ("main", "elements", "list", "detail", "drawing", "cost", "proxies")
+        for name in ("main", "elements", "list", "detail", "drawing", "cost", "proxies", "history")
     },
 }
 _MOST_ROWS = 2000
@@ -40,10 +45,24 @@ class Page:
         data = await self._cache.get()
         listed = await data.backends(*of_rows)
         proxies = await proxy_list(running.graph, running.connections, *of_proxies)
-        problems, drains = running.problems.current(), data.drains.current
-        whole = overview(running.connections, running.sources, problems, listed, drains)
+        problems, drains = running.problems.current(), await data.drain_notices()
+        lost = running.history.lasting(LOST)
+        whole = overview(running.connections, running.sources, problems, listed, drains, lost)
+        whole.lost = len(lost)
         whole.proxy_list, whole.peers = proxies, running.demand.peer_count
         return json_reply(whole)
+
+    async def history(self, request: web.Request) -> web.Response:
+        history, (words, limit) = self._running.history, _asked(request, "q", "limit")
+        found = [
+            e
+            for e in history.episodes()
+            if matches(words, (e.state, e.subject, e.reason, *e.zones))
+        ]
+        end = time.time() // STEP * STEP  # the point that is still being summed is left out
+        points = [asdict(point) for point in history.points if point.at < end]
+        chart = {"from": end - HOUR, "to": end, "step": STEP, "points": points}
+        return json_reply({"matching": len(found), "rows": found[:limit], "chart": chart})
 
     async def backend(self, request: web.Request) -> web.Response:
         data, monitor = await self._cache.get(), self._running.monitor

@@ -8,8 +8,8 @@ from msgspec import Struct
 from xds.admin.page.proxy_list import ProxyList
 from xds.admin.page.rows import UNMEASURED, Locality, Row, TrafficSum, healthy_state, row
 from xds.admin.proxies import SyncState, sync_states
+from xds.model.history import Episode
 from xds.model.problem import Problem, Severity
-from xds.monitor.drain_status import Listed, described
 from xds.monitor.issues import Health, Issue, Traffic, issues
 from xds.monitor.pacing import paced
 from xds.monitor.path_load import Outcome
@@ -48,6 +48,7 @@ class Overview(Struct):
     errors: int = 0  # among the notices, shown or not
     proxy_list: ProxyList | None = None
     peers: int = 0
+    lost: int = 0  # the zones of Gateways that have lost their last proxy
 
 
 def overview(
@@ -55,15 +56,17 @@ def overview(
     sources: Sequence[Source],
     problems: Sequence[Problem],
     backends: Backends,
-    drains: Listed,
+    drains: Sequence[str],
+    lost: Sequence[Episode],
 ) -> Overview:
-    notices = [
+    notices = [Notice(Severity.ERROR, f"{each.subject}: {each.reason}.") for each in lost]
+    notices += [
         Notice(Severity.ERROR, f"The {source.name} source has been stale for {seconds:.0f} s.")
         for source in sources
         if (seconds := source.staleness()) >= 1
     ]
     errors = len(notices) + sum(problem.severity is Severity.ERROR for problem in problems)
-    notices += [Notice(Severity.WARNING, described(*each)) for each in drains[:_MOST_DRAINS]]
+    notices += [Notice(Severity.WARNING, text) for text in drains[:_MOST_DRAINS]]
     if len(drains) > _MOST_DRAINS:
         text = f"And {len(drains) - _MOST_DRAINS} more drains. Filter by drained or sick."
         notices.append(Notice(Severity.WARNING, text))
@@ -87,9 +90,10 @@ async def backends(
     any_in_use = bool(routes) or any(report.in_use for report in reports)
     by_health = Counter(each.issues[0].kind for each in routes)
     everything, unmeasured = TrafficSum(), 0
+    everything.outcome = traffic.unrouted
     # A row is worded only to be searched or shown, since most of a long list is neither.
     ranked: list[tuple[_Place, Row | tuple[UpstreamReport, list[Issue]]]] = [
-        (_place(False, each.issues, each.backend, each.name), each)
+        (_place(False, each.issues, each.backend, each.name, query), each)
         async for each in paced(routes)
         if matches(query, _shown(each))
     ]
@@ -99,10 +103,10 @@ async def backends(
         if found and not idle:
             by_health[found[0].kind] += 1
         unmeasured += not found and healthy_state(report, traffic) == UNMEASURED
-        if loads := traffic.on(report):
+        if (loads := traffic.on(report)) or loads.clients:
             everything.add(report, loads)
         if not query.strip() or matches(query, _shown(row(report, found, traffic))):
-            place = _place(idle, found, str(report.upstream.primary), report.upstream.name)
+            place = _place(idle, found, str(report.upstream.primary), report.upstream.name, query)
             ranked.append((place, (report, found)))
     ranked.sort(key=lambda entry: entry[0])
     rows = [
@@ -123,11 +127,14 @@ async def backends(
     )
 
 
-_Place = tuple[bool, int, str, str]
+_Place = tuple[bool, bool, int, str, str]
 
 
-def _place(idle: bool, found: Sequence[Issue], backend: str, name: str) -> _Place:
-    return idle, found[0].kind.rank if found else len(Health), backend, name
+def _place(idle: bool, found: Sequence[Issue], backend: str, name: str, query: str) -> _Place:
+    """A backend whose very name was typed comes first."""
+    bare = backend.partition(":")[0].rpartition(" ")[2].casefold()
+    exact = query.strip().casefold() in (backend.casefold(), bare, bare.rpartition("/")[2])
+    return not exact, idle, found[0].kind.rank if found else len(Health), backend, name
 
 
 def _shown(entry: Row) -> Iterable[str]:

@@ -1,6 +1,5 @@
 """One row of the page's list, in the words that it shows."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -23,6 +22,8 @@ class Locality(Struct):
     local_without: float | None = None
     cross_bytes: float = 0.0  # a second
     cross_bytes_without: float = 0.0
+    priced: int = 0  # the backends whose bytes those are
+    unpriced: int = 0  # those with traffic whose bytes, or zones, are not known
 
 
 class Row(Struct):
@@ -49,29 +50,46 @@ class TrafficSum:
         self.outcome = Outcome()
         self._known = self._local = self._local_without = 0.0
         self._cross_bytes = self._cross_bytes_without = 0.0
+        self._priced = self._unpriced = 0
 
     def add(self, report: UpstreamReport, route: RouteLoad) -> "TrafficSum":
-        for paths in route.by_source().values():
-            self.outcome += route.outcome(*paths)
-        ready = {status.name: Counter(dict(status.ready)) for status in report.backends}
+        for outcome in route.outcomes().values():
+            self.outcome += outcome
+        ready = {str(status.name): dict(status.ready) for status in report.backends}
+
+        def would_cross(source: str, backend: str, zone: str) -> float:
+            """With no preference each ready endpoint gets an equal share, wherever it is."""
+            total = sum((pods := ready[backend]).values())
+            return 1 - pods.get(source, 0) / total if total else source != zone
+
         for path, load in route.paths.items():
-            if path.source and path.zone and path.backend in ready:
-                # With no preference each ready endpoint gets an equal share, wherever it is.
-                pods = ready[path.backend]
-                crosses = path.source != path.zone
-                would_cross = 1 - pods[path.source] / pods.total() if pods.total() else crosses
+            if path.source and path.zone and (backend := str(path.backend)) in ready:
                 self._known += load.requests
-                self._local += load.requests * (not crosses)
-                self._local_without += load.requests * (1 - would_cross)
-                self._cross_bytes += load.bytes * crosses
-                self._cross_bytes_without += load.bytes * would_cross
+                self._local += load.requests * (path.source == path.zone)
+                self._local_without += load.requests * (
+                    1 - would_cross(path.source, backend, path.zone)
+                )
+        priced = False
+        for source, got in route.clients.items():
+            for (backend, zone), size in got.bytes.items():
+                if source and zone and backend in ready:
+                    priced = True
+                    self._cross_bytes += size * (source != zone)
+                    self._cross_bytes_without += size * would_cross(source, backend, zone)
+        self._priced += priced
+        self._unpriced += bool(route) and not priced
         return self
 
     def locality(self) -> Locality:
-        if not (known := self._known):
-            return Locality()
-        shares = self._local / known, self._local_without / known
-        return Locality(*shares, self._cross_bytes, self._cross_bytes_without)
+        known = self._known
+        return Locality(
+            self._local / known if known else None,
+            self._local_without / known if known else None,
+            self._cross_bytes,
+            self._cross_bytes_without,
+            self._priced,
+            self._unpriced,
+        )
 
 
 def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
@@ -84,6 +102,7 @@ def row(report: UpstreamReport, found: list[Issue], traffic: Traffic) -> Row:
         outcome.failed and f"{percent(outcome.failed)} fail",
         f"{ready} ready",
         outcome.rate and per_second(outcome.rate),
+        outcome.retries >= 0.05 and f"{per_second(outcome.retries)} retried",
         (held := round(outcome.in_progress)) and not report.has_requests and f"{number(held)} open",
         outcome.latency is not None and milliseconds(outcome.latency),
         locality.local is not None and f"{percent(locality.local)} in zone",
@@ -112,8 +131,9 @@ def _some(routes: Sequence[str]) -> str:
 
 
 def healthy_state(report: UpstreamReport, traffic: Traffic) -> str:
-    """The state of a backend with no issue. On a TCP route an outage looks like no traffic."""
-    return Serving.PREFERRED if report.has_requests or traffic.on(report) else UNMEASURED
+    """The state of a backend with no issue. Until a connection is seen, an outage might not be."""
+    load = traffic.on(report)
+    return Serving.PREFERRED if report.has_requests or load or load.clients else UNMEASURED
 
 
 def fault_row(fault: FailingRoute) -> Row:

@@ -10,12 +10,14 @@ from typing import Protocol
 
 from xds.graph.view import Change
 from xds.load.loop.limiter import Limiter, PodLoads, Terms
+from xds.load.loop.unreported import UnreportedFailures
 from xds.load.loop.watch import Watch
 from xds.model.backend import Backend, BackendName
 from xds.model.drain import AutoDrains
 from xds.model.evidence import Observation, PodSample
 from xds.model.location import Location
 from xds.model.pod_limits import Decision, PodLimits
+from xds.model.results import Unreported
 
 _FORGET = 600  # seconds after a backend's last report
 
@@ -44,6 +46,7 @@ class ControlLoop:
         self._leaders: dict[BackendName, str] = {}  # of the backends that another replica leads
         self._published: dict[BackendName, Decision] = {}
         self._touched: set[BackendName] = set()
+        self._unreported = UnreportedFailures()
 
     @property
     def busy(self) -> bool:
@@ -51,7 +54,15 @@ class ControlLoop:
 
     def observe(self, seen: Observation) -> None:
         for name, samples in seen.backends:
-            self._fresh.setdefault(name, []).append((seen, samples))
+            joined = self._unreported.joined(seen.proxy, name, samples)
+            self._fresh.setdefault(name, []).append((seen, joined))
+
+    def add_failures(self, failures: Sequence[Unreported], now: float) -> None:
+        """Takes failures from access logs."""
+        if failures:
+            self._unreported.expire(now)
+            self._unreported.add(failures, now)
+            self.watch.ask({each.backend for each in failures}, now)
 
     def decisions(self) -> tuple[Decision, ...]:
         """Those of the backends that this replica leads."""
@@ -95,6 +106,7 @@ class ControlLoop:
             del self._heard_at[name], self._limiters[name]
         self.watch.ask(self._published, now)
         self.watch.expire(now)
+        self._unreported.expire(now)
         return changes
 
     def changes(self) -> Iterator[Change]:

@@ -14,10 +14,9 @@ function monthlyVolume(bytesASecond) {
   return `${number(bytes / 1000 ** power)} ${UNITS[power]}`;
 }
 
-export function crossing({ local, local_without: localWithout, cross_bytes: bytes, cross_bytes_without: without }, price) {
-  if (local === null) return "";
-  const shares = `${percent(1 - local)} crosses zones, against ${percent(1 - localWithout)} with no preference.`;
-  if (!bytes && !without) return shares;
+export function crossing({ local, local_without: localWithout, cross_bytes: bytes, cross_bytes_without: without, priced }, price) {
+  const shares = local === null ? "" : `${percent(1 - local)} crosses zones, against ${percent(1 - localWithout)} with no preference.`;
+  if (!priced) return shares && `${shares} Its bytes are not measured.`;
   const bill = (rate) => `${monthlyVolume(rate)} for ${monthlyCost(rate, price)}`;
-  return `${shares} A month at this rate is at least ${bill(bytes)}, against ${bill(without)}.`;
+  return `${shares} A month at this rate is ${bill(bytes)}, against ${bill(without)}.`.trim();
 }

@@ -7,7 +7,7 @@ import { badge, cell, html, number, percent, perSecond, table, zoneName } from "
 const LEGEND = { local: "same zone", crossing: "other zone", "on-backup": "backup", failing: "failing" };
 const UNREPORTED = {
   Requests: "no proxy reports any",
-  Connections: "no connection is reported, and Envoy leaves out those that fail",
+  Connections: "no open connection is reported",
   Sessions: "Envoy reports none for UDP",
 };
 const NAMES_ITS_ZONE = ["drained", "sick"];
@@ -28,7 +28,7 @@ export function detail(backend, price) {
     drawing(backend),
     html("p", { id: "crossing", class: "quiet" }, crossing(summary.locality, price)),
     html("div", {}, outcomes.length &&
-      table({ id: "outcomes" }, ["Clients in", unit, "Failed", "Mean latency", "In progress"],
+      table({ id: "outcomes" }, ["Clients in", unit, "Failed", "Attempts", "Mean latency", "In progress"],
         html("tbody", {}, outcomes.map((each) => outcome(each, unit))))),
     table({ id: "priorities" }, ["Proxies in", "Priority", "Endpoints", "Why"], zones.map(priorities)),
   ];
@@ -38,11 +38,12 @@ const issue = ({ state, zones, reason }) =>
   html("li", {}, badge(state),
     html("span", {}, zones.length && !NAMES_ITS_ZONE.includes(state) && html("b", {}, `In ${zones.map(zoneName).join(", ")}:`), ` ${reason}`));
 
-const outcome = ([zone, { rate, failed, failing, latency, in_progress: inProgress }], unit) =>
+const outcome = ([zone, { rate, failed, failing, latency, retries, in_progress: inProgress }], unit) =>
   html("tr", {},
     html("th", { scope: "row" }, zoneName(zone)),
     cell(unit, "figures", perSecond(rate)),
     cell("Failed", failing ? "figures failing" : "figures", failed === null ? "–" : percent(failed)),
+    cell("Attempts", "figures", perSecond(rate + retries)),
     cell("Mean latency", "figures", latency === null ? "–" : latency < 1 ? "<1 ms" : `${number(latency)} ms`),
     cell("In progress", "figures", number(Math.round(inProgress))));
 

@@ -54,6 +54,9 @@ export const table = (attributes, titles, bodies) =>
     html("thead", {}, html("tr", {}, titles.map((title) => html("th", { scope: "col" }, title)))), bodies);
 export const cell = (title, style, ...children) => html("td", { "data-title": title, class: style }, ...children);
 
+// Every time on the page is in UTC, as in the log, the drains' own words and Kubernetes.
+export const moment = (seconds) => new Date(seconds * 1000).toISOString().replace(/\.\d+/, "");
+
 export const zoneName = (zone) => zone || "unknown zone";
 export const percent = (share) => (0 < share && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });

@@ -25,6 +25,7 @@ function health(overview) {
     const value = `${number(total(states))} of ${number(all)}`;
     return figure("health", states[0][0], value, "backends need attention", tally(states));
   }
+  if (overview.lost) return figure("health", "error", number(overview.lost), overview.lost === 1 ? "zone has" : "zones have", "lost every proxy");
   const label = all === 1 ? "backend" : "backends";
   if (overview.errors) return figure("health", "error", number(all), label, `${counted(overview.errors, "error", "errors")} below`);
   if (needsAttention(overview)) return figure("health", "", number(all), label, "some proxies need attention");
@@ -32,22 +33,26 @@ function health(overview) {
   return figure("health", all ? "preferred" : "", number(all), label, "none needs attention");
 }
 
-function clients({ rate, failed, failing, latency }) {
+function clients({ rate, failed, failing, latency, retries }) {
   if (failed === null) return figure("clients", "", "–", "of requests fail", "no proxy reports any");
   return figure("clients", failing ? "failing" : "", percent(failed), "of requests fail",
-    joined([`${number(rate)} a second`, latency !== null && `${number(latency)} ms on average`]));
+    joined([`${number(rate)} a second`, latency !== null && `${number(latency)} ms on average`,
+      retries >= 0.05 && `${number(rate + retries)} attempts a second`]));
 }
 
-function locality({ local, local_without: localWithout, cross_bytes: bytes, cross_bytes_without: without }, price) {
+function locality({ local, local_without: localWithout, cross_bytes: bytes, cross_bytes_without: without, priced, unpriced }, price) {
   const label = "stay in their zone";
-  if (local === null) return figure("locality", "", "–", label, "no traffic between known zones is reported");
+  if (local === null && !priced) return figure("locality", "", "–", label, "no traffic between known zones is reported");
   const bill = `crossing costs ${monthlyCost(bytes, price)} a month, against ${monthlyCost(without, price)}`;
-  return figure("locality", "", percent(local), label,
-    phrases([`${percent(localWithout)} with no preference`, (bytes || without) && bill]));
+  return figure("locality", "", local === null ? "–" : percent(local), label,
+    phrases([local !== null && `${percent(localWithout)} with no preference`, priced && bill,
+      priced && `not counting callouts, mirrors${unpriced ? ` or ${counted(unpriced, "backend", "backends")} with unmeasured bytes` : " or health checks"}`,
+      !priced && "bytes are not measured"]));
 }
 
-function fleet({ proxies, proxy_list: { states, total: all }, peers }) {
+function fleet({ proxies, proxy_list: { states, total: all }, peers, lost }) {
   const list = (text) => html("button", { type: "button", "data-goto": "proxies" }, text);
+  if (lost) return figure("fleet", "error", "Lost", "proxies", list(`${number(proxies.synced)} in sync on this replica`));
   if (states.length) {
     return figure("fleet", states[0][0], `${number(total(states))} of ${number(all)}`, "proxies in trouble", list(tally(states)));
   }

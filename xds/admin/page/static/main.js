@@ -1,7 +1,8 @@
 // Polls the server while the page is visible. The address holds the backend shown and the filters.
 
 import { detail } from "./detail.js";
-import { html, show } from "./elements.js";
+import { html, moment, show } from "./elements.js";
+import { charts, timeline } from "./history.js";
 import { keyOf, needsAttention, notices, rows, summary } from "./list.js";
 import { proxies } from "./proxies.js";
 
@@ -10,11 +11,11 @@ const INTERVAL = 1000;
 const STALE_AFTER = 2500; // without an answer
 const TIMEOUT = 20000;
 
-const ROWS_AT_FIRST = { rows: 50, proxies: 20 };
+const ROWS_AT_FIRST = { rows: 50, proxies: 20, episodes: 10 };
 const MOST_ROWS = 2000;
 
 const part = (id) => document.getElementById(id);
-const fields = { q: part("filter"), proxy: part("proxy-filter"), price: part("price") };
+const fields = { q: part("filter"), proxy: part("proxy-filter"), past: part("episode-filter"), price: part("price") };
 const limits = { ...ROWS_AT_FIRST };
 let chosen = ""; // until the reader chooses a backend, the page shows the first in the list
 let chooseFirst = false;
@@ -39,6 +40,13 @@ function addressOf(key) {
   return `#${address}`;
 }
 
+// Each choice is a step that Back undoes.
+function choose(key) {
+  if (key === chosen) return;
+  chosen = key;
+  history.pushState({ following: false }, "", addressOf(chosen));
+}
+
 function readAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
   for (const [name, field] of Object.entries(fields)) field.value = address.get(name) ?? field.defaultValue;
@@ -47,7 +55,7 @@ function readAddress() {
   refresh();
 }
 
-function render(overview, selected, backend) {
+function render(overview, selected, backend, past) {
   const { backends, proxy_list: proxyList } = overview;
   const price = Math.max(fields.price.valueAsNumber || 0, 0);
   const focused = [...part("rows").children].findIndex((row) => row.contains(document.activeElement));
@@ -63,6 +71,9 @@ function render(overview, selected, backend) {
   offerMore("rows", backends);
   show(part("proxy-rows"), proxies(proxyList));
   offerMore("proxies", proxyList);
+  show(part("charts"), charts(past.chart));
+  show(part("episodes"), timeline(past, fields.past.value));
+  offerMore("episodes", past);
   part("detail").hidden = !backend;
   if (backend) show(part("detail"), backend.error ? [html("p", { class: "quiet" }, backend.error)] : detail(backend, price));
   const address = addressOf(selected);
@@ -79,7 +90,7 @@ function offerMore(list, { matching, rows }) {
 }
 
 function markStale(cause) {
-  const age = updatedAt ? ` What follows is from ${updatedAt.toLocaleTimeString()}.` : "";
+  const age = updatedAt ? ` What follows is from ${moment(updatedAt / 1000)}.` : "";
   const text = cause && `Stale. ${cause}${age}`;
   // A screen reader would read it out again at each assignment.
   if (part("offline").textContent !== text) part("offline").textContent = text;
@@ -95,15 +106,18 @@ async function refresh() {
   let failure = "";
   try {
     const query = { q: fields.q.value, limit: limits.rows, proxy: fields.proxy.value, proxy_limit: limits.proxies };
-    const overview = await ask(`page/overview?${new URLSearchParams(query)}`);
+    const [overview, past] = await Promise.all([
+      ask(`page/overview?${new URLSearchParams(query)}`),
+      ask(`page/history?${new URLSearchParams({ q: fields.past.value, limit: limits.episodes })}`),
+    ]);
     if (mine !== round) return;
     const [first] = overview.backends.rows;
-    if (chooseFirst && first) chosen = keyOf(first);
+    if (chooseFirst && first) choose(keyOf(first));
     chooseFirst = false;
     const selected = chosen || (first ? keyOf(first) : "");
     const backend = selected && (await ask(`page/backend?${selected}`));
     if (mine !== round) return;
-    render(overview, selected, backend);
+    render(overview, selected, backend, past);
     updatedAt = new Date();
   } catch (error) {
     if (mine !== round) return;
@@ -114,7 +128,7 @@ async function refresh() {
   if (!document.hidden) nextPoll = setTimeout(refresh, INTERVAL);
 }
 
-for (const [list, filter] of [["rows", fields.q], ["proxies", fields.proxy]]) {
+for (const [list, filter] of [["rows", fields.q], ["proxies", fields.proxy], ["episodes", fields.past]]) {
   filter.addEventListener("input", () => {
     limits[list] = ROWS_AT_FIRST[list];
     refresh();
@@ -135,8 +149,7 @@ part("rows").addEventListener("click", (event) => {
   const row = event.target.closest("[data-key]");
   if (!row || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  chosen = row.dataset.key;
-  history.pushState({ following: false }, "", addressOf(chosen));
+  choose(row.dataset.key);
   refresh();
 });
 part("summary").addEventListener("click", (event) => part(event.target.closest("button")?.dataset.goto)?.focus());

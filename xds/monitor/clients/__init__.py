@@ -1,0 +1,1 @@
+"""What clients got, from the access logs of all replicas' proxies."""
