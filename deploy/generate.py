@@ -9,9 +9,12 @@ import yaml
 from deploy.crd import definition
 from xds.controller.provisioning.kinds import FLEET_KINDS, TOKEN_REVIEW
 from xds.controller.proxy_remover import POD
+from xds.kube.envoy_gateway import EnvoyProxy, ProxyPod
 from xds.kube.failover_patch import PATCHED_KINDS, patch
+from xds.kube.foreign import EnvoyPatchPolicy
 from xds.kube.kinds import KINDS
 from xds.kube.policy import GROUP
+from xds.render.envoy_gateway import helm_values
 from xds.status.objects import STATUS_KINDS
 
 DIRECTORY = Path(__file__).parent
@@ -21,6 +24,8 @@ NAMESPACE = "zonewise-system"
 def manifests() -> dict[str, str]:
     """The content of each file, by its path under deploy/."""
     files = {"rbac.yaml": _yaml(*_rbac()), "provisioning-rbac.yaml": _yaml(*_provisioning_rbac())}
+    files["envoy-gateway-rbac.yaml"] = _yaml(*_envoy_gateway_rbac())
+    files["envoy-gateway-values.yaml"] = _yaml(helm_values())
     for kind in KINDS:
         if kind.KIND.group == GROUP:
             files[f"crds/{kind.KIND.plural}.yaml"] = _yaml(definition(kind, kind in STATUS_KINDS))
@@ -71,6 +76,23 @@ def _provisioning_rbac() -> list[object]:
     return _granted("ClusterRole", {"name": "zonewise-provisioning"}, rules, account)
 
 
+def _envoy_gateway_rbac() -> list[object]:
+    """What --envoy-gateway needs beside the usual role."""
+    name, account = "zonewise-envoy-gateway", {"name": "zonewise", "namespace": NAMESPACE}
+    group, read = EnvoyProxy.KIND.group, ["list", "watch"]
+    rules = [
+        _rule(group, [EnvoyProxy.KIND.plural], read),
+        _rule(group, [EnvoyPatchPolicy.KIND.plural], ["create", "patch", "delete"]),
+        _rule(TOKEN_REVIEW.group, [TOKEN_REVIEW.plural], ["create"]),
+        _rule("rbac.authorization.k8s.io", ["clusterroles"], ["get"]) | {"resourceNames": [name]},
+    ]
+    pods = [_rule("", [ProxyPod.KIND.plural], read)]
+    return [
+        *_granted("ClusterRole", {"name": name}, rules, account),
+        *_granted("Role", {"name": name, "namespace": "envoy-gateway-system"}, pods, account),
+    ]
+
+
 def _rule(group: str, resources: list[str], verbs: list[str]) -> dict[str, object]:
     return {"apiGroups": [group], "resources": sorted(resources), "verbs": verbs}
 
@@ -89,6 +111,9 @@ def _granted(
 
 
 class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if value.endswith("\n") else style)
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

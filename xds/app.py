@@ -19,6 +19,7 @@ from xds.load.timers import LoadTimers
 from xds.load.zone_drains import DrainTimer
 from xds.model.address import Address
 from xds.model.certificates import Issuing
+from xds.model.envoy_gateway import Patching
 from xds.model.fleet import Provisioning
 from xds.model.limits import Limits
 from xds.model.settings import Settings
@@ -41,6 +42,7 @@ from xds.server.discovery import Discovery
 from xds.server.health import health_rpcs
 from xds.server.hook import Hook, HookConfig
 from xds.server.load_reports import LoadReports
+from xds.server.proxies import OnePerProxy
 from xds.server.tls import Certificates, TlsFiles
 from xds.server.transport import Transport
 from xds.snapshots.cache import SnapshotCache
@@ -65,6 +67,8 @@ class Config(Struct, frozen=True, kw_only=True):
     cluster: Cluster | None = None
     issuing: Issuing | None = None  # in place of `tls`
     provisioning: Provisioning | None = None
+    patching: Patching | None = None
+    token_listen: Address | None = None  # with TLS, our port for proxies that have tokens
     max_connection_age: float | None = None  # seconds
 
 
@@ -86,7 +90,12 @@ class App:
                 certificates = Certificates(self._issuer.bundle, counters)
             authorities = certificates.authorities if certificates else None
             self._controller = Controller(
-                config.cluster, self._graph, config.provisioning, authorities, self._issuer
+                config.cluster,
+                self._graph,
+                config.provisioning,
+                authorities,
+                self._issuer,
+                config.patching,
             )
             sources = [*sources, self._controller]
         self._certificates = certificates
@@ -115,7 +124,7 @@ class App:
             *discovery.rpcs(),
             *LoadReports(demand, limits, cache.arrivals, shared.busy).rpcs(),
             *AccessLogs(limits, clients.record).rpcs(),
-            *health_rpcs(self._ready),
+            *health_rpcs(self._ready, public=bool(config.patching)),
             peer_rpc(self._exchange),
             self._questions.rpc(),
         ]
@@ -128,7 +137,7 @@ class App:
             Running(
                 ready=self._ready,
                 graph=self._graph,
-                connections=discovery.connections,
+                connections=OnePerProxy(discovery.connections),
                 sources=sources,
                 counters=counters,
                 demand=demand,
@@ -151,9 +160,7 @@ class App:
             stack.push_async_callback(self.transport.stop)
             if self._issuer:
                 await stack.enter_async_context(self._issuer)
-            provisioning = self._config.provisioning
-            for_tokens = provisioning.token_listen if provisioning else None
-            listen = await self.transport.start(self._config.listen, for_tokens)
+            listen = await self.transport.start(self._config.listen, self._config.token_listen)
             stack.callback(self._ready.clear)
             log.info("xDS on %s, admin on http://%s", listen, admin)
 

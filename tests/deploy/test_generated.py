@@ -7,7 +7,7 @@ def test_the_shipped_manifests_are_current():
     generated = manifests()
     shipped = {
         str(path.relative_to(DIRECTORY)): path.read_text()
-        for pattern in ("*rbac.yaml", "crds/*", "failover-patch/*")
+        for pattern in ("*rbac.yaml", "*values.yaml", "crds/*", "failover-patch/*")
         for path in DIRECTORY.glob(pattern)
     }
     assert shipped == generated, "run: uv run python deploy/generate.py"

@@ -49,7 +49,8 @@ def command(
     ]
     problems = [*loaded.problems, *loaded.located(fresh)]
     offered = graph.derive(replacements)
-    if not (server or inputs.gateway_classes) and (classes := _other_classes(graph)):
+    chosen = server or inputs.gateway_classes or inputs.envoy_gateway
+    if not chosen and (classes := _other_classes(graph)):
         migrated, known = _serving(graph, classes), set(found)
         more = loaded.located([each for each in _problems(migrated) if each not in known])
         served = f"if zonewise served the Gateways of class {', '.join(sorted(classes))}"

@@ -8,7 +8,9 @@ from typer import BadParameter
 
 from xds.cli.options import Inputs, option
 from xds.cli.serve_options import SecurityOptions, address
+from xds.model.address import Address
 from xds.model.certificates import Issuing
+from xds.model.envoy_gateway import Patching
 from xds.model.fleet import Provisioning
 from xds.model.identity import PEER_NAME
 from xds.model.ref import Ref
@@ -74,6 +76,22 @@ class ProvisionOptions:
             metavar="HOST:PORT",
         ),
     ] = ""
+    patch_server: Annotated[
+        str,
+        option(
+            "--envoy-gateway-server",
+            "With --envoy-gateway, the address at which its proxies find us.",
+            metavar="HOST:PORT",
+        ),
+    ] = ""
+    patch_owner: Annotated[
+        str,
+        option(
+            "--envoy-gateway-owner",
+            "Kubernetes deletes our patch policies together with this ClusterRole.",
+            metavar="NAME",
+        ),
+    ] = ""
     token_listen: Annotated[
         str,
         option(
@@ -83,18 +101,34 @@ class ProvisionOptions:
         ),
     ] = ""
 
-    def provisioning(self, inputs: Inputs, tls: bool) -> Provisioning | None:
-        if bool(self.token_listen) != bool(self.provision and tls):
-            raise BadParameter("--token-listen goes with --provision and TLS, which need it")
+    def token_address(self, tls: bool) -> Address | None:
+        if bool(self.token_listen) != bool((self.provision or self.patch_server) and tls):
+            raise BadParameter(
+                "--token-listen goes with --provision and TLS, which need it."
+                " So do --envoy-gateway and TLS"
+            )
+        return address("--token-listen", self.token_listen) if self.token_listen else None
+
+    def provisioning(self, inputs: Inputs) -> Provisioning | None:
         if not self.provision:
             return None
         if not inputs.kubernetes:
             raise BadParameter("needs --kubernetes", param_hint="--provision")
-        server = address("--provision", self.provision)
-        if server.host in ("0.0.0.0", "::") or not server.port:
-            message = f"a proxy cannot connect to {self.provision!r}"
-            raise BadParameter(message, param_hint="--provision")
-        return Provisioning(server, address("--token-listen", self.token_listen) if tls else None)
+        return Provisioning(_reachable("--provision", self.provision))
+
+    def patching(self, inputs: Inputs) -> Patching | None:
+        if bool(inputs.envoy_gateway) != bool(self.patch_server):
+            raise BadParameter("--envoy-gateway and --envoy-gateway-server need each other")
+        if not self.patch_server:
+            return None
+        return Patching(_reachable("--envoy-gateway-server", self.patch_server), self.patch_owner)
+
+
+def _reachable(flag: str, text: str) -> Address:
+    server = address(flag, text)
+    if server.host in ("0.0.0.0", "::") or not server.port:
+        raise BadParameter(f"a proxy cannot connect to {text!r}", param_hint=flag)
+    return server
 
 
 def _secret(flag: str, text: str) -> Ref:

@@ -146,6 +146,14 @@ class Inputs:
             metavar="NS",
         ),
     ] = None
+    envoy_gateway: Annotated[
+        str,
+        option(
+            "--envoy-gateway",
+            "Route the Services that opt in for the Envoy Gateway in this namespace.",
+            metavar="NS",
+        ),
+    ] = ""
 
     @property
     def given(self) -> bool:
@@ -156,6 +164,8 @@ class Inputs:
             raise typer.BadParameter("give -f PATH or --kubernetes")
         if self.kubeconfig and not self.kubernetes:
             raise typer.BadParameter("--kubeconfig needs --kubernetes")
+        if self.envoy_gateway and not self.kubernetes:
+            raise typer.BadParameter("--envoy-gateway needs --kubernetes")
 
     def file_scope(self) -> Scope:
         """Files that are given beside a cluster are read whole."""
@@ -163,8 +173,8 @@ class Inputs:
 
     def scope(self) -> Scope:
         try:
-            roots = self.root_namespaces or ()
-            return Scope.parse(self.selectors or (), self.namespaces or (), roots)
+            namespaces, roots = self.namespaces or (), self.root_namespaces or ()
+            return Scope.parse(self.selectors or (), namespaces, roots, self.envoy_gateway)
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 
@@ -179,6 +189,7 @@ class Inputs:
             enable_backends=self.enable_backends,
             allow_local_backends=self.allow_local_backends,
             auto_drain=self.auto_drain,
+            envoy_gateway=self.envoy_gateway,
             root_namespaces=self.scope().root_namespaces,
             enabled_kinds=frozenset(
                 k for name in self.enable_kinds or ["all"] for k in _kinds(name)

@@ -81,7 +81,8 @@ def command(
     inputs.check()
     issuing = issuer.issuing(inputs, security)
     tls = bool(issuing or security.files())
-    provisioning = provision.provisioning(inputs, tls)
+    token_listen = provision.token_address(tls)
+    provisioning = provision.provisioning(inputs)
     admin_address = address("--admin", admin)
     try:
         host_names = frozenset(map(host_name, [str(admin_address), *(admin_hosts or ())]))
@@ -94,6 +95,8 @@ def command(
         settings=replace(inputs.settings(), provision=bool(provisioning)),
         issuing=issuing,
         provisioning=provisioning,
+        patching=provision.patching(inputs),
+        token_listen=token_listen,
         limits=limits.limits(),
         tls=security.files(),
         hook=hook.config(),

@@ -7,6 +7,7 @@ from functools import partial
 from xds.controller.drain_events import DrainEvents
 from xds.controller.issuer import Issuer
 from xds.controller.lease import Election
+from xds.controller.patch_policies import PatchWriter
 from xds.controller.provisioning.provisioner import Provisioner
 from xds.controller.provisioning.tokens import Tokens
 from xds.controller.proxy_remover import ProxyRemover
@@ -14,6 +15,7 @@ from xds.controller.status import StatusWriter
 from xds.graph.cell import Cells
 from xds.kube.failover_patch import PATCHED_KINDS
 from xds.kube.gateway import Gateway
+from xds.model.envoy_gateway import Patching
 from xds.model.fleet import Provisioning
 from xds.model.identity import Admission
 from xds.model.problem import Problem
@@ -39,6 +41,7 @@ class Controller:
         provisioning: Provisioning | None = None,
         authorities: Callable[[], bytes] | None = None,
         issuer: Issuer | None = None,
+        patching: Patching | None = None,
     ) -> None:
         """Derives status from `cells`, which is where the emitted objects end up.
 
@@ -57,11 +60,14 @@ class Controller:
         self._synced = asyncio.Event()
         self._provisioner: Provisioner | None = None
         self.review_token: Callable[[str], Awaitable[Admission]] | None = None
+        client = follower.client
+        self._patches = patching and PatchWriter(client, cells, patching, authorities or bytes)
+        if provisioning or patching:
+            audience = provisioning.server.host if provisioning else ""
+            self.review_token = Tokens(client, cells, audience, self._synced).review
         if provisioning:
-            client, server = follower.client, provisioning.server
-            namespaces = cluster.scope.namespaces
+            server, namespaces = provisioning.server, cluster.scope.namespaces
             self._provisioner = Provisioner(client, cells, namespaces, server, authorities or bytes)
-            self.review_token = Tokens(client, cells, server.host, self._synced).review
             follower.observers[Gateway] = self._observe_gateway
 
     @property
@@ -76,7 +82,8 @@ class Controller:
         found = [*self._follower.problems(), *(c.problem for c in self._checks if c.problem)]
         if self._election and self._election.failure:
             found.append(Problem(f"no status is written: {self._election.failure}"))
-        for part in (self._writer, self._events, self._remover, self._provisioner, self._issuer):
+        writers = (self._writer, self._events, self._remover, self._provisioner, self._patches)
+        for part in (*writers, self._issuer):
             found += part.problems() if part else ()
         return found
 
@@ -104,3 +111,5 @@ class Controller:
             tasks.create_task(self._remover.run())
             if self._provisioner:
                 tasks.create_task(self._provisioner.run(emit))
+            if self._patches:
+                tasks.create_task(self._patches.run())

@@ -16,7 +16,6 @@ Stats = Literal["gateway", "backends", "all"]
 
 class Provisioning(Struct, frozen=True):
     server: Address  # where the proxies that we run find us
-    token_listen: Address | None = None  # our port for them, if we speak TLS
 
 
 class FleetState(Struct, frozen=True):

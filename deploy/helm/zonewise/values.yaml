@@ -32,6 +32,11 @@ provisioning:
   # The spec of the class's GatewayParameters, such as {replicas: 2, serviceType: ClusterIP}.
   parameters: {}
 
+envoyGateway:
+  # Route the Services that opt in for Envoy Gateway. This grants the right to patch its proxies.
+  enabled: false
+  namespace: envoy-gateway-system
+
 networkPolicy:
   # Closes the admin port, whose metrics any pod can read. Probes and port-forward still reach it.
   enabled: false

@@ -56,5 +56,5 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 
 {{/* Not empty if the server has a port for tokens. */}}
 {{- define "zonewise.tokens" -}}
-{{- if and .Values.provisioning.enabled .Values.tls.enabled }}true{{ end -}}
+{{- if and (or .Values.provisioning.enabled (.Values.envoyGateway).enabled) .Values.tls.enabled }}true{{ end -}}
 {{- end }}

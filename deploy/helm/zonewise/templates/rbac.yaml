@@ -13,6 +13,16 @@ metadata:
   labels: {{- include "zonewise.labels" . | nindent 4 }}
 {{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" $clusterName) "rules" $rules.ClusterRole) }}
 {{ include "zonewise.grant" (dict "root" . "kind" "Role" "metadata" (dict "name" $name "namespace" .Release.Namespace) "rules" $rules.Role) }}
+{{- if (.Values.envoyGateway).enabled }}
+{{- $wider := .Files.Get "files/envoy-gateway-rbac.yaml" | include "zonewise.rules" | fromYaml }}
+{{- $role := print $clusterName ":envoy-gateway" }}
+{{- range $wider.ClusterRole }}
+  {{- if .resourceNames }}{{ $_ := set . "resourceNames" (list $role) }}{{ end }}
+{{- end }}
+{{- $theirs := .Values.envoyGateway.namespace | default "envoy-gateway-system" }}
+{{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" $role) "rules" $wider.ClusterRole) }}
+{{ include "zonewise.grant" (dict "root" . "kind" "Role" "metadata" (dict "name" $role "namespace" $theirs) "rules" $wider.Role) }}
+{{- end }}
 {{- if .Values.provisioning.enabled }}
 {{- $wider := .Files.Get "files/provisioning-rbac.yaml" | include "zonewise.rules" | fromYaml }}
 {{ include "zonewise.grant" (dict "root" . "kind" "ClusterRole" "metadata" (dict "name" (print $clusterName ":provisioning")) "rules" $wider.ClusterRole) }}

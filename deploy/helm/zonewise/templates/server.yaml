@@ -61,11 +61,17 @@ spec:
             - {{ printf "--tls-issue=%s/%s=%s" .namespace .secret (join "," .identities) | quote }}
             {{- end }}
             {{- end }}
+            {{- $forProxies := print (include "zonewise.host" .) ($tokens | empty | ternary ":18000" ":18002") }}
+            {{- if .Values.provisioning.enabled }}
+            - --provision={{ $forProxies }}
+            {{- end }}
+            {{- if (.Values.envoyGateway).enabled }}
+            - --envoy-gateway={{ .Values.envoyGateway.namespace | default "envoy-gateway-system" }}
+            - --envoy-gateway-server={{ $forProxies }}
+            - --envoy-gateway-owner={{ $name }}:{{ .Release.Namespace }}:envoy-gateway
+            {{- end }}
             {{- if $tokens }}
-            - --provision={{ include "zonewise.host" . }}:18002
             - --token-listen=[::]:18002
-            {{- else if .Values.provisioning.enabled }}
-            - --provision={{ include "zonewise.host" . }}:18000
             {{- end }}
             {{- range .Values.enableKinds }}
             - --enable-kind={{ . }}

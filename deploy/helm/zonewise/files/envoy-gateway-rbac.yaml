@@ -1,0 +1,1 @@
+../../../envoy-gateway-rbac.yaml
