@@ -31,7 +31,7 @@ async def test_a_fast_report_passes_the_queue_and_the_rest_are_still_read(monkey
     monkeypatch.setattr(arrivals, "QUIET_SECONDS", 0)
     intervals, read = {}, []
     demand = SimpleNamespace(
-        schedule=SimpleNamespace(fast=1, interval=intervals.get),
+        schedule=SimpleNamespace(fast=1, interval=intervals.get, is_fast=lambda _: False),
         join=lambda who, name, _: intervals.update({who: 1 if name == "fast" else 120}),
         report=lambda _who, name, *_: read.append(name),
         leave=lambda _: None,

@@ -131,14 +131,17 @@ class LiveDemand:
         until = now + lifetime(max(interval, self.schedule.interval(reporter)))
         flows = self._attribution.flows(audience, readings)
         if lines := self.store.record(reporter, flows, now, until, audience.gateway):
-            self._observe(proxy or f"{self.loop.replica} {hash(reporter)}", lines, now)
+            self._observe(proxy or f"{self.loop.replica} {hash(reporter)}", audience, lines, now)
         self._wake()
 
-    def _observe(self, proxy: str, lines: list[tuple[Flow, Reading]], now: float) -> None:
+    def _observe(
+        self, proxy: str, audience: Audience, lines: list[tuple[Flow, Reading]], now: float
+    ) -> None:
         seconds = max(reading.seconds for _, reading in lines)
         if seconds > self.schedule.fast + 2:  # too old to tell how a pod is now
             return
-        if found := self.loop.watch.samples(lines, self.schedule.small, now):
+        of_gateway = audience.gateway is not None
+        if found := self.loop.watch.samples(lines, self.schedule.small, of_gateway, now):
             seen = Observation(proxy, lines[0][0].source, now - seconds, seconds, [*found.items()])
             self.loop.observe(seen)
             self.on_observation(seen, now)

@@ -58,16 +58,16 @@ class Watch:
                 each.heard = False
 
     def samples(
-        self, lines: Sequence[tuple[Flow, Reading]], everything: bool, now: float
+        self, lines: Sequence[tuple[Flow, Reading]], everything: bool, fails_over: bool, now: float
     ) -> dict[BackendName, list[PodSample]]:
-        """Returns a report's evidence. Turns go by the wall clock, the same on all replicas."""
+        """Returns a report's evidence. `fails_over` says that the proxy has a Gateway's clusters."""
         found: dict[BackendName, list[PodSample]] = {}
         for flow, reading in lines:
             if flow.judged and (everything or self._watches(flow, reading, now)):
                 zone, answers = flow.destination, flow.answers
                 pods = list(reading.pods) or [(WHOLE_ZONE, reading)]
                 found.setdefault(flow.backend, []).extend(
-                    PodSample(zone, pod, _sample(counts, answers), counts.in_progress)
+                    PodSample(zone, pod, _sample(counts, answers, fails_over), counts.in_progress)
                     for pod, counts in pods
                 )
         return found
@@ -97,17 +97,21 @@ class Watch:
             zone.milliseconds = lately + (latency - lately) * weight
             if zone.failing > _FAILING or zone.milliseconds > _SLOWER * max(usual, _QUICK):
                 backend.until = now + _HOLD
+        # By the wall clock, so that replicas take turns together.
         in_turn = (now + self._epoch + backend.turn) % _ROUND < _TURN
         return backend.until > now or in_turn or name in self._asked
 
 
-def _sample(counts: Counts, answers: bool) -> Sample:
+def _sample(counts: Counts, answers: bool, fails_over: bool) -> Sample:
     if not answers:  # a connection is neither a success nor a failure
         return Sample(counts.requests)
     requests, errors = counts.requests, counts.errors
     finished = counts.successes + errors
-    # A refused connection is an error but was never sent, and must not hide a request that hangs.
-    unsent = min(errors, finished - requests) if finished > requests and not counts.timed else 0
+    # A refused connection is an error that was never sent. Where the proxy then tries another pod
+    # and ejects this one, no request is lost, and a limit would only blur its priorities.
+    unsent = max(0, min(errors, finished - counts.timed, finished - requests))
+    if fails_over:
+        errors, finished, unsent = errors - unsent, finished - unsent, 0
     # A gRPC stream is timed when its answer begins, and counted a success only when it ends.
     unanswered = requests + unsent - max(finished, counts.timed)
     failures = errors + counts.refusals
