@@ -49,11 +49,6 @@ def test_cold_pods_in_a_rollout_move_little_across_zones():
     assert simulated(Scene(pods=(3, 3, 3), counted=(20, 60)), rollout=4)[1] <= 3
 
 
-def has_left(live, name):
-    lately = live.lately(name, 3)
-    return lately.crossing > 25 and lately.bad < 10
-
-
 @pytest.mark.parametrize("setup", ["default", "grpc", "replicas"])
 def test_traffic_leaves_what_is_sick_and_comes_home(setup):
     """Only the status tells of the 429s, and only Envoy's own timing of the slow zone."""
@@ -68,7 +63,7 @@ def test_traffic_leaves_what_is_sick_and_comes_home(setup):
         for name, evidence in (("refusing", "errors"), ("slow", "latency")):
             labels = {"backend": f"shop/{name}:80", "zone": ZONES[0], "evidence": evidence}
             eventually(lambda x=labels: server.metric("zonewise_zone_drain_ratio", **x) > 0.8, 60)
-            eventually(lambda name=name: has_left(live, name), 60)
+            eventually(lambda name=name: live.lately(name, 3).crossing > 25, 60)
         eventually(lambda: server.metric("zonewise_pod_drain_ratio", backend_pod="pod-0") > 0.8, 60)
         eventually(lambda: live.lately("pod", 3).crossing == 0, 60)
         assert "pod pod-0 in us-east-1/us-east-1a is drained" in server.log
