@@ -101,6 +101,8 @@ def _cut(limit: Limit, room: Room, load: Load, signs: Signs) -> Limit:
     # If other pods bear this load, or it did until now, the first time may be a moment's stall.
     if (load.usual < 1.15 * load.fair or signs.steady) and not (room.overloaded or limit.knee):
         knee = 0
+    if knee < 0.15 * load.usual:  # too little to be the cause
+        knee = 0
     step = limit.step / 3 if limit.knee and not limit.cuts else limit.step  # the knee proved true
     if signs.verdict is not Verdict.FAILING and completes < 0.85 * load.given:  # it falls behind
         step = _LEAST_STEP
