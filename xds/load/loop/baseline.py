@@ -13,7 +13,6 @@ ByProxy = dict[str, Sample]
 
 _FADE = 0.75  # of a unit's record, for each second in which it is reported on
 _USUAL_SLACK = 1.5  # a pod that is given more may be this much slower before it counts at all
-_QUEUEING = 1.25  # times the usual latency
 _LATEST = 150  # requests
 _USUAL_REQUESTS = 200  # that the usual is as sure as
 
@@ -31,10 +30,10 @@ class Baseline:
         milliseconds = timed * self._latency * _USUAL_SLACK
         return Sample(_USUAL_REQUESTS, _USUAL_REQUESTS * self._failing, 0, timed, milliseconds)
 
-    def queues(self, unit: Unit, sample: Sample) -> bool:
-        """Whether a pod is slower than usual, as one is that nears its knee."""
+    def slowed(self, unit: Unit, sample: Sample) -> float:
+        """A pod's latency over the usual, which rises as it nears its knee."""
         lately = self._recent.get(unit) or self._recent.get((unit[0], WHOLE_ZONE), sample)
-        return max(sample.latency, lately.latency) > _QUEUEING * self._latency > 0
+        return max(sample.latency, lately.latency) / self._latency if self._latency else 1
 
     def best(self, standard: Standard) -> set[Unit]:
         """The units that have lately done about as well as the best part of the backend.
@@ -50,12 +49,12 @@ class Baseline:
     def learn(
         self, fresh: Mapping[Unit, Sample], best: set[Unit], standard: Standard, loaded: bool
     ) -> None:
-        """`loaded` says that traffic has been moved, so the usual follows only slowly upward."""
+        """`loaded` says that traffic has been moved, so what is usual follows only slowly."""
         for unit, sample in fresh.items():
             before = self._recent.get(unit, Sample())
             if unit in best and sample.timed and before.timed >= 1:
                 off = (sample.latency - before.latency) / max(before.latency, standard.quick)
-                seen = min(off**2 * sample.timed, 30 * self.variance)
+                seen = min(off**2 * sample.timed, (2 if loaded else 30) * self.variance)
                 self.variance = max(0.25, self.variance + (seen - self.variance) / 50)
             self._recent[unit] = before * _FADE + sample
         now = sum((fresh[unit] for unit in best & fresh.keys()), Sample())

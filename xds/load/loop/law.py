@@ -16,6 +16,7 @@ from xds.model.pod_limits import Limit
 _GROWTH = 4  # of a limit that is far below a knee, or has none
 _FAR = 0.7  # of a knee
 _STEP, _SMALL_STEP, _LEAST_STEP = 0.3, 0.1, 0.03  # of a pod's load
+QUEUEING, _NEAR_KNEE = 1.2, 1.5  # times the usual latency
 # In seconds.
 _SHORT_REST, _PAUSE, _REST, _LONGEST_REST = 3, 30, 45, 300
 _SOON = 12
@@ -47,8 +48,8 @@ class Signs(Struct, frozen=True):
 
     verdict: Verdict | None  # None if there is too little yet
     completes: float  # the rate of its good answers
-    queues: bool  # it is a little slower than usual
-    crowded: bool  # most of the pods that took on more are, and some have only just done so
+    slowed: float  # its latency, over the usual
+    crowded: bool  # most of the pods that took on more are slowed, and some have only just done so
     steady: bool  # demand has not changed for a while
     asked: float = 0  # its requests, over those of the busiest pod that has no limit
 
@@ -58,7 +59,7 @@ def decide(
 ) -> tuple[Limit | None, Room]:
     """The next limit and room. A pod that is first found bad comes with a limit of infinity."""
     if signs.verdict in BAD:
-        room = _rested(room, load, signs, now)
+        room = _rested(room, load, signs, now, anew=limit is None or not limit.cuts)
         return limit and _cut(limit, room, load, signs), room
     if signs.verdict is Verdict.WELL and limit:
         return _eased(limit, load, signs), replace(room, rate=load.usual)
@@ -101,6 +102,8 @@ def _cut(limit: Limit, room: Room, load: Load, signs: Signs) -> Limit:
     # If other pods bear this load, or it did until now, the first time may be a moment's stall.
     if (load.usual < 1.15 * load.fair or signs.steady) and not (room.overloaded or limit.knee):
         knee = 0
+    if not spared:
+        knee = min(knee, limit.knee)
     if knee < 0.15 * load.usual:  # too little to be the cause
         knee = 0
     step = limit.step / 3 if limit.knee and not limit.cuts else limit.step  # the knee proved true
@@ -108,7 +111,7 @@ def _cut(limit: Limit, room: Room, load: Load, signs: Signs) -> Limit:
         step = _LEAST_STEP
     probe = min(0.15 * load.fair, max(0.04 * load.fair, 0.5))  # so that its recovery is seen
     rate = max(probe, min(rate, limit.rate))
-    # Sticky clients ignore a cut, so a slow pod that they ask much of may still be only overloaded.
+    # Sticky clients ignore a cut, so a slow pod that they ask much of may be only overloaded.
     overloaded = knee or (signs.verdict is not Verdict.FAILING and signs.asked > 1 + _STEP)
     sick, step = limit.sick or not overloaded, max(_LEAST_STEP, step)
     return replace(limit, rate=rate, knee=knee, cuts=cuts, step=step, sick=sick)
@@ -125,7 +128,7 @@ def _eased(limit: Limit, load: Load, signs: Signs) -> Limit | None:
     elif rate < 0.9 * _FAR * limit.knee:
         rate = min(_GROWTH * rate, _FAR * limit.knee)
     else:
-        step = min(limit.step, _SMALL_STEP if signs.queues else _STEP)
+        step = min(limit.step, _SMALL_STEP if signs.slowed > QUEUEING else _STEP)
         rate *= 1 + step + max(0, rate / limit.knee - 1)
     return replace(limit, rate=rate, cuts=0) if rate < load.usual else None
 
@@ -142,9 +145,9 @@ def first_room(load: Load, before: Room | None) -> Room:
 
 def _widened(room: Room, load: Load, signs: Signs, now: float) -> Room:
     """Gives a well pod that uses its room a step more, and a smaller step for each doubt."""
-    if now < room.rests_until or load.given < 0.99 * room.rate:
+    if now < room.rests_until or load.given < 0.99 * room.rate or signs.slowed > _NEAR_KNEE:
         return room
-    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[signs.queues + room.overloaded]
+    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[(signs.slowed > QUEUEING) + room.overloaded]
     return replace(room, rate=(1 + step) * load.given)
 
 
@@ -156,14 +159,14 @@ def warned(room: Room, load: Load, now: float) -> Room:
     return Room(half, max(room.rest, _PAUSE), now + _PAUSE)
 
 
-def _rested(room: Room, load: Load, signs: Signs, now: float) -> Room:
+def _rested(room: Room, load: Load, signs: Signs, now: float, anew: bool) -> Room:
     """Takes back what overloads a bad pod, and gives it no more for a while.
 
-    That is long if the pods that took on more are crowded, and longer if it is soon bad again.
+    That is long if the pods that took on more are crowded, and longer if it is soon bad `anew`.
     """
     if now < room.rests_until and room.rest != _PAUSE:
         return Room(load.usual, room.rest, max(room.rests_until, now + _SHORT_REST))
-    again = signs.crowded or now < room.rests_until + _SOON
+    again = anew and now < room.rests_until + _SOON
     least = _REST if signs.crowded and load.receives else _SHORT_REST
     rest = min(_LONGEST_REST, max(least, 3 * room.rest * again))
     rate = max(load.usual, 0.8 * signs.completes) if load.receives else load.usual

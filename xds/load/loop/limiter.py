@@ -53,6 +53,8 @@ class _Pod:
     room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
     load: law.Load = law.Load()  # noqa: RUF009
     changed_at: float = -inf  # its limit or its load
+    peak: float = 0  # the most that it has been given since some pod got a limit
+    peak_at: float = -inf
     asked: float = 0  # its requests as reported, the older ones fading
 
     def verdict(self, finding: Finding | None, now: float) -> Verdict | None:
@@ -145,8 +147,8 @@ class Limiter:
 
     def _apply_law(self, found: Mapping[Pod, Finding], now: float) -> None:
         receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
-        queueing = sum(self._queues(address, found.get(address)) for address in receivers)
-        lately = any(now <= pod.changed_at + _STEADY for pod in receivers.values())
+        queueing = sum(self._slowed(each, found.get(each)) > law.QUEUEING for each in receivers)
+        lately = any(now <= pod.peak_at + _STEADY for pod in receivers.values())
         crowded = lately and queueing > len(receivers) / 2
         overloaded = crowded and any(found[a].verdict in _SLOW for a in receivers if a in found)
         well = (
@@ -160,14 +162,14 @@ class Limiter:
             if room is None or (not self.decision and now > room.rests_until):
                 room = law.first_room(pod.load, room)
             verdict, completes = pod.verdict(finding, now), pod.completes(finding)
-            queues, steady = self._queues(address, finding), self._offered.steady
+            slowed, steady = self._slowed(address, finding), self._offered.steady
             if finding and verdict in BAD:
                 if before or not pod.load.receives:  # otherwise it only gives back what it took on
                     pod.limit = self._noted(before, finding, now)
                 backlog = finding.sample.latency / 1000 * (2 if pod.limit else 5)
                 self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
             asked = pod.asked / borne if borne else inf
-            signs = law.Signs(verdict, completes, queues, crowded, steady, asked)
+            signs = law.Signs(verdict, completes, slowed, crowded, steady, asked)
             pod.limit, room = law.decide(pod.limit, room, pod.load, signs, now)
             pod.room = law.warned(room, pod.load, now) if overloaded else room
             if verdict in BAD or pod.limit != before:
@@ -183,9 +185,9 @@ class Limiter:
                 if each.pod in self._pods:
                     self._pods[each.pod].asked += each.sample.requests
 
-    def _queues(self, address: Pod, finding: Finding | None) -> bool:
+    def _slowed(self, address: Pod, finding: Finding | None) -> float:
         unit = (self._pods[address].zone, address)
-        return self._evidence.baseline.queues(unit, finding.sample if finding else Sample())
+        return self._evidence.baseline.slowed(unit, finding.sample if finding else Sample())
 
     def _noted(self, limit: Limit | None, finding: Finding, now: float) -> Limit:
         """The limit with this finding as its evidence, unless a probe's few requests say less."""
@@ -208,6 +210,8 @@ class Limiter:
             copied = pod.limit and pod.changed_at == -inf  # from another replica
             if copied or (before.fair and pod.load.given > 1.1 * before.given):
                 pod.changed_at = now
+            if pod.load.given > 1.05 * pod.peak:
+                pod.peak, pod.peak_at = pod.load.given, now
 
     def _publish(self, terms: Terms, now: float) -> None:
         pods, before = sorted(self._pods.items()), self.decision
@@ -232,5 +236,6 @@ class Limiter:
         """No pod has a limit any more. Only the rests are remembered."""
         self.decision = self._allocated = None
         for pod in self._pods.values():
+            pod.peak = 0
             remembered = pod.room and now < pod.room.rests_until + _FORGIVE
             pod.limit, pod.room, pod.load = None, pod.room if remembered else None, law.Load()

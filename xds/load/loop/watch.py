@@ -60,7 +60,7 @@ class Watch:
     def samples(
         self, lines: Sequence[tuple[Flow, Reading]], everything: bool, fails_over: bool, now: float
     ) -> dict[BackendName, list[PodSample]]:
-        """Returns a report's evidence. `fails_over` says that the proxy has a Gateway's clusters."""
+        """Returns a report's evidence. `fails_over` is for a proxy with a Gateway's clusters."""
         found: dict[BackendName, list[PodSample]] = {}
         for flow, reading in lines:
             if flow.judged and (everything or self._watches(flow, reading, now)):
