@@ -16,10 +16,11 @@ from bench.traffic.live import SETUPS, Live
 from bench.traffic.loop_report import HEALED, draw_loop, loop_misses, write_loop_table
 from bench.traffic.report import Results, draw, write_tables
 from bench.traffic.scenes import DEMANDS, LAYOUTS, METHODS, SCENES, row
+from bench.traffic.volumes import volumes
 from xds.demo.envoy import find_envoy
 
 _RESULTS = Path(__file__).with_name("results.json")
-_ALL = ["balanced", "loop", "matrix", *SCENES, *SETUPS]
+_ALL = ["balanced", "loop", "matrix", "bytes", *SCENES, *SETUPS]
 _AT_ONCE, _AT_ONCE_GRPC = 9, 4  # scenes, of some 150 requests a second each
 _DOCS = Path(__file__).parents[2] / "docs"
 
@@ -58,7 +59,7 @@ def main() -> int:
 
 
 def _chosen(asked: list[str] | None) -> list[str]:
-    groups = {"balanced": ["matrix", *SCENES], "loop": list(SETUPS)}
+    groups = {"balanced": ["matrix", *SCENES], "loop": list(SETUPS), "bytes": ["bytes"]}
     return [scene for name in asked or groups for scene in groups.get(name, [name])]
 
 
@@ -79,7 +80,7 @@ def _measure(scene: str, results: Results) -> None:
             results.rows.append(row(*case))
             print(results.rows[-1], flush=True)
     else:
-        results.findings[scene] = list(SCENES[scene]())
+        results.findings[scene] = list((SCENES | {"bytes": volumes})[scene]())
         print(*results.findings[scene], sep="\n", flush=True)
 
 

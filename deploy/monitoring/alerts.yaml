@@ -145,6 +145,16 @@ groups:
     annotations:
       summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.backend }} fail."
 
+  - alert: ZonewiseClientsFailing
+    expr: |
+      sum by (job, backend) (rate(zonewise_client_failures_total{backend!=""}[2m]))
+        / (sum by (job, backend) (rate(zonewise_client_requests_total[2m])) > 0.1)
+      > 0.05
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $value | humanizePercentage }} of the clients of {{ $labels.backend }} fail."
+
   - alert: ZonewiseSourceStale
     expr: zonewise_source_staleness_seconds > 120
     labels: {severity: warning}

@@ -110,6 +110,20 @@ tests:
     - exp_labels: {severity: critical, backend: web}
       exp_annotations: {summary: 10% of the requests to web fail.}
 
+- name: failing clients alert, also of a TCP backend, which has no errors in load reports
+  interval: 1m
+  input_series:
+  - {series: 'zonewise_client_requests_total{backend="db"}', values: 0+60x15}
+  - {series: 'zonewise_client_failures_total{backend="db"}', values: 0+60x15}
+  - {series: 'zonewise_client_requests_total{backend="web"}', values: 0+6000x15}
+  - {series: 'zonewise_client_failures_total{backend="web"}', values: 0+60x15}
+  alert_rule_test:
+  - alertname: ZonewiseClientsFailing
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: critical, backend: db}
+      exp_annotations: {summary: 100% of the clients of db fail.}
+
 - name: a source alerts after two stale minutes
   interval: 1m
   input_series:

@@ -111,7 +111,7 @@ def test_a_tcp_route_shows_its_open_connections_and_is_not_green_in_an_outage(sh
     shop.host.kill(shop.pods["db"][0])
     eventually(lambda: calls_make_it("unreachable"), 60, detail.inner_text)
     shop.host.kill(*shop.pods["db"])
-    eventually(lambda: calls_make_it("unmeasured"), 60, detail.inner_text)
+    eventually(lambda: calls_make_it("failing"), 60, detail.inner_text)
 
 
 def test_a_backend_that_hangs_until_its_clients_give_up_is_failing(shop):

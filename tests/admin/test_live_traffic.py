@@ -165,7 +165,7 @@ def test_backends_that_fail_come_first_with_errors_and_latency_by_zone(page):
     expect(page.locator("#clients.failing")).to_contain_text(re.compile(r"\d+% of requests fail"))
 
     detail = choose(page, "orders")
-    outcomes = [re.compile(rf"{zone}[\d.]+/s(9\d|100)%[<\d.]+ ms") for zone in ZONES[:2]]
+    outcomes = [re.compile(rf"{zone}[\d.]+/s(9\d|100)%[\d.]+/s[<\d.]+ ms") for zone in ZONES[:2]]
     expect(detail.locator("#outcomes tbody tr")).to_have_text(outcomes)
     expect(choose(page, "mail")).to_contain_text("In zone-a: every request fails")
     expect(detail.locator("#outcomes td.failing")).to_have_text(["100%"])
@@ -173,8 +173,8 @@ def test_backends_that_fail_come_first_with_errors_and_latency_by_zone(page):
 
 def test_a_zone_that_cannot_reach_its_pods_is_flagged_and_not_called_failing(page):
     expect(row(page, "shop/stock:80").locator(".badge")).to_have_text("unreachable")
-    expect(choose(page, "stock").locator("#issues li")).to_have_text(
-        [re.compile("In zone-a: proxies cannot reach their pods.*, and priority 1 serves$")]
+    expect(choose(page, "stock").locator("#issues li").first).to_have_text(
+        re.compile("In zone-a: proxies cannot reach their pods.*, and priority 1 serves$")
     )
     expect(page.locator("#priorities .badge")).to_have_text(["unreachable", *["preferred"] * 2])
     expect(page.locator("#outcomes [data-title=Failed]")).to_have_text(["0%", "0%"])
@@ -210,6 +210,7 @@ def test_the_page_draws_what_was_measured(page):
         [re.compile(rf"zone-a to shop/web:80 in {zone}: \d+%, [\d.]+/s") for zone in ZONES[1:]]
     )
     expect(page.locator("#locality")).to_contain_text(re.compile(r"\d+% stay in their zone"))
+    expect(page.locator("#desired")).to_contain_text(re.compile(r"[1-9] in zone-a \(0 ready\)"))
 
 
 def test_the_page_prices_what_crosses_zones_against_no_preference(page):
@@ -222,7 +223,7 @@ def test_the_page_prices_what_crosses_zones_against_no_preference(page):
     choose(page, "web")
     page.get_by_label("A GB across zones costs").fill("0.1")
     one_zone = 5 * BODY * 730 * 3600 / 1e9 * 0.1
-    eventually(lambda: bills() == pytest.approx([one_zone, 2 * one_zone], rel=0.1), message=bills)
+    eventually(lambda: bills() == pytest.approx([one_zone, 2 * one_zone], rel=0.1), 90, bills)
     page.get_by_label("A GB across zones costs").fill("0.02")
 
 

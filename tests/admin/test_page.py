@@ -16,6 +16,24 @@ from xds.model.drain import timestamp
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
+# Of a badge in each state, on a card and on the page's own background.
+CONTRASTS = """(states) => states.flatMap((state) => ["#detail", "body"].map((parent) => {
+    const ground = document.querySelector(parent), badge = document.createElement("span");
+    badge.className = `badge ${state}`;
+    ground.append(badge);
+    const canvas = document.createElement("canvas").getContext("2d");
+    const luminance = (...layers) => {
+        for (const layer of layers) { canvas.fillStyle = layer; canvas.fillRect(0, 0, 1, 1); }
+        const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((byte) => byte / 255)
+            .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const { color, backgroundColor } = getComputedStyle(badge);
+    const back = luminance(getComputedStyle(ground).backgroundColor, backgroundColor);
+    const text = luminance(color);
+    badge.remove();
+    return Math.max(text / back, back / text);
+}))"""
 WORST_FIRST = [f"shop/{name}:80" for name in ("gone", "checkout", "web", "a-fine", "a-idle")]
 
 
@@ -266,6 +284,29 @@ def test_the_page_the_log_and_the_metrics_tell_of_a_drain(server, page):
     assert not server.metric("zonewise_zone_drain_ratio")
 
 
+@pytest.mark.parametrize(
+    ("spec", "told"),
+    [
+        ({"zone": "zone-bb"}, "It moves nothing, as no backend has a ready endpoint in that zone"),
+        ({"zone": "zone-b", "namespaces": ["lab"]}, "It moves nothing, as no backend of lab has"),
+        ({"zone": "zone-b"}, "the traffic of 1 backend, and cannot move that of shop/web:80."),
+    ],
+)
+def test_a_drain_says_what_it_really_moves(server, page, spec, told):
+    spec |= {"expiresAt": timestamp(time.time() + 3600)}
+    server.write(
+        *shop(0, 1, 0), manifest("zonewise.dev/v1alpha1", "ZoneDrain", "x", None, spec=spec)
+    )
+    expect(page.locator("#notices")).to_contain_text(told)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_badge_has_a_contrast_of_4_5(page, scheme):
+    page.emulate_media(color_scheme=scheme)
+    states = ["preferred", "widened", "slow", "on-backup", "drained", "failing", "unmeasured"]
+    assert min(page.evaluate(CONTRASTS, states)) >= 4.5
+
+
 def test_markup_in_names_stays_text(browser, tmp_path):
     objects = [service("web"), endpoint_slice("web", [endpoint("127.1.0.1", MARKUP)])]
     with (
@@ -307,3 +348,11 @@ def test_of_a_thousand_backends_the_page_loads_the_first_few(browser, tmp_path):
         expect(page.locator("#rows li")).to_have_count(200)
         page.get_by_label("Filter backends").fill("S999")
         expect(page.locator("#rows b")).to_have_text(["shop/s999:80"])
+
+        page.get_by_label("Filter backends").fill("shop/s77")
+        page.get_by_label("Filter backends").press("Enter")
+        expect(page.locator("#detail h2")).to_have_text("shop/s77:80")
+        eventually(lambda: page.evaluate("history.state.following") is False)
+        page.go_back()
+        assert page.url.startswith(server.admin)
+        expect(page.locator("#rows b").first).to_be_visible()

@@ -18,9 +18,9 @@ class LostProxies:
         self._sizes: deque[tuple[float, dict[str, int]]] = deque()
 
     def lost(
-        self, present: Iterable[Presence], exists: Callable[[str], bool], now: float
+        self, present: Iterable[Presence], wanted: Callable[[Presence], bool], now: float
     ) -> Iterator[Episode]:
-        """`exists` says whether a Gateway is still served."""
+        """`wanted` says whether a group should still be there."""
         groups: dict[tuple[str, str], Presence] = {}
         sizes: dict[str, int] = defaultdict(int)
         for each in present:
@@ -44,7 +44,7 @@ class LostProxies:
             left = sizes[group.gateway]
             patience = _FLEET_LEFT if group.gateway and not left else _ZONE_LEFT
             # Proxies that were replaced in another zone are no loss.
-            if left >= size or now > seen_at + patience or not exists(group.gateway):
+            if left >= size or now > seen_at + patience or not wanted(group):
                 del self._last[key]
             else:
                 yield _episode(group)

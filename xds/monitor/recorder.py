@@ -19,6 +19,7 @@ from xds.monitor.pacing import paced
 from xds.monitor.serving import Serving
 from xds.peers.messages import News, NewsQuery
 from xds.server.connection import Connection
+from xds.translate.backends.drained_proxies import drains_on_proxies
 from xds.translate.gateway.gateways import our_gateways
 from xds.translate.routes.verdict import Cause
 
@@ -92,7 +93,7 @@ class Recorder:
         self._elsewhere = {r: e for r, e in self._elsewhere.items() if e[0] > now - _PEER_SILENT}
         self._clocks = {r: clock for r, clock in self._clocks.items() if r in self._elsewhere}
         present = [*self._present, *(p for _, each in self._elsewhere.values() for p in each)]
-        troubles = list(self._lost.lost(present, self._serves, now))
+        troubles = list(self._lost.lost(present, self._wanted, now))
         if self.history.writes(time.time()):
             troubles += [*await self._of_backends(now), *self._of_routes_and_drains()]
             if self.history.writes(time.time()):
@@ -108,6 +109,13 @@ class Recorder:
             for (gateway, zone), each in ids.items()
             if zone.isprintable() and (gateway is None or self._serves(gateway.path))
         ]
+
+    def _wanted(self, group: Presence) -> bool:
+        """A drain takes a zone's proxies away on purpose."""
+        if not group.gateway or not self._serves(group.gateway):
+            return not group.gateway
+        drains = drains_on_proxies(self._graph, Ref("Gateway", *group.gateway.split("/")))
+        return not any(drain.zone.zone == group.zone for drain in drains)
 
     def _serves(self, gateway: str) -> bool:
         return not gateway or Ref("Gateway", *gateway.split("/")) in self._graph.derive(

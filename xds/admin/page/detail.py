@@ -9,6 +9,7 @@ from xds.admin.page.rows import Row, healthy_state, row
 from xds.graph.view import View
 from xds.model.location import Location
 from xds.model.priority import Part, Priority
+from xds.monitor.desired_pods import Placed
 from xds.monitor.issues import Health, Issue, Traffic, issues, overloads
 from xds.monitor.path_load import Outcome, Path, RouteLoad
 from xds.monitor.serving import Serving, UpstreamReport, by_zone
@@ -63,6 +64,7 @@ class Detail(Struct):
     outcomes: list[tuple[str, Outcome]] = []  # by the zone of the clients
     unit: str = "Requests"
     counts_open: bool = False  # the links' amounts are open connections or streams, not rates
+    desired: Placed | None = None  # the primary's pods, placed where its demand is
 
 
 def detail(

@@ -72,7 +72,9 @@ class Page:
         if report := data.reports.get(key) or monitor.reports.get(key):
             proxies, more = self._cache.proxies(report), data.more(report)
             graph = self._running.graph
-            return json_reply(detail(graph, report, proxies, monitor.names, data.traffic, more))
+            found = detail(graph, report, proxies, monitor.names, data.traffic, more)
+            found.desired = self._running.placement.of(report.upstream.primary.ref)
+            return json_reply(found)
         # Whoever was looking at a backend when it was deleted is shown what became of its route.
         users = set(map(str, routes_to_primary(self._running.graph, name)))
         for route in data.routes():

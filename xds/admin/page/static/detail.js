@@ -1,6 +1,6 @@
 // One backend: what is wrong, what clients get, where traffic goes, and each zone's priorities.
 
-import { crossing } from "./cost.js";
+import { crossing, monthlyCost } from "./cost.js";
 import { drawing } from "./drawing.js";
 import { badge, cell, html, number, percent, perSecond, table, zoneName } from "./elements.js";
 
@@ -27,11 +27,23 @@ export function detail(backend, price) {
       Object.entries(LEGEND).map(([kind, text]) => html("span", { class: `key ${kind}` }, text))),
     drawing(backend),
     html("p", { id: "crossing", class: "quiet" }, crossing(summary.locality, price)),
+    html("p", { id: "desired", class: "quiet" }, desiredPods(backend, price)),
     html("div", {}, outcomes.length &&
       table({ id: "outcomes" }, ["Clients in", unit, "Failed", "Attempts", "Mean latency", "In progress"],
         html("tbody", {}, outcomes.map((each) => outcome(each, unit))))),
     table({ id: "priorities" }, ["Proxies in", "Priority", "Endpoints", "Why"], zones.map(priorities)),
   ];
+}
+
+function desiredPods({ desired, targets, summary: { locality } }, price) {
+  if (!desired) return "";
+  const ready = (zone) => targets.find((target) => !target.backup && target.zone === zone)?.ready ?? 0;
+  const counts = Object.entries(desired.pods).map(([zone, count]) => `${count} in ${zoneName(zone)} (${ready(zone)} ready)`);
+  const told = `Its demand calls for pods: ${counts.join(", ")}.`;
+  const crosses = 1 - (locality.local ?? 1);
+  if (crosses - desired.cross_zone < 0.01) return told;
+  const saved = locality.cross_bytes * (1 - desired.cross_zone / crosses);
+  return `${told} Then ${percent(desired.cross_zone)} would cross zones${saved ? `, saving ${monthlyCost(saved, price)} a month` : ""}.`;
 }
 
 const issue = ({ state, zones, reason }) =>
