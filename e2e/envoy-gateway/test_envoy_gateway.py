@@ -13,7 +13,6 @@ import grpc
 import pytest
 import trustme
 from aiohttp import web
-from compare import play
 from site_under_test import OPTED_IN, TCP_PORT, ZONES, Proxy, Site
 
 from e2e.api import eventually
@@ -308,12 +307,22 @@ def test_hashing_is_left_alone_and_passive_checks_are_kept(site, app):
     answered_by(proxy.url("hashed"), "a1", "a2")
 
 
-def test_traffic_leaves_a_sick_pod_and_a_sick_zone(site):
-    """Untreated, 11% and 17% of requests fail. A sick pod's traffic stays in its zone."""
-    outcomes = play(site, "zonewise", ("pod-fails", "errors"))
-    bad, crossing = outcomes["pod-fails"]
-    assert bad < 5 and crossing < 15
-    assert outcomes["errors"][0] < 8
+def test_traffic_leaves_a_sick_pod_and_then_a_sick_zone(site, app):
+    pods = app("sick", SIX)
+    for name, proxy in site.proxies.items():
+        answered_by(proxy.url("sick"), f"{name}1", f"{name}2")
+    with ExitStack() as stack:
+        urls = (proxy.url("sick") for proxy in site.proxies.values())
+        in_a, *_ = [stack.enter_context(Traffic(url, rate=30, seconds=400)) for url in urls]
+
+        def mostly(*names):
+            answers = in_a.sample(100)
+            return sum(answers[name] for name in names) >= 90
+
+        pods["a1"].fail(503)
+        eventually(lambda: mostly("a2"), "the other pod of the zone", 150)
+        pods["a2"].fail(503)
+        eventually(lambda: mostly("b1", "b2", "c1", "c2"), "the other zones", 150)
 
 
 def test_a_proxy_that_zonewise_refuses_follows_envoy_gateway(site, app):
