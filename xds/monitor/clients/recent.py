@@ -88,7 +88,12 @@ class Recent:
                 total.add(span.tally)
         seconds = max(latest.last, now - FLUSH - 1) - (before or latest).began
         slow = total.milliseconds > total.timed * max(_SLOW, _SLOWER * self._usual)
-        self._pods = {pod: seen for pod, seen in self._pods.items() if seen[1] > now - _BLAME}
+        since = (before or latest).began
+        self._pods = {
+            pod: (cause, at)
+            for pod, (cause, at) in self._pods.items()
+            if at > now - _BLAME or (at > since and cause in total.causes)
+        }
         until = max(self._faded_at, now - 2 * FLUSH - 1)
         per_second = exp((self._faded_at - until) / _BYTES_MEAN) / max(
             _BYTES_MEAN * (1 - exp((self._first - until) / _BYTES_MEAN)), 1
