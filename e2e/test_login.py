@@ -1,4 +1,4 @@
-"""The manual's login with oauth2-proxy, through a real Envoy. Only the identity provider is ours."""
+"""The manual's login with oauth2-proxy, through a real Envoy. The identity provider is a mock."""
 
 import json
 import re

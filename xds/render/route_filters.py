@@ -15,7 +15,7 @@ from envoy_data_plane.envoy.extensions.compression.brotli.compressor.v3 import B
 from envoy_data_plane.envoy.extensions.compression.gzip.compressor.v3 import Gzip
 from envoy_data_plane.envoy.extensions.compression.zstd.compressor.v3 import Zstd
 from envoy_data_plane.envoy.extensions.filters.common.matcher.action.v3 import SkipFilter
-from envoy_data_plane.envoy.extensions.filters.http.buffer.v3 import Buffer
+from envoy_data_plane.envoy.extensions.filters.http.buffer.v3 import Buffer, BufferPerRoute
 from envoy_data_plane.envoy.extensions.filters.http.composite import v3 as composite
 from envoy_data_plane.envoy.extensions.filters.http.compressor import v3 as compressor
 from envoy_data_plane.envoy.extensions.filters.http.fault import v3 as fault
@@ -34,6 +34,7 @@ from xds.render.wire import integer, nested
 
 _SOURCES_OF_GATEWAY, _SOURCES_OF_ROUTE = "zonewise.gateway.sources", "zonewise.route.sources"
 _BODY_LIMIT = "zonewise.body_limit"
+_DECLARED_LENGTH, _BODY_BUFFER = f"{_BODY_LIMIT}.declared", f"{_BODY_LIMIT}.buffer"
 # New in Envoy 1.40, and not yet among the typed classes.
 _BODY_SIZE_LIMIT = (
     "type.googleapis.com/envoy.extensions.filters.http.body_size_limit.v3.BodySizeLimit"
@@ -68,6 +69,8 @@ def limit_filters() -> tuple[HttpFilter, ...]:
     return (
         rate_limit.idle_filter(),
         _idle(_BODY_LIMIT, matching.ExtensionWithMatcher(extension_config=any_filter)),
+        _idle(_DECLARED_LENGTH, fault.HttpFault()),
+        _idle(_BODY_BUFFER, _buffer_of_undeclared()),
         *(_idle(_compressor_name(name), _compressor(name)) for name in _LIBRARIES),
     )
 
@@ -90,8 +93,7 @@ def route_fields(sources: Sources, limits: RuleLimits, buffers_bodies: bool) -> 
     if sources != ANY_SOURCE:
         configs[_SOURCES_OF_ROUTE] = _admitting(sources)
     if limits.max_body_bytes:
-        check = _body_limit(limits.max_body_bytes, buffers_bodies)
-        configs[_BODY_LIMIT] = Any.pack(matching.ExtensionWithMatcherPerRoute(check))
+        configs |= (_buffering if buffers_bodies else _counting)(limits.max_body_bytes)
     if limits.rate_limit:
         configs[rate_limit.FILTER] = turned_on
     metadata = rate_limit.route_metadata(limits.rate_limit) if limits.rate_limit else None
@@ -122,20 +124,37 @@ def _in(networks: Networks) -> rbac.Principal:
     return rbac.Principal(or_ids=rbac.PrincipalSet(ranges)) if ranges else nobody
 
 
-def _body_limit(limit: int, buffers_bodies: bool) -> matcher.Matcher:
-    """Picks the filter that checks a request. What follows an upgrade is no body."""
-    declared = undeclared = Any(_BODY_SIZE_LIMIT, nested(1, integer(1, limit)))
-    if buffers_bodies:
-        too_long = Int64Range(limit + 1, (1 << 63) - 1)
-        header = rds.HeaderMatcher(name="content-length", range_match=too_long)
-        abort = fault.FaultAbort(http_status=_TOO_LARGE, percentage=FractionalPercent(100))
-        declared = Any.pack(fault.HttpFault(abort=abort, headers=[header]))
-        undeclared = Any.pack(Buffer(max_request_bytes=min(limit, (1 << 32) - 1)))
-    skip = matcher.MatcherOnMatch(action=TypedExtensionConfig("skip", Any.pack(SkipFilter())))
-    cases = [_when("content-length", "0*[1-9].*", _run(declared)), _when("upgrade", ".+", skip)]
-    return matcher.Matcher(
-        matcher_list=matcher.MatcherMatcherList(cases), on_no_match=_run(undeclared)
+def _counting(limit: int) -> dict[str, Any]:
+    """Counts a body's bytes as they pass. What follows an upgrade is no body."""
+    count = _run(Any(_BODY_SIZE_LIMIT, nested(1, integer(1, limit))))
+    cases = [_when("content-length", "0*[1-9].*", count), _when("upgrade", ".+", _skip())]
+    choice = matcher.Matcher(matcher_list=matcher.MatcherMatcherList(cases), on_no_match=count)
+    return {_BODY_LIMIT: Any.pack(matching.ExtensionWithMatcherPerRoute(choice))}
+
+
+def _buffering(limit: int) -> dict[str, Any]:
+    """For Envoy before 1.40: checks a declared length, and holds a body that has none."""
+    too_long = Int64Range(limit + 1, (1 << 63) - 1)
+    header = rds.HeaderMatcher(name="content-length", range_match=too_long)
+    abort = fault.FaultAbort(http_status=_TOO_LARGE, percentage=FractionalPercent(100))
+    buffer = Buffer(max_request_bytes=min(limit, (1 << 32) - 1))
+    return {
+        _DECLARED_LENGTH: Any.pack(fault.HttpFault(abort=abort, headers=[header])),
+        _BODY_BUFFER: Any.pack(BufferPerRoute(buffer=buffer)),
+    }
+
+
+def _buffer_of_undeclared() -> matching.ExtensionWithMatcher:
+    cases = [_when(header, ".+", _skip()) for header in ("content-length", "upgrade")]
+    buffer = Any.pack(Buffer(max_request_bytes=1))  # each route has its own limit
+    return matching.ExtensionWithMatcher(
+        xds_matcher=matcher.Matcher(matcher_list=matcher.MatcherMatcherList(cases)),
+        extension_config=core.TypedExtensionConfig(_BODY_BUFFER, buffer),
     )
+
+
+def _skip() -> matcher.MatcherOnMatch:
+    return matcher.MatcherOnMatch(action=TypedExtensionConfig("skip", Any.pack(SkipFilter())))
 
 
 def _when(
