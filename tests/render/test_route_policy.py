@@ -227,6 +227,10 @@ def test_a_rate_limit_can_count_each_client_or_header_value(site):
     assert statuses(site.envoy, "/keyed", headers={"x-key": "d" * 5000}) == {429: 6}
 
 
+def is_old(envoy):
+    return "/1.3" in envoy.admin("/server_info")
+
+
 def connect(envoy):
     return closing(HTTPConnection(envoy.address, PORT, timeout=30))
 
@@ -254,7 +258,7 @@ def test_a_body_over_the_limit_gets_413(site, chunked):
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_under_the_limit_is_not_held(site, chunked):
-    if chunked and "/1.3" in site.envoy.admin("/server_info"):
+    if chunked and is_old(site.envoy):
         pytest.skip("Envoy before 1.40 has to hold a body whose length is not declared")
     site.serve(route_policy("HTTPRoute/web", maxRequestBody="1Gi"))
     site.pod.received = 0
@@ -297,8 +301,11 @@ def test_text_is_compressed_as_the_client_accepts_and_streams_are_not(site):
     for accepted in ("br", "zstd"):
         encoding, body = fetch(site.envoy, "text/html", f"gzip;q=0.5, {accepted}")
         assert (encoding, len(body) < len(TEXT) / 10) == (accepted, True)
+    if not is_old(site.envoy):
+        assert fetch(site.envoy, "application/problem+json", "gzip")[0] == "gzip"
+        assert fetch(site.envoy, "application/grpc-web", "gzip")[0] is None
     plain = (None, TEXT.encode())
-    for kind in ("text/event-stream", "application/grpc", "application/grpc-web", "image/png"):
+    for kind in ("text/event-stream", "application/grpc", "application/grpc+proto", "image/png"):
         assert fetch(site.envoy, kind, "gzip, br, zstd") == plain
     assert fetch(site.envoy, "text/html", "identity") == plain
     assert fetch(site.envoy, "text/html", "gzip", host="staff.test") == plain

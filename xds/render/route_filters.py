@@ -21,7 +21,7 @@ from envoy_data_plane.envoy.extensions.filters.http.compressor import v3 as comp
 from envoy_data_plane.envoy.extensions.filters.http.fault import v3 as fault
 from envoy_data_plane.envoy.extensions.filters.http.rbac import v3 as http_rbac
 from envoy_data_plane.envoy.extensions.filters.network.http_connection_manager.v3 import HttpFilter
-from envoy_data_plane.envoy.type.matcher.v3 import HttpRequestHeaderMatchInput
+from envoy_data_plane.envoy.type.matcher.v3 import HttpRequestHeaderMatchInput, StringMatcher
 from envoy_data_plane.envoy.type.v3 import FractionalPercent, Int64Range
 from envoy_data_plane.google.protobuf import Any
 from envoy_data_plane.xds.core.v3 import TypedExtensionConfig
@@ -71,7 +71,10 @@ def limit_filters() -> tuple[HttpFilter, ...]:
         _idle(_BODY_LIMIT, matching.ExtensionWithMatcher(extension_config=any_filter)),
         _idle(_DECLARED_LENGTH, fault.HttpFault()),
         _idle(_BODY_BUFFER, _buffer_of_undeclared()),
-        *(_idle(_compressor_name(name), _compressor(name)) for name in _LIBRARIES),
+        *(
+            HttpFilter(name=_compressor_name(x), typed_config=_compressor(x), disabled=True)
+            for x in _LIBRARIES
+        ),
     )
 
 
@@ -178,11 +181,9 @@ def _compressor_name(encoding: str) -> str:
     return f"zonewise.{encoding.lower()}"
 
 
-def _compressor(encoding: str) -> compressor.Compressor:
-    common = compressor.CompressorCommonDirectionConfig(
-        min_content_length=_SHORTEST_COMPRESSED, content_type=list(_COMPRESSED_TYPES)
-    )
-    return compressor.Compressor(
+def _compressor(encoding: str) -> Any:
+    common = compressor.CompressorCommonDirectionConfig(min_content_length=_SHORTEST_COMPRESSED)
+    message = compressor.Compressor(
         compressor_library=core.TypedExtensionConfig(encoding, Any.pack(_LIBRARIES[encoding])),
         response_direction_config=compressor.CompressorResponseDirectionConfig(
             common_config=common,
@@ -190,3 +191,9 @@ def _compressor(encoding: str) -> compressor.Compressor:
             weaken_etag_on_compress=True,  # or Envoy would drop it, and caches could not validate
         ),
     )
+    # content_type_matcher is not among the typed classes. An Envoy that lacks it too has a shorter
+    # list of its own, which has no event streams either.
+    types = (nested(4, bytes(StringMatcher(exact=x, ignore_case=True))) for x in _COMPRESSED_TYPES)
+    config = Any.pack(message)
+    config.value += nested(8, nested(1, b"".join(types)))
+    return config
