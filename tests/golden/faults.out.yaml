@@ -141,6 +141,54 @@ listeners:
               typedConfig:
                 '@type': type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
           disabled: true
+        - name: zonewise.body_limit.declared
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+          disabled: true
+        - name: zonewise.body_limit.buffer
+          typedConfig:
+            '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+            xdsMatcher:
+              matcherList:
+                matchers:
+                - predicate:
+                    singlePredicate:
+                      input:
+                        name: header
+                        typedConfig:
+                          '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                          headerName: content-length
+                      valueMatch:
+                        safeRegex:
+                          googleRe2: {}
+                          regex: .+
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                - predicate:
+                    singlePredicate:
+                      input:
+                        name: header
+                        typedConfig:
+                          '@type': type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                          headerName: upgrade
+                      valueMatch:
+                        safeRegex:
+                          googleRe2: {}
+                          regex: .+
+                  onMatch:
+                    action:
+                      name: skip
+                      typedConfig:
+                        '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+            extensionConfig:
+              name: zonewise.body_limit.buffer
+              typedConfig:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
+                maxRequestBytes: 1
+          disabled: true
         - name: zonewise.brotli
           typedConfig:
             '@type': type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor
@@ -149,36 +197,7 @@ listeners:
               typedConfig:
                 '@type': type.googleapis.com/envoy.extensions.compression.brotli.compressor.v3.Brotli
             responseDirectionConfig:
-              commonConfig:
-                minContentLength: 256
-                contentType:
-                - text/html
-                - text/plain
-                - text/css
-                - text/csv
-                - text/xml
-                - text/javascript
-                - text/markdown
-                - application/json
-                - application/xml
-                - application/javascript
-                - application/x-javascript
-                - application/wasm
-                - application/ld+json
-                - application/problem+json
-                - application/manifest+json
-                - application/geo+json
-                - application/vnd.api+json
-                - application/xhtml+xml
-                - application/rss+xml
-                - application/atom+xml
-                - application/graphql-response+json
-                - image/svg+xml
-                - font/ttf
-                - font/otf
-              weakenEtagOnCompress: true
-              uncompressibleResponseCodes:
-              - 206
+              commonConfig: {}
           disabled: true
         - name: zonewise.zstd
           typedConfig:
@@ -188,36 +207,7 @@ listeners:
               typedConfig:
                 '@type': type.googleapis.com/envoy.extensions.compression.zstd.compressor.v3.Zstd
             responseDirectionConfig:
-              commonConfig:
-                minContentLength: 256
-                contentType:
-                - text/html
-                - text/plain
-                - text/css
-                - text/csv
-                - text/xml
-                - text/javascript
-                - text/markdown
-                - application/json
-                - application/xml
-                - application/javascript
-                - application/x-javascript
-                - application/wasm
-                - application/ld+json
-                - application/problem+json
-                - application/manifest+json
-                - application/geo+json
-                - application/vnd.api+json
-                - application/xhtml+xml
-                - application/rss+xml
-                - application/atom+xml
-                - application/graphql-response+json
-                - image/svg+xml
-                - font/ttf
-                - font/otf
-              weakenEtagOnCompress: true
-              uncompressibleResponseCodes:
-              - 206
+              commonConfig: {}
           disabled: true
         - name: zonewise.gzip
           typedConfig:
@@ -229,36 +219,7 @@ listeners:
                 memoryLevel: 8
                 windowBits: 15
             responseDirectionConfig:
-              commonConfig:
-                minContentLength: 256
-                contentType:
-                - text/html
-                - text/plain
-                - text/css
-                - text/csv
-                - text/xml
-                - text/javascript
-                - text/markdown
-                - application/json
-                - application/xml
-                - application/javascript
-                - application/x-javascript
-                - application/wasm
-                - application/ld+json
-                - application/problem+json
-                - application/manifest+json
-                - application/geo+json
-                - application/vnd.api+json
-                - application/xhtml+xml
-                - application/rss+xml
-                - application/atom+xml
-                - application/graphql-response+json
-                - image/svg+xml
-                - font/ttf
-                - font/otf
-              weakenEtagOnCompress: true
-              uncompressibleResponseCodes:
-              - 206
+              commonConfig: {}
           disabled: true
         - name: zonewise.gateway.authorization
           typedConfig:
