@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from math import ceil
 
+import pytest
 import yaml
 
 from e2e.api import ROOT, eventually
@@ -89,6 +90,7 @@ def prometheus(directory, replicas):
     (directory / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     address = f"127.0.0.1:{free_ports(1)[0]}"
     command = [require("prometheus"), "--log.level=error", f"--web.listen-address={address}"]
+    command += ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     with subprocess.Popen(command, cwd=directory) as process:
         try:
             yield f"http://{address}"
@@ -103,6 +105,7 @@ def crossing(traffic, last=300):
     return sum(not answer.pod.startswith(zone) for zone, answer in answers) / len(answers)
 
 
+@pytest.mark.timeout(600)
 def test_pods_follow_the_demand_and_do_not_oscillate(plane, tmp_path):
     api = plane.api
     objects = [each for each in EXAMPLE if each["kind"] != "ScaledObject"]
@@ -133,7 +136,7 @@ def test_pods_follow_the_demand_and_do_not_oscillate(plane, tmp_path):
         def demand(*rates):
             with ExitStack() as running:
                 by_zone = zip(NODES, rates, strict=True)
-                traffic = {z: running.enter_context(Traffic(urls[z], rate=x)) for z, x in by_zone}
+                traffic = {z: running.enter_context(Traffic(urls[z], x, 8, 300)) for z, x in by_zone}
                 eventually(lambda: sum(len(t.answers) for t in traffic.values()) > 300, "traffic")
                 yield traffic
             assert not any(each.failures for each in traffic.values())
