@@ -49,10 +49,11 @@ def scene(tmp_path_factory):
 def test_explain_says_what_clients_get_and_points_at_the_target_port(scene, zonewise):
     def explained():
         shown = zonewise(f"explain httproute/shop/web --proxy edge-a {scene.server}").stdout
-        return "100% fail" in shown and shown
+        told = ("100% fail", "accepts a connection", "every request fails")
+        return all(each in shown for each in told) and shown
 
     with Traffic(scene.url, rate=20):
-        shown = eventually(explained)
+        shown = eventually(explained, 90)
     assert "A proxy in zone a" in shown
     assert "Likely cause: no endpoint of shop/web:80 accepts a connection on port" in shown
     assert "its targetPort names" in zonewise(f"explain named --zone a {scene.server}").stdout

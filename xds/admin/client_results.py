@@ -1,5 +1,6 @@
 """What the clients of an upstream are getting, and the likely cause if their requests fail."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,6 +10,8 @@ from xds.explain.subjects import Subject
 from xds.graph.view import View
 from xds.model.backend import Backend, BackendName
 from xds.model.traffic import Load
+from xds.monitor.issues import client_issues
+from xds.monitor.path_load import Outcome, logged_outcome, outcome_of
 from xds.translate.backends.endpoints import get_service, slices_of
 from xds.translate.backends.pools import pool_of
 from xds.translate.clusters.served import split_by_cluster
@@ -23,22 +26,27 @@ def client_results(running: Running, subject: Subject) -> ClientResults:
         for line, load in running.demand.loads(member.name).items():
             if gateway in (None, line.gateway):
                 by_backend[line.flow.backend] += load
-    total = sum(by_backend.values(), Load())
-    tries = total.successes + total.errors
-    causes = (
+    logged = running.clients.of((upstream.name, gateway), time.monotonic())
+    successes = running.clients.successes((upstream.name, gateway))
+    outcomes = [logged_outcome(got, successes.get(zone, 0)) for zone, got in logged.items()]
+    # Hand-written clusters and gRPC clients send load reports, but no access logs.
+    outcome = sum(outcomes, Outcome()) if logged else outcome_of(list(by_backend.values()))
+    causes = [
         cause
         for backend in view.derive(pool_of, upstream, gateway).backends
         for cause in _causes(view, backend, by_backend[backend.name])
-    )
+    ]
+    causes += (issue.reason for issue in client_issues(logged, successes))
     return ClientResults(
-        requests_per_second=round(max(tries, total.requests), 1),
-        failing=round(total.errors / tries, 3) if tries > 1e-3 else 0,
-        milliseconds=round(total.milliseconds / total.timed, 1) if total.timed > 1e-3 else None,
+        requests_per_second=round(outcome.rate, 2),
+        failing=round(outcome.failed or 0, 3),
+        milliseconds=None if outcome.latency is None else round(outcome.latency, 1),
         causes=tuple(causes),
     )
 
 
 def _causes(view: View, backend: Backend, load: Load) -> Iterator[str]:
+    """The mistakes in a Service that would explain what its load reports show."""
     name = backend.name
     if not backend.endpoints:
         if get_service(view, name.ref) and any(x.endpoints for x in slices_of(view, name.ref)):
@@ -55,5 +63,3 @@ def _causes(view: View, backend: Backend, load: Load) -> Iterator[str]:
                 f"the endpoints of {name} accept connections on port {ports}, but give no answer."
                 " Check its appProtocol, whether they expect TLS, and the route's timeouts"
             )
-        else:
-            yield f"endpoints of {name} answer 5xx, or some cannot be reached"
