@@ -43,6 +43,12 @@ def test_pods_are_added_at_once_and_removed_later():
     assert all(each.pods == {"a": 5, "b": 9, "c": 10} for each in rest[PATIENCE:])
 
 
+def test_a_lull_at_the_moment_of_removal_takes_no_pod_that_is_needed():
+    moved, lull = {"a": 120, "b": 240, "c": 840}, {"a": 60, "b": 120, "c": 420}
+    found = decisions([SKEWED, *[moved] * PATIENCE, lull, *[moved] * PATIENCE])
+    assert all(each.pods == {"a": 5, "b": 9, "c": 10} for each in found[PATIENCE + 1 :])
+
+
 def test_a_single_zone_and_an_absurd_capacity_get_an_answer():
     assert for_capacity(None, {"a": 250}, {"a"}, 100, PATIENCE).pods == {"a": 3}
     assert sum(for_capacity(None, SKEWED, ZONES, 1e-9, PATIENCE).pods.values()) < 25_000

@@ -21,6 +21,7 @@ class Placed(Struct, frozen=True):
     cross_zone: float  # the share of requests that would still cross, under Balanced
     by_capacity: bool  # the total follows the demand. Otherwise it is today's.
     surplus_for: int = 0  # how many decisions in a row found too many pods
+    most_wanted: Pods = {}  # by any of those decisions
 
 
 def for_capacity(
@@ -29,18 +30,22 @@ def for_capacity(
     """Enough pods for each zone's own requests, and for all requests without any one zone.
 
     Pods are added at once, and removed when `patience` decisions in a row have found too many.
+    Each zone then keeps the most that any of them wanted, so a lull removes none that is needed.
     """
     capacity = max(capacity, sum(rates.values()) / _MOST_PODS)
     least = dict.fromkeys(sorted(zones), 1)
-    pods, surplus_for = least, 0
+    pods = wanted = _grown(least, rates, capacity / _HEADROOM)
+    surplus_for, most_wanted = 0, {}
     if last and last.by_capacity and last.pods.keys() == zones:
-        enough = sum(_grown(least, rates, capacity / _WASTE).values())
-        surplus_for = last.surplus_for + 1 if sum(last.pods.values()) > enough else 0
-        if surplus_for < patience:
-            pods = last.pods
-    if pods is least or _grown(pods, rates, capacity) != pods:
-        pods, surplus_for = _grown(pods, rates, capacity / _HEADROOM), 0
-    return Placed(pods, _crossing(pods, rates, capacity), True, surplus_for)
+        pods = last.pods
+        if _grown(pods, rates, capacity) != pods:
+            pods = _grown(pods, rates, capacity / _HEADROOM)
+        elif sum(pods.values()) > sum(_grown(least, rates, capacity / _WASTE).values()):
+            surplus_for = last.surplus_for + 1
+            most_wanted = {z: max(n, last.most_wanted.get(z, 0)) for z, n in wanted.items()}
+            if surplus_for >= patience:
+                pods, surplus_for, most_wanted = most_wanted, 0, {}
+    return Placed(pods, _crossing(pods, rates, capacity), True, surplus_for, most_wanted)
 
 
 def for_total(last: Placed | None, rates: Rates, zones: set[str], total: int) -> Placed:
