@@ -42,7 +42,7 @@ SETUPS = {
         "No preference", {"mode": "Disabled", "loadBalancer": {"type": "LeastRequest"}, **_OFF}
     ),
     "default": Setup("Default"),
-    "balanced": Setup("Balanced", {"mode": "Balanced"}),
+    "under-balanced": Setup("Balanced", {"mode": "Balanced"}),
     "grpc": Setup("gRPC", grpc=True),
     "replicas": Setup("Two replicas", replicas=2),
 }
