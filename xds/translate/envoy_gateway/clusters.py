@@ -12,7 +12,17 @@ from msgspec import Struct
 from xds.graph.view import Index, View
 from xds.kube.core import Service
 from xds.kube.grant import GATEWAY_GROUP
-from xds.kube.route import ROUTE_TYPES, AnyRoute, GRPCRoute, HTTPRoute, L4Rule, RuleSpec, UDPRoute
+from xds.kube.route import (
+    ROUTE_TYPES,
+    AnyRoute,
+    BackendRef,
+    GRPCRoute,
+    HTTPRoute,
+    L4BackendRef,
+    L4Rule,
+    RuleSpec,
+    UDPRoute,
+)
 from xds.model.backend import BackendName
 from xds.model.ref import Ref
 from xds.model.upstream import Upstream
@@ -113,7 +123,8 @@ def _uses(view: View, gateway: Ref, route: AnyRoute, ref: Ref) -> Iterator[tuple
         return
     rules: Sequence[RuleSpec | L4Rule] = route.spec.rules
     for number, rule in enumerate(rules):
-        for position, named in enumerate(rule.backend_refs):
+        refs: Sequence[BackendRef | L4BackendRef] = rule.backend_refs
+        for position, named in enumerate(refs):
             port = find_port(service.spec.ports, named.port or 0)
             if port and named.weight and not named.group and named.target(route.ref) == ref:
                 name = f"{_PREFIX}{ref.path}/{port.port}/{_protocol(route, port.app_protocol)}"
