@@ -70,7 +70,8 @@ def test_udp_ports_get_a_load_balancer_of_their_own_unless_one_takes_both(fleets
 def test_a_drain_deletes_the_fleets_pods_in_its_zone_and_no_other_pod(fleets):
     api, namespace = fleets.api, fleets.namespace
     fleets.add_gateway()
-    selector = eventually(lambda: fleets.get("Service"), "the Service")["spec"]["selector"]
+    eventually(lambda: fleets.kinds() == USUAL, "the objects")
+    selector = fleets.get("Service")["spec"]["selector"]
     labels = fleets.get("Deployment")["spec"]["template"]["metadata"]["labels"]
     placed = {"0-stranger": ("a1", selector), "a": ("a2", labels), "b": ("b1", labels)}
     for number, (name, (node, its_labels)) in enumerate(placed.items(), 1):
