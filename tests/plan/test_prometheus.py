@@ -100,6 +100,7 @@ def prometheus(directory, series):
             process.kill()
 
 
+@pytest.mark.slow
 def test_each_source_gives_volume_and_demand_and_no_byte_counts_twice(zonewise, tmp_path):
     objects = [each for name in (*NAMES, "silent") for each in app("abc", name)]
     with prometheus(tmp_path, SERIES) as address:
@@ -116,6 +117,7 @@ def test_each_source_gives_volume_and_demand_and_no_byte_counts_twice(zonewise, 
     assert (misplaced.exit_code, "answered 404" in misplaced.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_opencost_gives_a_namespaces_volume_and_the_share_that_crosses(zonewise, tmp_path):
     series = [
         opencost(90, internet="false", same_zone="false", same_region="true"),

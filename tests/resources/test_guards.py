@@ -105,6 +105,7 @@ def test_after_a_restart_with_an_unreadable_guard_proxies_keep_what_they_have(si
     expect(site, "/", 403)
 
 
+@pytest.mark.slow
 def test_no_edit_of_an_authorizer_denies_a_request_that_it_is_being_asked_about(site):
     spared = [backend_ref("checker"), backend_ref("auth", failover=True)]
     edits = (

@@ -147,12 +147,13 @@ async def test_a_named_path_that_is_gone_keeps_its_content_until_it_returns(file
     async with following(file if named == "file" else file.parent) as followed:
         shutil.rmtree(file.parent)
         await followed.reports("no such file or directory")
-        assert followed.source.staleness() > 0
+        await followed.until(lambda: followed.source.staleness() > 0)
         file.parent.mkdir()
         for port in (2, 3):
             file.write_text(text(web=port))
             await followed.becomes(web=port)
-        assert (followed.source.problems(), followed.source.staleness()) == ([], 0)
+        await followed.until(lambda: not followed.source.staleness())
+        assert followed.source.problems() == []
     assert followed.history == [("web", 1), ("web", 2), ("web", 3)]
 
 
