@@ -88,6 +88,7 @@ def test_a_damaged_or_oversized_report_is_refused():
         read_report(report(7) * 3, Limits(names=5))
 
 
+@pytest.mark.slow
 def test_replicas_share_demand_over_mutual_tls_and_outlive_each_other(tmp_path):
     ca, hosts = authority(), [own_address(), own_address()]
     files = Files(tmp_path / "tls", ca, *hosts, "peer.zonewise.internal")

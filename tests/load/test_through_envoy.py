@@ -3,6 +3,8 @@
 import json
 from itertools import pairwise
 
+import pytest
+
 from bench.traffic.rig import Rig
 from bench.traffic.scenes import ramp_shares
 from tests.support.optimum import least_cross_zone
@@ -14,6 +16,7 @@ def measured_rate(rig):
     return json.loads(body)["backends"][0]["demand"][0]["requests_per_second"] or 0
 
 
+@pytest.mark.slow
 def test_balanced_follows_demand_that_two_replicas_each_see_a_part_of():
     layout, rates = (1, 5, 6), (294, 84, 42)
     best = least_cross_zone(layout, rates)
@@ -23,6 +26,7 @@ def test_balanced_follows_demand_that_two_replicas_each_see_a_part_of():
         assert rig.failures == 0
 
 
+@pytest.mark.slow
 def test_traffic_stays_in_a_zone_below_its_capacity_and_the_excess_crosses():
     with Rig((4, 4, 4), {"mode": "Balanced", "balanced": {"maxRequestsPerEndpoint": 50}}) as rig:
         rig.send((150, 20, 20))
@@ -33,6 +37,7 @@ def test_traffic_stays_in_a_zone_below_its_capacity_and_the_excess_crosses():
         assert rig.failures == 0
 
 
+@pytest.mark.slow
 def test_a_returning_primary_takes_its_traffic_back_with_no_burst():
     shares, failures = ramp_shares(6, backup=True, steps=3)
     assert shares[0] < 0.5
