@@ -31,9 +31,9 @@ _MANY_ROUTES: dict[str, tuple[str, _Unit]] = {
     "start_cpu": ("Envoy's CPU to start", _time),
     "known_seconds": ("A route is added, from write to 200", _time),
     "new_seconds": ("The same, to a Service that no route had", _time),
-    "new_server_cpu": ("The server's CPU for that", _time),
-    "new_proxy_cpu": ("Envoy's CPU for that", _time),
-    "errors": ("Answers between 404 and 200", number),
+    "new_server_cpu": ("The server's CPU for an added route", _time),
+    "new_proxy_cpu": ("Envoy's CPU for an added route", _time),
+    "errors": ("Errors while six routes are added", number),
 }
 # For each scene its title, and for each of its figures a title and a unit. Less is better.
 ROWS: dict[str, tuple[str, dict[str, tuple[str, _Unit]]]] = {
@@ -102,6 +102,8 @@ def _lines(results: Results) -> Iterator[list[str]]:
             continue
         yield [f"**{title}**", "", "", ""]
         for name, (label, unit) in figures.items():
+            if not _cell(ours, name, unit):
+                continue
             own, *others = (_cell(sample, name, unit) for sample in (ours, *peers))
             loses = any(peer[name] < ours.get(name, float("inf")) for peer in peers if name in peer)
             yield [label, f"**{own}**" if loses else own, *others]
@@ -112,4 +114,4 @@ def _cell(sample: Sample, name: str, unit: _Unit) -> str:
         return unit(sample[name])
     if f"{name}_never" in sample:
         return f"not within {unit(sample[f'{name}_never'])}"
-    return "did not finish" if sample else ""
+    return "did not finish" if "unfinished" in sample else ""
