@@ -23,8 +23,10 @@ def test_probes_and_listeners_answer_on_ipv4_and_ipv6(tmp_path):
         each["spec"]["template"]["spec"] for each in rendered if each["kind"] == "Deployment"
     )
     ports = [a for a in server["containers"][0]["args"] if a.startswith(("--listen", "--admin"))]
-    dual_stack = "192.0.2.7,2001:db8::7"
-    arguments = [a.replace("$(POD_IPS)", dual_stack) for a in fleet["initContainers"][0]["args"]]
+    arguments = [
+        each.replace("$(POD_IPS)", "192.0.2.7,2001:db8::7").replace("$(MEMORY_LIMIT)", str(1 << 30))
+        for each in fleet["initContainers"][0]["args"]
+    ]
     bootstrap = run(*arguments, "--server=[::1]:18000", "--output-file=-").stdout
 
     with Pods() as pods:
