@@ -56,7 +56,7 @@ def test_a_zone_is_drained_by_command_and_comes_back(cluster):
         status = eventually(lambda: status_of(api, "zone-a"), "its status")
         assert status["Active"] == "Active"
         assert [name for name in status["moved"] if "drain" in name] == ["shop/drain:80"]
-        assert status["stranded"] == ["shop/drain-lone:80"]
+        assert [name for name in status["stranded"] if "drain" in name] == ["shop/drain-lone:80"]
         eventually(lambda: events(api, "ZoneDrained"), "its Event")
         assert (
             "bad switch" in api.kubectl("describe", "zonedrain", "zone-a").partition("Events:")[2]
@@ -110,7 +110,13 @@ def test_an_automatic_drain_has_events_on_its_service(plane, kubeconfig, namespa
         graph = Graph()
         async with Client(kubeconfig) as client:
             writing = asyncio.create_task(DrainEvents(client, graph).run())
-            for percent, reason in ((50, "ZoneDrained"), (95, "ZoneDrained"), (0, "ZoneRestored")):
+            steps = (
+                (50, "drained 50%"),
+                (55, "drained 50%"),
+                (95, "drained 95%"),
+                (0, "ZoneRestored"),
+            )
+            for percent, reason in steps:
                 drain = Drain(Location(zone="zone-a"), percent, "48% of requests fail", since=1)
                 graph.apply(
                     [Change(AutoDrains, (name,), AutoDrains((drain,) * bool(percent), name))]
@@ -120,7 +126,7 @@ def test_an_automatic_drain_has_events_on_its_service(plane, kubeconfig, namespa
             writing.cancel()
 
     asyncio.run(drain_and_restore())
-    assert described().count("ZoneDrained") == 1
+    assert described().count("ZoneDrained") == 2  # as it begins, and as it deepens by much
     assert (
         "zone-a is drained 50% by autoDrain until it recovers: 48% of requests fail" in described()
     )

@@ -12,6 +12,10 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
+# The reason of a problem that hides guards, and says nothing against the objects that were read.
+GUARDS_UNREAD = "GuardsUnread"
+
+
 class Problem(Struct, frozen=True):
     cause: str
     subject: Ref | None = None

@@ -8,7 +8,7 @@ from tenacity import stop_after_attempt
 from xds.graph.view import Change
 from xds.kube.core import EndpointSlice, Service
 from xds.kube.decode.damage import GUARD_KINDS
-from xds.model.problem import Problem, Severity
+from xds.model.problem import GUARDS_UNREAD, Problem, Severity
 from xds.sources.kubernetes.client import Client
 from xds.sources.kubernetes.errors import ApiError, ClusterError
 from xds.sources.kubernetes.mirror import Mirror
@@ -60,7 +60,8 @@ async def _list(client: Client, query: Query, changes: list[Change]) -> list[Pro
             hint = "" if query.namespace else ". With rights in some namespaces, pass --namespace"
             raise ClusterError(f"{error}{hint}") from error
         if query.kind in GUARD_KINDS:
-            return [Problem(f"no permission to list {query.resource('')}, which may guard routes")]
+            cause = f"no permission to list {query.resource('')}, which may guard routes"
+            return [Problem(cause, reason=GUARDS_UNREAD)]
         cause = f"no permission to list {query.resource('')}; going on as if there were none"
         return [Problem(cause, severity=Severity.WARNING)]
     mirror.flush()
