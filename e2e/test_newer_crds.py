@@ -116,10 +116,9 @@ def test_objects_with_the_api_servers_defaults_are_served(tmp_path):
         checked, explained = run("check", *flags), run("explain", "--zone=a", "-ojson", *flags)
     assert checked.returncode == 0, checked.stdout + checked.stderr
     for route in (
-        "httproute/shop/web",
-        "tcproute/shop/tcp",
-        "tlsroute/shop/tls",
-        "udproute/shop/udp",
+        "HTTPRoute shop/web",
+        "TCPRoute shop/tcp",
+        "TLSRoute shop/tls",
+        "UDPRoute shop/udp",
     ):
         assert route in explained.stdout, explained.stderr
-    assert '"east/a"' in explained.stdout

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from e2e.cluster import GATEWAY
 from e2e.kubelet import Kubelet
-from e2e.manifests import GATEWAY_PORT, create, gateway, path, route, service
+from e2e.manifests import GATEWAY_PORT, create, gateway, path, policy, route, service
 from e2e.zonewise import ClusterServer
 from tests.admin.browser import chromium, row, visit
 from tests.support.envoy import Envoy, own_address
@@ -16,7 +16,8 @@ from tests.support.traffic import Traffic, wait_for_answer
 
 def test_either_replica_shows_what_the_clients_of_both_get(plane, namespace, tmp_path):
     web = service("web", namespace), route("web", namespace=namespace)
-    create(plane.api, gateway(namespace=namespace), *web)
+    stays = policy("web", namespace, autoDrain={"mode": "Disabled"})  # so that the failures last
+    create(plane.api, gateway(namespace=namespace), stays, *web)
     hosts = {"a1": own_address(), "b1": own_address()}
     with ExitStack() as stack:
         kubelet = stack.enter_context(Kubelet(plane.api, namespace))
