@@ -122,3 +122,4 @@ def test_objects_with_the_api_servers_defaults_are_served(tmp_path):
         "UDPRoute shop/udp",
     ):
         assert route in explained.stdout, explained.stderr
+    assert '"east/a"' in explained.stdout
