@@ -144,7 +144,9 @@ def test_offline_and_from_a_server_it_shows_what_a_proxy_is_sent(zonewise, tmp_p
         assert shown(f"--server {server.admin} --proxy one") == sent
         assert shown(f"--server {server.admin} --zone zone-a") != sent
         table = zonewise(f"explain --server {server.admin.removeprefix('http://')} --proxy one")
-        assert table.stdout == zonewise("explain --node node-b --gateway edge", *SHOP).stdout
+        offline = zonewise("explain --node node-b --gateway edge", *SHOP).stdout
+        assert table.stdout.count("Clients: no request lately\n") == 3  # which only a server knows
+        assert table.stdout.replace("Clients: no request lately\n", "") == offline
 
         for line, message in (
             (f"--server {server.admin} --proxy two", "two"),

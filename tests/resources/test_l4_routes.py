@@ -197,7 +197,8 @@ def test_a_client_policy_applies_to_a_tcp_listener(stage):
     with socket.create_connection(stage.where, 30) as connection:
         connection.sendall(b"PROXY TCP4 192.0.2.7 192.0.2.1 40000 5432\r\n")
         assert connection.makefile().read() == "logged\n"  # and then it is idle, and is closed
-    filters = stage.envoy.config_dump("resource=ecds_filters")["configs"]
+    dumps = stage.envoy.config_dump()["configs"]  # HTTP and network filters each have their own
+    filters = [each for dump in dumps for each in dump.get("ecds_filters", ())]
     (ours,) = (
         each["ecds_filter"]
         for each in filters
