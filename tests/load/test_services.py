@@ -23,6 +23,7 @@ from tests.support.objects import changes, endpoint, endpoint_slice, policy, ser
 from tests.support.server import Server, eventually
 from xds.graph.graph import Graph
 from xds.load.timers import LoadTimers
+from xds.model.demand import ProxyCounts, ServicesInUse
 from xds.model.limits import Limits, Malformed, OverLimit
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
@@ -120,7 +121,7 @@ async def test_no_timer_runs_while_nothing_reports():
     demand = LoadTimers(Graph(changes=changes(*OBJECTS)), submitted.extend, lambda: False).demand
     demand.subscribed(Subscriber("", Audience(location=Location(zone="a")), frozenset({WEB})), True)
     await asyncio.sleep(0)
-    assert len(submitted) == 1
+    assert [change.kind for change in submitted] == [ProxyCounts, ServicesInUse]
 
     def timers():
         return [timer for timer in loop._scheduled if not timer.cancelled()]

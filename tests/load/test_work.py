@@ -10,7 +10,7 @@ from pytest import approx
 from tests.load.test_live_demand import BALANCED, WEB, Replica, proxy, sent
 from tests.support.objects import changes, endpoint, endpoint_slice, policy, route, service
 from xds.load.timers import LoadTimers
-from xds.model.demand import Basis
+from xds.model.demand import Basis, ProxyCounts
 from xds.model.location import Location
 from xds.model.proxy import Audience, Subscriber
 from xds.model.traffic import Reading
@@ -99,13 +99,13 @@ def test_loads_are_summed_by_cluster_over_proxies():
     hung = Reading(
         20, in_progress=10, assignment=WEB, locality=Location("", "b", WEB), seconds=2, priority=1
     )
-    one = [served("a", 100, errors=10, in_progress=4, bytes=5000), hung]
+    one = [served("a", 100, errors=10, in_progress=4), hung]
     replica.run(2, [(proxy("a"), one), (proxy("a", proxyless=True), one)])
     assert replica.demand.clusters() == {WEB}
     first, second = replica.demand.loads(WEB).items()
     assert (first[0].flow.destination.zone, second[0].priority) == ("a", 1)
     assert (first[1].requests, first[1].errors, first[1].in_progress) == (200, 20, 8)
-    assert (first[1].milliseconds / first[1].timed, first[1].bytes) == (50, 10_000)
+    assert first[1].milliseconds / first[1].timed == 50
     assert (first[1].abandoned, second[1].abandoned) == (0, 20)
 
 
@@ -178,7 +178,7 @@ def test_a_large_fleet_is_counted_once_it_has_arrived_and_only_if_it_is_uneven()
         replica.arriving = False
         assert not made
         assert replica.demand.busy
-        return replica.run(5)
+        return [change for change in replica.run(5) if change.kind is ProxyCounts]
 
     assert len(arrive("abcabc")) == 0
     assert len(arrive("aaaa")) == len(names)
