@@ -47,7 +47,9 @@ class Pod(grpc.GenericRpcHandler):
     def __init__(self, name, zone, certificate=None, wait_for=0):
         self.endpoint = endpoint(own_address(), zone)
         self._name, self._missing, self._enough = name, wait_for, Event()
-        self.server = grpc.server(ThreadPoolExecutor(1), [self])
+        # Past 1,000 waiting calls, a server cancels some at random unless told otherwise.
+        waiting = [(f"grpc.server.max_pending_requests{n}", 5000) for n in ("", "_hard_limit")]
+        self.server = grpc.server(ThreadPoolExecutor(1), [self], options=waiting)
         address = f"{self.endpoint['addresses'][0]}:8080"
         if certificate:
             pair = certificate.private_key_pem.bytes(), certificate.cert_chain_pems[0].bytes()
