@@ -1,6 +1,6 @@
 """Holds `plan`'s forecast of cross-zone bytes against the server's count, through real Envoys.
 
-`python -m bench.traffic.forecast` writes the table of docs/plan.md, and fails past 5%.
+`python -m bench.traffic.forecast` writes the table of docs/performance.md, and fails past 5%.
 """
 
 import json
@@ -31,7 +31,7 @@ _PORT, _POD_PORT = 10080, 8080
 _BODY = b"x" * 16_000
 _SETTLE, _COUNT = 20, 40  # seconds
 _TOLERANCE = 0.05
-_PAGE = Path(__file__).parents[2] / "docs/plan.md"
+_PAGE = Path(__file__).parents[2] / "docs/performance.md"
 
 
 class _Case(NamedTuple):
