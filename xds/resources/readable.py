@@ -15,7 +15,7 @@ _TYPE_URL = re.compile(rb"type\.googleapis\.com/[\w.]+")
 class _Opaque(Empty):
     """A packed message for which `envoy-data-plane` has no class."""
 
-    def to_dict(self, **_: object) -> str:
+    def to_dict(self, **_: object) -> str:  # type: ignore[override]
         return b64encode(bytes(self)).decode()
 
 
