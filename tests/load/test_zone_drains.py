@@ -76,6 +76,14 @@ def test_by_default_it_fades_over_ten_seconds_where_there_is_traffic():
     assert [world.local_at(HOUR + n) for n in (0, 4, 10)] == approx([0, 0.4, 1])
 
 
+def test_a_zone_that_came_back_without_traffic_stays_back_when_traffic_begins():
+    world = World(drain(HOUR))
+    assert world.local_at(HOUR + 1) == 1
+    web = BackendName(Ref("Service", "shop", "web"), 80)
+    world.graph.apply([Change(Measured, (web,), Measured(START + HOUR + 2))])
+    assert world.local_at(HOUR + 3) == 1
+
+
 def test_it_ends_when_it_expires_and_then_needs_no_timer():
     world = World(drain(HOUR))
     assert world.drains.due == START + HOUR

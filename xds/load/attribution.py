@@ -113,14 +113,14 @@ class Attribution:
         found = [each.terms for each in self._by_backend.get(backend, {}).values() if each.terms]
         return max(found, key=lambda terms: terms.enforced, default=None)
 
-    def measured(self) -> Iterator[Change]:
+    def measured(self, wall_clock: float) -> Iterator[Change]:
         """The backends that reports have begun or ceased to name, since the last call."""
         moved, self._moved = self._moved, set()
         for name in moved:
             present = any(each.ramps for each in self._by_backend.get(name, {}).values())
             if present != (name in self._measured):
                 (self._measured.add if present else self._measured.remove)(name)
-                yield Change(Measured, (name,), Measured() if present else None)
+                yield Change(Measured, (name,), Measured(wall_clock) if present else None)
 
     def changed(self, tag: Hashable) -> None:
         key = cast("_Key", tag)

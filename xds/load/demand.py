@@ -211,7 +211,7 @@ class LiveDemand:
     def _control(self, now: float) -> list[Change]:
         changes = self.loop.tick(now, self._peers)
         self.schedule.tick(hurry=now < self.loop.acted_at + _HURRY)
-        return [*changes, *self._attribution.measured()]
+        return [*changes, *self._attribution.measured(time.time())]
 
     def _measure_demand(self, now: float) -> Iterator[Change]:
         # While a fleet's first reports come in, their sum says little of where demand is.

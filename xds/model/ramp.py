@@ -10,6 +10,8 @@ DEFAULT_RAMP_UP = 10.0  # seconds
 class Measured(Struct, frozen=True):
     """An input, with the key `(BackendName,)`: proxies report traffic that can go to it."""
 
+    since: float = 0  # seconds since the epoch
+
 
 class Ramp(Struct, frozen=True):
     """An input, with the key `(BackendName, seconds of rampUp)`. Without one nothing ramps.

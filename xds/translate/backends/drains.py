@@ -29,6 +29,10 @@ def enforced_on(view: View, backend: Backend) -> tuple[Drain, ...]:
     if not view.derive(_any_manual):
         return ()
     drains = view.derive(manual_drains, backend.name.ref.namespace, ramp_up_of(view, backend))
+    if any(drain.ended_ago is not None for drain in drains) and not _states_ramp_up(backend):
+        # A zone that came back at once, for want of traffic, stays back when traffic begins.
+        since = (view.get(Measured, backend.name) or Measured()).since
+        drains = tuple(d for d in drains if d.ended_ago is None or (d.until or 0) >= since)
     return _bearing_on(backend, drains) if drains else ()
 
 
@@ -52,9 +56,13 @@ def under_control(backend: Backend) -> bool:
 
 def ramp_up_of(view: View, backend: Backend) -> float:
     """The seconds over which a zone comes back. By default it ramps only if there is traffic."""
-    if "ramp_up" in dict(backend.policy.origins):
+    if _states_ramp_up(backend):
         return backend.policy.ramp_up
     return DEFAULT_RAMP_UP if view.get(Measured, backend.name) else 0
+
+
+def _states_ramp_up(backend: Backend) -> bool:
+    return "ramp_up" in dict(backend.policy.origins)
 
 
 def manual_drains(view: View, namespace: str, ramp_up: float) -> tuple[Drain, ...]:
