@@ -45,6 +45,12 @@ def test_a_sick_zone_is_left_whatever_the_reports_hold(name, more):
     assert simulated(SCENES[name], runs=2, **more)[0] <= 5
 
 
+@pytest.mark.parametrize("more", [{}, {"replicas": 2}, {"mode": "Balanced"}], ids=str)
+def test_late_reports_do_not_make_it_overload_pods_that_have_no_room(more):
+    late = {"delay": 0.25, "report_delay": 0.25}
+    assert simulated(SCENES["full"], runs=10, **late, **more)[0] <= SCENES["full"].required[0]
+
+
 def test_cold_pods_in_a_rollout_move_little_across_zones():
     assert simulated(Scene(pods=(3, 3, 3), counted=(20, 60)), rollout=4)[1] <= 3
 

@@ -30,6 +30,11 @@ class Baseline:
         milliseconds = timed * self._latency * _USUAL_SLACK
         return Sample(_USUAL_REQUESTS, _USUAL_REQUESTS * self._failing, 0, timed, milliseconds)
 
+    @property
+    def seconds(self) -> float:
+        """The usual latency."""
+        return self._latency / 1000
+
     def slowed(self, unit: Unit, sample: Sample) -> float:
         """A pod's latency over the usual, which rises as it nears its knee."""
         lately = self._recent.get(unit) or self._recent.get((unit[0], WHOLE_ZONE), sample)

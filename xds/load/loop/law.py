@@ -5,6 +5,7 @@ A pod's *room* is the rate up to which it takes on what other pods cannot. `prio
 applies both. Rates are requests a second.
 """
 
+from enum import IntEnum, auto
 from math import inf
 
 from msgspec import Struct
@@ -16,10 +17,10 @@ from xds.model.pod_limits import Limit
 _GROWTH = 4  # of a limit that is far below a knee, or has none
 _FAR = 0.7  # of a knee
 _STEP, _SMALL_STEP, _LEAST_STEP = 0.3, 0.1, 0.03  # of a pod's load
-QUEUEING, _NEAR_KNEE = 1.2, 1.5  # times the usual latency
+QUEUEING, NEAR_KNEE = 1.2, 1.5  # times the usual latency
 # In seconds.
-_SHORT_REST, _PAUSE, _REST, _LONGEST_REST = 3, 30, 45, 300
-_SOON = 12
+_SHORT_REST, _REST, _LONGEST_REST = 3, 30, 300
+_SOON, _BACKLOG = 12, 4
 
 
 class Load(Struct, frozen=True):
@@ -33,14 +34,27 @@ class Load(Struct, frozen=True):
 
 
 class Room(Struct, frozen=True):
-    rate: float
+    rate: float  # at 0 it takes on nothing
     rest: float = 0  # the seconds for which it took on no more, when it was last bad
     rests_until: float = -inf
+    clears_until: float = -inf  # it works off a backlog
+
+    def offered(self, now: float) -> float:
+        return self.rate if now >= self.clears_until else 0
 
     @property
     def overloaded(self) -> bool:
         """Whether load has lately been shown to be what ails the pod."""
         return self.rest > _SHORT_REST
+
+
+class Crowding(IntEnum):
+    """How the pods that took on more fare together, while some have only just done so."""
+
+    NONE = auto()
+    QUEUEING = auto()  # most are slower than usual
+    STRAINED = auto()  # most are much slower, and one is half way to bad
+    OVERLOADED = auto()  # most are slower, and one is bad
 
 
 class Signs(Struct, frozen=True):
@@ -49,7 +63,9 @@ class Signs(Struct, frozen=True):
     verdict: Verdict | None  # None if there is too little yet
     completes: float  # the rate of its good answers
     slowed: float  # its latency, over the usual
-    crowded: bool  # most of the pods that took on more are slowed, and some have only just done so
+    crowding: Crowding
+    newly_loaded: bool  # it has not yet shown that it can bear its load
+    tried: bool  # it has had enough requests at its load for a queue to show, or is mostly idle
     steady: bool  # demand has not changed for a while
     asked: float = 0  # its requests, over those of the busiest pod that has no limit
 
@@ -58,17 +74,11 @@ def decide(
     limit: Limit | None, room: Room, load: Load, signs: Signs, now: float
 ) -> tuple[Limit | None, Room]:
     """The next limit and room. A pod that is first found bad comes with a limit of infinity."""
-    if signs.verdict in BAD:
-        room = _rested(room, load, signs, now, anew=limit is None or not limit.cuts)
-        return limit and _cut(limit, room, load, signs), room
-    if signs.verdict is Verdict.WELL and limit:
-        return _eased(limit, load, signs), replace(room, rate=load.usual)
-    if signs.verdict is Verdict.WELL:
-        return None, _widened(room, load, signs, now)
-    if signs.verdict is Verdict.STRAINED and signs.crowded and load.receives:
-        return limit, warned(room, load, now)
-    if signs.verdict is Verdict.STRAINED and load.given < 0.9 * room.rate:
-        return limit, replace(room, rate=max(load.usual, load.given))
+    room = _next_room(limit, room, load, signs, now)
+    if limit and signs.verdict in BAD:
+        return _cut(limit, room, load, signs), room
+    if limit and signs.verdict is Verdict.WELL:
+        return _eased(limit, load, signs), room
     return limit, room
 
 
@@ -136,6 +146,25 @@ def _eased(limit: Limit, load: Load, signs: Signs) -> Limit | None:
 # Room
 
 
+def _next_room(limit: Limit | None, room: Room, load: Load, signs: Signs, now: float) -> Room:
+    bad, strained = signs.verdict in BAD, signs.verdict is Verdict.STRAINED
+    crowding = signs.crowding if load.receives else Crowding.NONE
+    if crowding is Crowding.OVERLOADED or (bad and load.receives and signs.newly_loaded):
+        return _overloaded(room, load, now)
+    if bad:  # but not from what it took on
+        rate = _stepped_back(room, load, 1 + _STEP)
+        return _rested(room, rate, _SHORT_REST, now, anew=limit is None or not limit.cuts)
+    if crowding is Crowding.STRAINED or (strained and crowding is Crowding.QUEUEING):
+        return _warned(room, load, now)
+    if strained and load.given < 0.9 * room.rate:
+        return replace(room, rate=max(load.usual, load.given))
+    if signs.verdict is Verdict.WELL and limit:
+        return replace(room, rate=0)
+    if signs.verdict is Verdict.WELL and signs.tried:
+        return _widened(room, load, signs, now)
+    return room
+
+
 def first_room(load: Load, before: Room | None) -> Room:
     """The room of a pod when another first gets a limit."""
     if before and before.overloaded:
@@ -145,29 +174,37 @@ def first_room(load: Load, before: Room | None) -> Room:
 
 def _widened(room: Room, load: Load, signs: Signs, now: float) -> Room:
     """Gives a well pod that uses its room a step more, and a smaller step for each doubt."""
-    if now < room.rests_until or load.given < 0.99 * room.rate or signs.slowed > _NEAR_KNEE:
+    if now < room.rests_until or load.given < 0.99 * room.rate or signs.slowed > NEAR_KNEE:
         return room
     step = (_STEP, _SMALL_STEP, _LEAST_STEP)[(signs.slowed > QUEUEING) + room.overloaded]
-    return replace(room, rate=(1 + step) * load.given)
+    return replace(room, rate=max((1 + step) * load.given, step * load.fair))
 
 
-def warned(room: Room, load: Load, now: float) -> Room:
-    """Takes back half of what a pod took on, as that strains it or has overloaded another."""
+def _stepped_back(room: Room, load: Load, by: float) -> float:
+    """A room that is less than the load `by` this factor, and has lost half of its gain or more."""
+    rate = min(room.rate, load.given / by, (load.usual + load.given) / 2)
+    return rate if Load(load.usual, rate).receives else 0
+
+
+def _warned(room: Room, load: Load, now: float) -> Room:
+    """Takes back the last step, which has made queues."""
     if now < room.rests_until:
         return room
-    half = (load.usual + max(load.usual, load.given)) / 2
-    return Room(half, max(room.rest, _PAUSE), now + _PAUSE)
+    return Room(_stepped_back(room, load, 1 + _STEP), max(room.rest, _REST), now + _REST)
 
 
-def _rested(room: Room, load: Load, signs: Signs, now: float, anew: bool) -> Room:
-    """Takes back what overloads a bad pod, and gives it no more for a while.
+def _overloaded(room: Room, load: Load, now: float) -> Room:
+    """Takes back everything until the backlog has cleared, and then returns a part of it."""
+    if now < room.clears_until:
+        return room
+    rate = _stepped_back(room, load, NEAR_KNEE)
+    return replace(_rested(room, rate, _REST, now, anew=True), clears_until=now + _BACKLOG)
 
-    That is long if the pods that took on more are crowded, and longer if it is soon bad `anew`.
-    """
-    if now < room.rests_until and room.rest != _PAUSE:
-        return Room(load.usual, room.rest, max(room.rests_until, now + _SHORT_REST))
+
+def _rested(room: Room, rate: float, least: float, now: float, anew: bool) -> Room:
+    """Gives a bad pod no more for a while, and for longer if it is soon bad `anew`."""
+    if now < room.rests_until and room.rest >= least:
+        return replace(room, rate=rate, rests_until=max(room.rests_until, now + _SHORT_REST))
     again = anew and now < room.rests_until + _SOON
-    least = _REST if signs.crowded and load.receives else _SHORT_REST
     rest = min(_LONGEST_REST, max(least, 3 * room.rest * again))
-    rate = max(load.usual, 0.8 * signs.completes) if load.receives else load.usual
     return Room(rate, rest, now + rest)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
+from statistics import median_low
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from xds.load.loop.offered import Offered
 from xds.load.loop.verdict import BAD, Standard, Verdict
 from xds.load.loop.window import ENOUGH, Burden, Finding, Subject
 from xds.model.backend import Backend
+from xds.model.demand import Demand
 from xds.model.evidence import Sample
 from xds.model.location import Location
 from xds.model.pod_limits import Decision, Limit, Pod, PodLimits, Symptom
@@ -22,7 +24,6 @@ from xds.translate.backends.demand import zone_of
 
 PodLoads = Mapping[Pod, tuple[float, float]]  # requests a second with no learnt limit, and with
 
-_SLOW = BAD - {Verdict.FAILING}
 # In seconds.
 _PUSH = 0.2  # until proxies have a new assignment
 _LONGEST_BACKLOG = 3
@@ -32,6 +33,10 @@ _LAPSE = 60  # with nothing against a limited pod, after which it counts as well
 _FORGIVE = 600  # after a pod's last rest
 _REALLOCATE = 5  # ZoneDrains and Balanced's demand change the loads too
 _RENEW_EVIDENCE = 30
+
+# In requests at one load.
+_TRIED, _BORNE = 40, 150
+_MOSTLY_IDLE = 0.45  # requests in flight; any pod can work on one, so a step more still fits
 
 _FADE = 0.5  # of a count of requests, each second
 
@@ -53,7 +58,7 @@ class _Pod:
     room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
     load: law.Load = law.Load()  # noqa: RUF009
     changed_at: float = -inf  # its limit or its load
-    peak: float = 0  # the most that it has been given since some pod got a limit
+    peak: float = 0  # the most that it has been given since some pod got a limit, in even shares
     peak_at: float = -inf
     asked: float = 0  # its requests as reported, the older ones fading
 
@@ -65,6 +70,14 @@ class _Pod:
         margin = _PUSH if self.limit is None or self.limit.knee else 0
         early = finding and finding.began < self.changed_at + margin
         return None if early and verdict is Verdict.WELL else verdict
+
+    def newly_loaded(self, now: float) -> bool:
+        since = now - self.peak_at
+        return since <= _STEADY or since * self.load.given <= _BORNE
+
+    def tried(self, usual_seconds: float, now: float) -> bool:
+        rate = self.load.given
+        return rate * usual_seconds <= _MOSTLY_IDLE or rate * (now - self.changed_at) >= _TRIED
 
     def completes(self, finding: Finding | None) -> float:
         """The rate of its good answers. It is above what it is given while a backlog clears."""
@@ -146,11 +159,7 @@ class Limiter:
             pod.zone = ready[address]
 
     def _apply_law(self, found: Mapping[Pod, Finding], now: float) -> None:
-        receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
-        queueing = sum(self._slowed(each, found.get(each)) > law.QUEUEING for each in receivers)
-        lately = any(now <= pod.peak_at + _STEADY for pod in receivers.values())
-        crowded = lately and queueing > len(receivers) / 2
-        overloaded = crowded and any(found[a].verdict in _SLOW for a in receivers if a in found)
+        crowding = self._crowding(found, now)
         well = (
             p
             for a, p in self._pods.items()
@@ -169,13 +178,26 @@ class Limiter:
                 backlog = finding.sample.latency / 1000 * (2 if pod.limit else 5)
                 self._evidence.skip(address, now + _PUSH + min(backlog, _LONGEST_BACKLOG))
             asked = pod.asked / borne if borne else inf
-            signs = law.Signs(verdict, completes, slowed, crowded, steady, asked)
-            pod.limit, room = law.decide(pod.limit, room, pod.load, signs, now)
-            pod.room = law.warned(room, pod.load, now) if overloaded else room
+            newly, tried = pod.newly_loaded(now), pod.tried(self._evidence.baseline.seconds, now)
+            signs = law.Signs(verdict, completes, slowed, crowding, newly, tried, steady, asked)
+            pod.limit, pod.room = law.decide(pod.limit, room, pod.load, signs, now)
             if verdict in BAD or pod.limit != before:
                 pod.changed_at = now
             if before and not pod.limit and now + self._epoch < before.since + _BRIEF:
                 self._stalls += 1.5
+
+    def _crowding(self, found: Mapping[Pod, Finding], now: float) -> law.Crowding:
+        receivers = {address: pod for address, pod in self._pods.items() if pod.load.receives}
+        if not any(pod.newly_loaded(now) for pod in receivers.values()):
+            return law.Crowding.NONE
+        slowed = median_low(self._slowed(each, found.get(each)) for each in receivers)
+        verdicts = {found[each].verdict for each in receivers if each in found}
+        if slowed <= law.QUEUEING:
+            return law.Crowding.NONE
+        if verdicts & BAD:
+            return law.Crowding.OVERLOADED
+        strained = slowed > law.NEAR_KNEE and Verdict.STRAINED in verdicts
+        return law.Crowding.STRAINED if strained else law.Crowding.QUEUEING
 
     def _count_requests(self, reports: Reports) -> None:
         for pod in self._pods.values():
@@ -210,15 +232,25 @@ class Limiter:
             copied = pod.limit and pod.changed_at == -inf  # from another replica
             if copied or (before.fair and pod.load.given > 1.1 * before.given):
                 pod.changed_at = now
-            if pod.load.given > 1.05 * pod.peak:
-                pod.peak, pod.peak_at = pod.load.given, now
+            # What a pod is given when it is already slow is not what made it slow.
+            more = fair and pod.load.given > 1.1 * pod.peak * fair
+            if more and self._slowed(address, None) <= law.NEAR_KNEE:
+                pod.peak, pod.peak_at = pod.load.given / fair, now
+
+    def _follow_demand(self, old: Demand, new: Demand) -> None:
+        """Rooms were tried as shares of the requests, so they shrink with an estimate of those."""
+        was, has = dict(old.offered), dict(new.offered)
+        for pod in self._pods.values():
+            own = has.get(pod.zone, 0) / was[pod.zone] if was.get(pod.zone) else 1
+            less = min(1, new.rate / old.rate * min(1, own))
+            pod.room = pod.room and replace(pod.room, rate=less * pod.room.rate)
 
     def _publish(self, terms: Terms, now: float) -> None:
         pods, before = sorted(self._pods.items()), self.decision
+        if before:
+            self._follow_demand(before.published.demand, self._offered.demand)
         limits = tuple((address, pod.limit) for address, pod in pods if pod.limit)
-        rooms = tuple(
-            (address, pod.room.rate) for address, pod in pods if pod.room and not pod.limit
-        )
+        rooms = tuple((a, pod.room.offered(now)) for a, pod in pods if pod.room and not pod.limit)
         rates = tuple((address, limit.rate) for address, limit in limits)
         sick = tuple(address for address, limit in limits if limit.sick)
         published = PodLimits(self._offered.demand, rates, rooms, sick)
