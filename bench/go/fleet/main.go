@@ -1,5 +1,5 @@
 // Fleet plays the Envoys of one Gateway: over mutual TLS they take clusters, endpoints, listeners
-// and routes by delta xDS, and report load as they are told to.
+// and routes by delta xDS, report load as they are told to, and send a sample of access logs.
 //
 // It connects at once, and prints a line when all are configured. Then it answers commands:
 //
@@ -42,8 +42,8 @@ type fleet struct {
 	expected  atomic.Pointer[expectation]
 	sick      atomic.Value // a zone, or a pod's address
 
-	configured                                   sync.WaitGroup
-	responses, reports, reportBytes, lostStreams atomic.Int64
+	configured                                               sync.WaitGroup
+	responses, reports, reportBytes, logEntries, lostStreams atomic.Int64
 }
 
 type expectation struct {
@@ -110,6 +110,7 @@ func (f *fleet) answer() {
 		"responses":      f.responses.Load(),
 		"reports":        f.reports.Load(),
 		"report_bytes":   f.reportBytes.Load(),
+		"log_entries":    f.logEntries.Load(),
 		"broken_streams": f.lostStreams.Load(),
 	}))
 }

@@ -126,6 +126,7 @@ func (p *proxy) converse() error {
 			listening = true
 			send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: listeners})
 			go p.reportLoad(ctx) // as Envoy does once its clusters are warm
+			go p.sendLogs(ctx)
 		}
 		p.note(got)
 	}
