@@ -14,7 +14,8 @@ from msgspec import Struct
 # Work is in microseconds of CPU, as estimated from a report's size.
 _PER_REPORT, _PER_LINE, _BYTES_PER_MICROSECOND = 200, 18, 150
 _NODE_BYTES, _CLUSTER_BYTES = 60_000, 100  # in each of an Envoy's reports
-_FAST_BUDGET, _SLOW_BUDGET = 35_000, 20_000  # each second
+_FAST_BUDGET, _SLOW_BUDGET = 35_000, 10_000  # each second
+_SMALL_BUDGET = 55_000  # of a fleet in which all report every second
 
 _FEWEST_FAST = 3  # of each group, so that they can bear each other out
 _TURN = 60  # seconds
@@ -70,7 +71,7 @@ class Schedule:
     @property
     def small(self) -> bool:
         """Whether every proxy can report every second."""
-        return self._work <= _FAST_BUDGET + _SLOW_BUDGET
+        return self._work <= _SMALL_BUDGET
 
     def interval(self, reporter: Hashable) -> int:
         known = self._reporters.get(reporter)

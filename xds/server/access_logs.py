@@ -13,9 +13,10 @@ from xds.server.gate import Context, Rpc, proxies
 
 _PATH = "/envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs"
 # Each second, shared equally by the streams. What is not read still counts, by weight.
-_ENTRIES, _MESSAGES = 1500, 500
-_SAVED_SECONDS = 10  # of its share, that a quiet stream may spend at once
-_FEWEST_ENTRIES, _LONGEST_PAUSE = 2, 1.0
+_ENTRIES, _MESSAGES = 400, 500
+_SAVED_SECONDS = 30  # of its share, that a quiet stream may spend at once
+_FEWEST_ENTRIES, _MOST_ENTRIES = 2, 1500  # of one message
+_LONGEST_PAUSE = 1.0
 
 
 class AccessLogs:
@@ -36,7 +37,7 @@ class AccessLogs:
                 proxy = proxy or authorize(identity, message.identifier.node, self._limits)
                 share = _ENTRIES / self._streams
                 allowance = min(allowance + (now - last) * share, _SAVED_SECONDS * share)
-                most = max(min(int(allowance), _ENTRIES), _FEWEST_ENTRIES)
+                most = max(min(int(allowance), _MOST_ENTRIES), _FEWEST_ENTRIES)
                 entries = reader.entries(message, most, time.time())
                 allowance, last = max(allowance - len(entries), 0), now
                 self._record(proxy, entries)
