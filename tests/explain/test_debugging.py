@@ -43,7 +43,7 @@ def scene(tmp_path_factory):
     ):
         url = envoy.url(gateway()["spec"]["listeners"][0]["port"], "/web")
         wait_for_answer(url, lambda answer: answer.status == 503)
-        yield SimpleNamespace(server=f"--server {asked.admin}", url=url)
+        yield SimpleNamespace(server=f"--server {asked.admin}", url=url, directory=asked.directory)
 
 
 def test_explain_says_what_clients_get_and_points_at_the_target_port(scene, zonewise):
@@ -57,6 +57,17 @@ def test_explain_says_what_clients_get_and_points_at_the_target_port(scene, zone
     assert "A proxy in zone a" in shown
     assert "Likely cause: no endpoint of shop/web:80 accepts a connection on port" in shown
     assert "its targetPort names" in zonewise(f"explain named --zone a {scene.server}").stdout
+
+
+def test_check_points_at_the_target_port_too(scene, zonewise):
+    def warned():
+        shown = zonewise(f"check -f {scene.directory} {scene.server}").stdout
+        return [line for line in shown.splitlines() if "Check that its targetPort" in line]
+
+    with Traffic(scene.url, rate=20):
+        (line,) = eventually(warned, 90)
+    assert line.startswith("warning: ")
+    assert "Service shop/web: 100% of its requests fail now" in line
 
 
 def test_proxy_config_has_what_the_proxy_acknowledged(scene, zonewise):

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 
 from xds.admin.running import Running
 from xds.explain.explanation_model import ClientResults
-from xds.explain.subjects import Subject
 from xds.graph.view import View
 from xds.model.backend import Backend, BackendName
+from xds.model.problem import Problem, Severity
+from xds.model.ref import Ref
 from xds.model.traffic import Load
+from xds.model.upstream import Upstream
 from xds.monitor.issues import client_issues
+from xds.monitor.pacing import paced
 from xds.monitor.path_load import Outcome, logged_outcome, outcome_of
 from xds.translate.backends.endpoints import get_service, slices_of
 from xds.translate.backends.pools import pool_of
@@ -19,8 +22,22 @@ from xds.translate.clusters.served import split_by_cluster
 _FAILING = 0.05  # of a backend's tries; below it no cause is looked for
 
 
-def client_results(running: Running, subject: Subject) -> ClientResults:
-    view, upstream, gateway = running.graph, subject.upstream, subject.gateway
+async def failing_backends(running: Running) -> list[Problem]:
+    """A warning for each backend whose clients' requests fail now, with the likeliest cause."""
+    await running.monitor.catch_up()
+    problems = []
+    async for key in paced(list(running.clients.doubtful())):
+        if report := running.monitor.reports.get(key):
+            got = client_results(running, report.upstream, report.gateway)
+            if got.failing >= _FAILING and got.causes:
+                cause = f"{got.failing:.0%} of its requests fail now: {got.causes[0]}"
+                subject = report.upstream.primary.ref
+                problems.append(Problem(cause, subject, severity=Severity.WARNING))
+    return problems
+
+
+def client_results(running: Running, upstream: Upstream, gateway: Ref | None) -> ClientResults:
+    view = running.graph
     by_backend: dict[BackendName, Load] = defaultdict(Load)
     for member in split_by_cluster(view, upstream, gateway):
         for line, load in running.demand.loads(member.name).items():

@@ -41,6 +41,7 @@ async def _answer(running: Running, inquiry: Inquiry, query: Mapping[str, str]) 
     assignments: dict[bytes, None] = {}
     async for subject in paced(inquiry.subjects):
         part = answer(running.graph, replace(inquiry, subjects=[subject]), query.get("xds") == "1")
-        backends += (replace(x, clients=client_results(running, subject)) for x in part.backends)
+        clients = client_results(running, subject.upstream, subject.gateway)
+        backends += (replace(each, clients=clients) for each in part.backends)
         assignments |= dict.fromkeys(part.assignments)
     return Explanation(inquiry.where, tuple(backends), inquiry.warnings, tuple(assignments))

@@ -13,6 +13,7 @@ from xds.admin.access import Access
 from xds.admin.any_replica import AboutProxy
 from xds.admin.backend_metrics import backend_metrics, placement_metrics, traffic_metrics
 from xds.admin.client_metrics import client_metrics
+from xds.admin.client_results import failing_backends
 from xds.admin.drain import assessment
 from xds.admin.explain import explanation, for_proxy
 from xds.admin.exposition import CONTENT_TYPE, Family, exposed
@@ -58,6 +59,7 @@ class Admin:
             "/explain": self._explain,
             "/proxy-config": AboutProxy(running, "proxy-config", proxy_config).handle,
             "/settings": self._settings,
+            "/failing": self._failing,
             "/drain": partial(assessment, running),
             "/page/overview": page.overview,
             "/page/history": page.history,
@@ -135,6 +137,9 @@ class Admin:
         )
         body = await exposed(families, request.query.getall("name[]", ()))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    async def _failing(self, _: web.Request) -> web.Response:
+        return json_reply(await failing_backends(self._running))
 
     async def _listing(self, request: web.Request) -> web.Response:
         zone, region = request.match_info.get("zone"), request.query.get("region", "")

@@ -1,7 +1,7 @@
 """`zonewise check`."""
 
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import typer
@@ -24,6 +24,8 @@ from xds.status.replacements import Replacement, replacements
 from xds.translate.backends.topology import demand_for_unknown_zones
 from xds.translate.gateway.gateways import our_gateways
 
+T = TypeVar("T")
+
 
 @with_inputs
 def command(
@@ -31,7 +33,9 @@ def command(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for warnings too.")] = False,
     server: Annotated[
         str,
-        typer.Option(metavar="URL", help="Judge by the settings of the server at this address."),
+        typer.Option(
+            metavar="URL", help="A running server: use its settings, and list what fails."
+        ),
     ] = "",
 ) -> None:
     """List every problem in the objects. Exits 1 if there is an error."""
@@ -48,6 +52,8 @@ def command(
         x for x in found if x.severity is Severity.ERROR or (x.subject, x.field) not in reported
     ]
     problems = [*loaded.problems, *loaded.located(fresh)]
+    if server:
+        problems += loaded.located(_asked(server, "/failing", list[Problem]))
     offered = graph.derive(replacements)
     chosen = server or inputs.gateway_classes or inputs.envoy_gateway
     if not chosen and (classes := _other_classes(graph)):
@@ -76,12 +82,15 @@ def command(
         raise typer.Exit(1)
 
 
-def _settings_of(server: str, inputs: Inputs) -> Settings:
+def _asked(server: str, path: str, shape: type[T]) -> T:
     try:
-        theirs = ask(server, "/settings", {}, Settings)
+        return ask(server, path, {}, shape)
     except (Refused, Unreachable) as error:
         fail(text(str(error)).plain)
-    ours = inputs.settings()
+
+
+def _settings_of(server: str, inputs: Inputs) -> Settings:
+    theirs, ours = _asked(server, "/settings", Settings), inputs.settings()
     if theirs.service_filter != ours.service_filter:
         scope = theirs.service_filter or "no --namespace or --selector"
         typer.echo(text(f"note: the server runs with {scope}; give the same here").plain, err=True)
