@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from itertools import cycle
 from math import inf
 from random import Random
 
@@ -16,6 +17,7 @@ from tests.support.envoy import own_address
 
 _END = b"\r\n\r\n"
 _LONGEST_RUN = 300  # seconds
+_CHANNELS = 4  # a listener takes 100 calls at once on each, and more would wait unseen
 _CODES = {429: grpc.StatusCode.RESOURCE_EXHAUSTED, 503: grpc.StatusCode.UNAVAILABLE}
 
 
@@ -107,8 +109,7 @@ class Clients:
             stack.callback(lambda: [writer.close() for _, writer in self._idle])
             send = self._http
             if as_grpc:
-                channel = grpc.aio.insecure_channel("{}:{}".format(*self._proxy))
-                send = self._grpc(await stack.enter_async_context(channel))
+                send = self._grpc([await self._connect(stack) for _ in range(_CHANNELS)])
             random, rate = Random(), self._scene.rates[self._zone]
             due = start = time.monotonic()
             while rate and due < start + _LONGEST_RUN:
@@ -140,11 +141,16 @@ class Clients:
                 writer.close()
         return head.startswith(b"HTTP/1.1 200")
 
-    def _grpc(self, channel: grpc.aio.Channel) -> Callable[[], Awaitable[bool]]:
-        call = channel.unary_unary(self._path)
+    async def _connect(self, stack: AsyncExitStack) -> grpc.aio.Channel:
+        own_connection = [("grpc.use_local_subchannel_pool", 1)]
+        channel = grpc.aio.insecure_channel("{}:{}".format(*self._proxy), own_connection)
+        return await stack.enter_async_context(channel)
+
+    def _grpc(self, channels: list[grpc.aio.Channel]) -> Callable[[], Awaitable[bool]]:
+        calls = cycle([channel.unary_unary(self._path) for channel in channels])
 
         async def send() -> bool:
-            await call(b"%d" % self._zone)
+            await next(calls)(b"%d" % self._zone)
             return True
 
         return send

@@ -1,6 +1,7 @@
 """Scenes of the control loop through real Envoys, side by side. Each has pods of its own."""
 
 import asyncio
+import gc
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -77,6 +78,8 @@ class Live:
         with ExitStack() as stack:
             loop = self._start_pods(stack)
             self.envoys = self._start_proxies(stack)
+            gc.freeze()  # a full collection would stall every pod and client at once
+            stack.callback(gc.unfreeze)
             for name, scene in self._scenes.items():
                 clock = self.clocks[name]
                 clock.started = time.monotonic()
