@@ -42,7 +42,7 @@ def _report(site, state, pods):
 
 
 def _streams(proxy, cluster):
-    return int(proxy.admin(f"/stats?filter=^cluster.{cluster}.upstream_rq_active").split()[-1])
+    return int(proxy.admin(f"/stats?filter=^cluster.{cluster}.upstream_rq_active$").split()[-1])
 
 
 def main(site, services=300, proxies=30):
