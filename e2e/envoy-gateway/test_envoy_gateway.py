@@ -113,10 +113,11 @@ def test_each_proxy_stays_in_its_zone_and_counts_once(site, app):
     assert [each["id"] for each in listed] == [f"envoy-{name}" for name in ZONES]
     explained = site.zonewise.get("/explain?backend=zones&proxy=envoy-b")
     assert explained[0] == 200 and "us-east-1b" in explained[1]
-    eventually(
-        lambda: site.zonewise.metric("zonewise_requests_total", backend="shop/zones:80"),
-        "load reports",
-    )
+    with Traffic(site.proxies["a"].url("zones")):  # requests before its first report do not count
+        eventually(
+            lambda: site.zonewise.metric("zonewise_requests_total", backend="shop/zones:80"),
+            "load reports",
+        )
 
 
 def test_a_drain_empties_a_zone(site, app):
