@@ -13,6 +13,7 @@ import pytest
 from bench.traffic.ailments import SCENES, Fault, Scene
 from bench.traffic.live import SETUPS, ZONES, Live
 from bench.traffic.model import Simulation, World
+from bench.traffic.simulation import MOST_HARM
 from tests.support import objects
 from tests.support.envoy import Envoy
 from tests.support.pods import Pods
@@ -49,6 +50,16 @@ def test_a_sick_zone_is_left_whatever_the_reports_hold(name, more):
 def test_late_reports_do_not_make_it_overload_pods_that_have_no_room(more):
     late = {"delay": 0.25, "report_delay": 0.25}
     assert simulated(SCENES["full"], runs=10, **late, **more)[0] <= SCENES["full"].required[0]
+
+
+def test_it_does_not_keep_overloading_them_while_the_fault_lasts():
+    world = replace(World(**vars(SCENES["full"])), seconds=900, swell=0.1, delay=0.25)
+
+    def bad(mode):
+        traces = (Simulation(world, mode, seed).run() for seed in range(4))
+        return mean(trace.share(trace.bad) for trace in traces)
+
+    assert bad("Enabled") <= bad("Disabled") + MOST_HARM
 
 
 def test_cold_pods_in_a_rollout_move_little_across_zones():

@@ -21,6 +21,7 @@ QUEUEING, NEAR_KNEE = 1.2, 1.5  # times the usual latency
 # In seconds.
 _SHORT_REST, _REST, _LONGEST_REST = 3, 30, 300
 _SOON, _BACKLOG = 12, 4
+FORGIVE = 600  # after a pod's last rest or overload
 
 
 class Load(Struct, frozen=True):
@@ -38,6 +39,10 @@ class Room(Struct, frozen=True):
     rest: float = 0  # the seconds for which it took on no more, when it was last bad
     rests_until: float = -inf
     clears_until: float = -inf  # it works off a backlog
+    overloads: int = 0  # the times that what it took on has made it bad
+
+    def lately_overloaded(self, now: float) -> bool:
+        return now < self.clears_until + FORGIVE
 
     def offered(self, now: float) -> float:
         return self.rate if now >= self.clears_until else 0
@@ -54,7 +59,7 @@ class Crowding(IntEnum):
     NONE = auto()
     QUEUEING = auto()  # most are slower than usual
     STRAINED = auto()  # most are much slower, and one is half way to bad
-    OVERLOADED = auto()  # most are slower, and one is bad
+    OVERLOADED = auto()  # most are much slower, and one is bad
 
 
 class Signs(Struct, frozen=True):
@@ -149,18 +154,23 @@ def _eased(limit: Limit, load: Load, signs: Signs) -> Limit | None:
 def _next_room(limit: Limit | None, room: Room, load: Load, signs: Signs, now: float) -> Room:
     bad, strained = signs.verdict in BAD, signs.verdict is Verdict.STRAINED
     crowding = signs.crowding if load.receives else Crowding.NONE
-    if crowding is Crowding.OVERLOADED or (bad and load.receives and signs.newly_loaded):
+    if crowding is Crowding.OVERLOADED or (bad and crowding is not Crowding.NONE):
         return _overloaded(room, load, now)
     if bad:  # but not from what it took on
         rate = _stepped_back(room, load, 1 + _STEP)
-        return _rested(room, rate, _SHORT_REST, now, anew=limit is None or not limit.cuts)
+        return _rested(room, rate, now, anew=limit is None or not limit.cuts)
     if crowding is Crowding.STRAINED or (strained and crowding is Crowding.QUEUEING):
         return _warned(room, load, now)
     if strained and load.given < 0.9 * room.rate:
         return replace(room, rate=max(load.usual, load.given))
     if signs.verdict is Verdict.WELL and limit:
         return replace(room, rate=0)
-    if signs.verdict is Verdict.WELL and signs.tried:
+    # After an overload, each step must be borne for a while before the next.
+    if (
+        signs.verdict is Verdict.WELL
+        and signs.tried
+        and not (room.lately_overloaded(now) and signs.newly_loaded)
+    ):
         return _widened(room, load, signs, now)
     return room
 
@@ -176,7 +186,9 @@ def _widened(room: Room, load: Load, signs: Signs, now: float) -> Room:
     """Gives a well pod that uses its room a step more, and a smaller step for each doubt."""
     if now < room.rests_until or load.given < 0.99 * room.rate or signs.slowed > NEAR_KNEE:
         return room
-    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[(signs.slowed > QUEUEING) + room.overloaded]
+    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[
+        (signs.slowed > QUEUEING) + (room.overloaded or room.lately_overloaded(now))
+    ]
     return replace(room, rate=max((1 + step) * load.given, step * load.fair))
 
 
@@ -190,21 +202,26 @@ def _warned(room: Room, load: Load, now: float) -> Room:
     """Takes back the last step, which has made queues."""
     if now < room.rests_until:
         return room
-    return Room(_stepped_back(room, load, 1 + _STEP), max(room.rest, _REST), now + _REST)
+    rate = _stepped_back(room, load, 1 + _STEP)
+    return replace(room, rate=rate, rest=_REST, rests_until=now + _REST)
 
 
 def _overloaded(room: Room, load: Load, now: float) -> Room:
     """Takes back everything until the backlog has cleared, and then returns a part of it."""
     if now < room.clears_until:
         return room
-    rate = _stepped_back(room, load, NEAR_KNEE)
-    return replace(_rested(room, rate, _REST, now, anew=True), clears_until=now + _BACKLOG)
+    room = replace(room, rate=_stepped_back(room, load, NEAR_KNEE))
+    if now < room.clears_until + _SOON:  # the same backlog
+        return replace(room, clears_until=now + _BACKLOG)
+    overloads = 1 + room.overloads * room.lately_overloaded(now)
+    rest = min(_LONGEST_REST, _REST * overloads**2)
+    return Room(room.rate, rest, now + rest, now + _BACKLOG, overloads)
 
 
-def _rested(room: Room, rate: float, least: float, now: float, anew: bool) -> Room:
-    """Gives a bad pod no more for a while, and for longer if it is soon bad `anew`."""
-    if now < room.rests_until and room.rest >= least:
+def _rested(room: Room, rate: float, now: float, anew: bool) -> Room:
+    """Gives a bad pod no more for a moment, and for longer if it is soon bad `anew`."""
+    if now < room.rests_until:
         return replace(room, rate=rate, rests_until=max(room.rests_until, now + _SHORT_REST))
     again = anew and now < room.rests_until + _SOON
-    rest = min(_LONGEST_REST, max(least, 3 * room.rest * again))
-    return Room(rate, rest, now + rest)
+    rest = min(_LONGEST_REST, max(_SHORT_REST, 3 * room.rest * again))
+    return replace(room, rate=rate, rest=rest, rests_until=now + rest)

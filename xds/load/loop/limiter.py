@@ -27,10 +27,9 @@ PodLoads = Mapping[Pod, tuple[float, float]]  # requests a second with no learnt
 # In seconds.
 _PUSH = 0.2  # until proxies have a new assignment
 _LONGEST_BACKLOG = 3
-_STEADY = 6  # at one load, after which a pod has shown that it can bear it
+_STEADY, _SLOWEST_STEADY = 6, 15  # at one load, after which a pod has shown that it can bear it
 _BRIEF = 15  # a limit that ends sooner was for a stall
 _LAPSE = 60  # with nothing against a limited pod, after which it counts as well
-_FORGIVE = 600  # after a pod's last rest
 _REALLOCATE = 5  # ZoneDrains and Balanced's demand change the loads too
 _RENEW_EVIDENCE = 30
 
@@ -58,8 +57,8 @@ class _Pod:
     room: law.Room | None = None  # None while no pod has a limit, unless it has had to rest
     load: law.Load = law.Load()  # noqa: RUF009
     changed_at: float = -inf  # its limit or its load
-    peak: float = 0  # the most that it has been given since some pod got a limit, in even shares
-    peak_at: float = -inf
+    level: float = 0  # its highest load since its last rest, in even shares
+    level_at: float = -inf  # when that last rose
     asked: float = 0  # its requests as reported, the older ones fading
 
     def verdict(self, finding: Finding | None, now: float) -> Verdict | None:
@@ -72,8 +71,8 @@ class _Pod:
         return None if early and verdict is Verdict.WELL else verdict
 
     def newly_loaded(self, now: float) -> bool:
-        since = now - self.peak_at
-        return since <= _STEADY or since * self.load.given <= _BORNE
+        since = now - self.level_at
+        return since <= _STEADY or (since <= _SLOWEST_STEADY and since * self.load.given <= _BORNE)
 
     def tried(self, usual_seconds: float, now: float) -> bool:
         rate = self.load.given
@@ -126,7 +125,7 @@ class Limiter:
             self._track(backend)
         if self.decision:
             self._reallocate(backend, self.decision.published, now)
-        self._stalls *= 1 - 1 / _FORGIVE
+        self._stalls *= 1 - 1 / law.FORGIVE
         standard = Standard(
             policy.drain_error_percent / 100,
             policy.drain_latency_factor,
@@ -194,10 +193,9 @@ class Limiter:
         verdicts = {found[each].verdict for each in receivers if each in found}
         if slowed <= law.QUEUEING:
             return law.Crowding.NONE
-        if verdicts & BAD:
-            return law.Crowding.OVERLOADED
-        strained = slowed > law.NEAR_KNEE and Verdict.STRAINED in verdicts
-        return law.Crowding.STRAINED if strained else law.Crowding.QUEUEING
+        if slowed <= law.NEAR_KNEE or verdicts <= {Verdict.WELL}:
+            return law.Crowding.QUEUEING
+        return law.Crowding.OVERLOADED if verdicts & BAD else law.Crowding.STRAINED
 
     def _count_requests(self, reports: Reports) -> None:
         for pod in self._pods.values():
@@ -233,9 +231,11 @@ class Limiter:
             if copied or (before.fair and pod.load.given > 1.1 * before.given):
                 pod.changed_at = now
             # What a pod is given when it is already slow is not what made it slow.
-            more = fair and pod.load.given > 1.1 * pod.peak * fair
+            more = fair and pod.load.given > 1.1 * pod.level * fair
             if more and self._slowed(address, None) <= law.NEAR_KNEE:
-                pod.peak, pod.peak_at = pod.load.given / fair, now
+                pod.level, pod.level_at = pod.load.given / fair, now
+            elif fair and pod.room and now < pod.room.rests_until:
+                pod.level = min(pod.level, pod.load.given / fair)
 
     def _follow_demand(self, old: Demand, new: Demand) -> None:
         """Rooms were tried as shares of the requests, so they shrink with an estimate of those."""
@@ -268,6 +268,6 @@ class Limiter:
         """No pod has a limit any more. Only the rests are remembered."""
         self.decision = self._allocated = None
         for pod in self._pods.values():
-            pod.peak = 0
-            remembered = pod.room and now < pod.room.rests_until + _FORGIVE
+            pod.level = 0
+            remembered = pod.room and now < pod.room.rests_until + law.FORGIVE
             pod.limit, pod.room, pod.load = None, pod.room if remembered else None, law.Load()
