@@ -48,7 +48,7 @@ class Room(Struct, frozen=True):
         return self.rate if now >= self.clears_until else 0
 
     @property
-    def overloaded(self) -> bool:
+    def strained(self) -> bool:
         """Whether load has lately been shown to be what ails the pod."""
         return self.rest > _SHORT_REST
 
@@ -115,7 +115,7 @@ def _cut(limit: Limit, room: Room, load: Load, signs: Signs) -> Limit:
         case _:
             rate, knee = 0.6 * completes, 0
     # If other pods bear this load, or it did until now, the first time may be a moment's stall.
-    if (load.usual < 1.15 * load.fair or signs.steady) and not (room.overloaded or limit.knee):
+    if (load.usual < 1.15 * load.fair or signs.steady) and not (room.strained or limit.knee):
         knee = 0
     if not spared:
         knee = min(knee, limit.knee)
@@ -166,18 +166,15 @@ def _next_room(limit: Limit | None, room: Room, load: Load, signs: Signs, now: f
     if signs.verdict is Verdict.WELL and limit:
         return replace(room, rate=0)
     # After an overload, each step must be borne for a while before the next.
-    if (
-        signs.verdict is Verdict.WELL
-        and signs.tried
-        and not (room.lately_overloaded(now) and signs.newly_loaded)
-    ):
+    too_soon = not signs.tried or (room.lately_overloaded(now) and signs.newly_loaded)
+    if signs.verdict is Verdict.WELL and not too_soon:
         return _widened(room, load, signs, now)
     return room
 
 
 def first_room(load: Load, before: Room | None) -> Room:
     """The room of a pod when another first gets a limit."""
-    if before and before.overloaded:
+    if before and before.strained:
         return replace(before, rate=(1 + _SMALL_STEP) * load.usual)
     return replace(before or Room(0), rate=max((1 + _STEP) * load.usual, load.fair))
 
@@ -186,9 +183,8 @@ def _widened(room: Room, load: Load, signs: Signs, now: float) -> Room:
     """Gives a well pod that uses its room a step more, and a smaller step for each doubt."""
     if now < room.rests_until or load.given < 0.99 * room.rate or signs.slowed > NEAR_KNEE:
         return room
-    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[
-        (signs.slowed > QUEUEING) + (room.overloaded or room.lately_overloaded(now))
-    ]
+    doubts = (signs.slowed > QUEUEING) + (room.strained or room.lately_overloaded(now))
+    step = (_STEP, _SMALL_STEP, _LEAST_STEP)[doubts]
     return replace(room, rate=max((1 + step) * load.given, step * load.fair))
 
 
