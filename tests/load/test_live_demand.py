@@ -275,7 +275,7 @@ def test_a_large_fleet_reports_less_often():
     replica = Replica()
     for n in range(2000):
         replica.demand.report(n, proxy("a"), [], 0, 1)
-    assert replica.demand.interval == 20
+    assert replica.demand.interval == 40
 
 
 def test_two_replicas_reach_the_bytes_of_one_and_a_lost_peer_only_narrows_the_estimate():
