@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 import msgspec
 from typer import BadParameter
 
+from xds.cli.options import fail
+from xds.cli.printing import text
 from xds.sources.http import NoReply, get
 
 T = TypeVar("T")
@@ -54,3 +56,11 @@ def ask(
     except NoReply as error:
         raise Unreachable(f"cannot reach {base}: {error}") from None
     raise (Unreachable if reply.status >= 500 else Refused)(cause)
+
+
+def ask_or_fail(server: str, path: str, query: Mapping[str, object], shape: type[T]) -> T:
+    """Ends the command with the cause if there is no answer."""
+    try:
+        return ask(server, path, query, shape)
+    except (Refused, Unreachable) as error:
+        fail(text(str(error)).plain)

@@ -1,15 +1,15 @@
 """`zonewise check`."""
 
 from collections import Counter
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import typer
 import yaml
 from msgspec.structs import replace
 
-from xds.cli.asking import Refused, Unreachable, ask
-from xds.cli.options import Inputs, fail, load, with_inputs
+from xds.cli.asking import ask_or_fail
+from xds.cli.options import Inputs, load, with_inputs
 from xds.cli.printing import text
 from xds.cli.reading import NOTHING_READ, count_objects
 from xds.graph.graph import Graph
@@ -23,8 +23,6 @@ from xds.status.problems import all_problems
 from xds.status.replacements import Replacement, replacements
 from xds.translate.backends.topology import demand_for_unknown_zones
 from xds.translate.gateway.gateways import our_gateways
-
-T = TypeVar("T")
 
 
 @with_inputs
@@ -53,7 +51,7 @@ def command(
     ]
     problems = [*loaded.problems, *loaded.located(fresh)]
     if server:
-        problems += loaded.located(_asked(server, "/failing", list[Problem]))
+        problems += loaded.located(ask_or_fail(server, "/failing", {}, list[Problem]))
     offered = graph.derive(replacements)
     chosen = server or inputs.gateway_classes or inputs.envoy_gateway
     if not chosen and (classes := _other_classes(graph)):
@@ -82,15 +80,8 @@ def command(
         raise typer.Exit(1)
 
 
-def _asked(server: str, path: str, shape: type[T]) -> T:
-    try:
-        return ask(server, path, {}, shape)
-    except (Refused, Unreachable) as error:
-        fail(text(str(error)).plain)
-
-
 def _settings_of(server: str, inputs: Inputs) -> Settings:
-    theirs, ours = _asked(server, "/settings", Settings), inputs.settings()
+    theirs, ours = ask_or_fail(server, "/settings", {}, Settings), inputs.settings()
     if theirs.service_filter != ours.service_filter:
         scope = theirs.service_filter or "no --namespace or --selector"
         typer.echo(text(f"note: the server runs with {scope}; give the same here").plain, err=True)

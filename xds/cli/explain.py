@@ -7,7 +7,7 @@ import msgspec
 import typer
 from typer import Argument, BadParameter, Option
 
-from xds.cli.asking import Refused, Unreachable, ask
+from xds.cli.asking import ask_or_fail
 from xds.cli.explain_table import print_explanation
 from xds.cli.options import Inputs, fail, with_inputs
 from xds.cli.printing import print_json, text, warn
@@ -87,10 +87,7 @@ def command(
 
 def _ask(server: str, question: Question, proxy: str, with_bytes: bool) -> Explanation:
     query = {**msgspec.structs.asdict(question), "proxy": proxy, "xds": "1" * with_bytes}
-    try:
-        return ask(server, "/explain", query, Explanation)
-    except (Refused, Unreachable) as error:
-        fail(text(str(error)).plain)
+    return ask_or_fail(server, "/explain", query, Explanation)
 
 
 def _as_json(assignment: bytes) -> dict[str, object]:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from xds.cli.asking import Refused, Unreachable, ask
-from xds.cli.options import fail
+from xds.cli.asking import ask_or_fail
 from xds.cli.printing import console, print_json, print_table, table, text, warn
 from xds.explain.proxy_config_model import Delivery, ProxyConfig, SentResource
 from xds.model.resource import ResourceType
@@ -33,10 +32,7 @@ def command(
         raise BadParameter(f"{kind!r} is not one of {_TYPES}", param_hint="--type")
     as_json = output is Output.JSON
     query = {"proxy": proxy, "type": kind.lower(), "name": name, "bodies": "1" * as_json}
-    try:
-        config = ask(server, "/proxy-config", query, ProxyConfig)
-    except (Refused, Unreachable) as error:
-        fail(text(str(error)).plain)
+    config = ask_or_fail(server, "/proxy-config", query, ProxyConfig)
     warn(config.notes)
     if as_json:
         print_json({"proxy": config.proxy, "resources": list(map(_as_json, config.resources))})
