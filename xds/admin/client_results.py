@@ -14,12 +14,10 @@ from xds.model.traffic import Load
 from xds.model.upstream import Upstream
 from xds.monitor.issues import client_issues
 from xds.monitor.pacing import paced
-from xds.monitor.path_load import Outcome, logged_outcome, outcome_of
+from xds.monitor.path_load import FAILING_SHARE, Outcome, logged_outcome, outcome_of
 from xds.translate.backends.endpoints import get_service, slices_of
 from xds.translate.backends.pools import pool_of
 from xds.translate.clusters.served import split_by_cluster
-
-_FAILING = 0.05  # of a backend's tries; below it no cause is looked for
 
 
 async def failing_backends(running: Running) -> list[Problem]:
@@ -29,7 +27,7 @@ async def failing_backends(running: Running) -> list[Problem]:
     async for key in paced(list(running.clients.doubtful())):
         if report := running.monitor.reports.get(key):
             got = client_results(running, report.upstream, report.gateway)
-            if got.failing >= _FAILING and got.causes:
+            if got.failing >= FAILING_SHARE and got.causes:
                 cause = f"{got.failing:.0%} of its requests fail now: {got.causes[0]}"
                 subject = report.upstream.primary.ref
                 problems.append(Problem(cause, subject, severity=Severity.WARNING))
@@ -68,7 +66,7 @@ def _causes(view: View, backend: Backend, load: Load) -> Iterator[str]:
     if not backend.endpoints:
         if get_service(view, name.ref) and any(x.endpoints for x in slices_of(view, name.ref)):
             yield f"{name} has pods, but none has a container port that its targetPort names"
-    elif load.errors > max(1e-3, _FAILING * (load.errors + load.successes)):
+    elif load.errors > max(1e-3, FAILING_SHARE * (load.errors + load.successes)):
         ports = ", ".join(sorted({str(each.port) for each in backend.endpoints}))
         if load.requests < 1e-3:
             yield (
