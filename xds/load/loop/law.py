@@ -5,7 +5,7 @@ A pod's *room* is the rate up to which it takes on what other pods cannot. `prio
 applies both. Rates are requests a second.
 """
 
-from enum import IntEnum, auto
+from enum import Enum, auto
 from math import inf
 
 from msgspec import Struct
@@ -53,7 +53,7 @@ class Room(Struct, frozen=True):
         return self.rest > _SHORT_REST
 
 
-class Crowding(IntEnum):
+class Crowding(Enum):
     """How the pods that took on more fare together, while some have only just done so."""
 
     NONE = auto()

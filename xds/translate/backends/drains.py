@@ -29,7 +29,7 @@ def enforced_on(view: View, backend: Backend) -> tuple[Drain, ...]:
     if not view.derive(_any_manual):
         return ()
     drains = view.derive(manual_drains, backend.name.ref.namespace, ramp_up_of(view, backend))
-    if any(drain.ended_ago is not None for drain in drains) and not _states_ramp_up(backend):
+    if not _states_ramp_up(backend):
         # A zone that came back at once, for want of traffic, stays back when traffic begins.
         since = (view.get(Measured, backend.name) or Measured()).since
         drains = tuple(d for d in drains if d.ended_ago is None or (d.until or 0) >= since)
