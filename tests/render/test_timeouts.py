@@ -49,7 +49,7 @@ def test_only_the_wait_for_a_response_is_limited_and_it_is_not_repeated(stage, p
 
     def ask(method, page):
         answer = send(f"{stage.url}/{page}", method=method, timeout=60)
-        assert RESPONSE_WAIT - 1 < time.monotonic() - answer.sent < 2 * RESPONSE_WAIT
+        assert RESPONSE_WAIT - 0.1 < time.monotonic() - answer.sent < 2 * RESPONSE_WAIT
         return answer.status, answer.body
 
     wanted = {
